@@ -1,0 +1,3 @@
+from codegen.commands import main
+
+raise SystemExit(main())

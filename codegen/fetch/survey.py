@@ -1,0 +1,110 @@
+"""Finds and reads every document of the site, and gives the contract that they make."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import httpx
+
+from codegen.contracts import Contract
+from codegen.errors import SiteError, quoted
+from codegen.fetch import keys, manual, openapi
+from codegen.fetch.schemas import Document, Reducer
+from codegen.fetch.site import Site, json_object
+from codegen.shapes import Shape
+
+INDEX = "/schemas"
+# The service has about fifteen.
+MAX_SCHEMAS = 100
+SCHEMA_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
+_SUFFIX = ".schema.json"
+_LINK_PATH = re.compile(rf"(?:/[A-Za-z0-9_-][A-Za-z0-9_.-]{{0,63}}){{0,8}}/({SCHEMA_NAME})\.schema\.json")
+
+
+@dataclass(frozen=True)
+class Survey:
+    contract: Contract
+    notes: list[str]
+
+
+def survey(base: str, known_types: Iterable[str], deadline: float) -> Survey:
+    async def run() -> Survey:
+        async with httpx.AsyncClient(timeout=None) as client:
+            return await _read(Site(base, client, deadline), known_types)
+
+    return asyncio.run(run())
+
+
+async def _read(site: Site, known_types: Iterable[str]) -> Survey:
+    notes: list[str] = []
+    manual_text = await site.required_text(manual.PATH)
+    facts = manual.read_manual(manual_text)
+    api_text = await site.required_text(openapi.PATH)
+    api = json_object(openapi.PATH, api_text)
+    key_text = await site.text(keys.PATH)
+    index = await site.text(INDEX)
+    if index is None:
+        notes.append(f"{INDEX} is not on the site, so schemas were looked for by name only")
+
+    names = {*known_types, *_named_types(manual_text), *_named_types(api_text)}
+    paths = {name: f"{INDEX}/{name}{_SUFFIX}" for name in names}
+    paths |= _linked(site, "\n".join([manual_text, api_text, index or ""]), notes)
+    if len(paths) > MAX_SCHEMAS:
+        raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
+    documents = {}
+    for _, path in sorted(paths.items()):
+        if (text := await site.text(path)) is not None:
+            documents[path] = json_object(path, text)
+    if absent := sorted(name for name, path in paths.items() if path not in documents):
+        notes.append(f"no schema is published for {', '.join(absent)}")
+
+    def sibling(link: str) -> Document | None:
+        return documents.get(site.path_of(link) or "")
+
+    contract = Contract(
+        manual=facts,
+        openapi=openapi.read_openapi(api, Reducer(openapi.PATH, sibling, notes)),
+        keys={} if key_text is None else keys.read_keys(keys.PATH, json_object(keys.PATH, key_text)),
+        schemas={
+            name: _answer_shape(path, documents[path], Reducer(path, sibling, notes))
+            for name, path in sorted(paths.items())
+            if path in documents
+        },
+    )
+    return Survey(contract, list(dict.fromkeys(notes)))
+
+
+def _answer_shape(path: str, document: Document, reducer: Reducer) -> Shape:
+    shape = reducer.shape(document, document)
+    # An error sent as JSON with status 200 would otherwise pass for a schema that admits anything.
+    if "object" not in shape.get("type", ()):
+        raise SiteError(f"{path} is not the schema of a JSON object")
+    return shape
+
+
+def _linked(site: Site, text: str, notes: list[str]) -> dict[str, str]:
+    """The path of each schema that a text links to, whatever its markup."""
+    paths: dict[str, str] = {}
+    words = re.findall(r"[\w:/.%@~+-]+", text.replace("\\/", "/"))
+    links = sorted({word.rstrip(".:") for word in words if word.rstrip(".:").endswith(_SUFFIX)} - {_SUFFIX})
+    if len(links) > 10 * MAX_SCHEMAS:
+        raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
+    for link in links:
+        path = site.path_of(link)
+        found = _LINK_PATH.fullmatch(path or "")
+        if not found:
+            notes.append(f"did not follow {quoted(link)}, which is not a plain path on this site")
+        # An index may show the file's name beside a link that leads somewhere else.
+        elif "/" in link or found[1] not in paths:
+            paths[found[1]] = found[0]
+    return paths
+
+
+def _named_types(text: str) -> set[str]:
+    """The names given, in quotes or brackets, where a document explains `schemaType`."""
+    passages = re.findall(r"schemaType\"?: ?(\{[^{}]{0,400}\}|[^{}]{0,300}?(?:\n\n|\n- ))", text)
+    name = r"[a-z0-9][a-z0-9-]{0,63}"
+    pattern = rf'\(({name})\)|(?:"const": ?|e\.g\.\s+|or\s+|,\s+)"({name})"(?!\s*:)'
+    return {bracketed or in_quotes for passage in passages for bracketed, in_quotes in re.findall(pattern, passage)}
