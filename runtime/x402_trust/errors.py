@@ -1,0 +1,79 @@
+"""One family of errors, divided by what the caller should do next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from x402_trust.result import Payment, Plan, Quote
+
+
+class X402TrustError(Exception):
+    """The root of every error raised here.
+
+    `reason` is a stable code, `message` says what happened and `hint` what to do. `payment` is set whenever a
+    signed payment had left this process, and `saved_id` when an answer was kept in spite of the error.
+    """
+
+    def __init__(
+        self, reason: str, message: str, hint: str, *, status: int | None = None, payment: Payment | None = None
+    ) -> None:
+        super().__init__(reason, message, hint)
+        self.reason = reason
+        self.message = message
+        self.hint = hint
+        self.status = status
+        self.payment = payment
+        self.saved_id: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}"
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {"status": self.status, "payment": self.payment and self.payment.to_json(), "savedId": self.saved_id}
+        known = {name: value for name, value in optional.items() if value is not None}
+        return {"error": self.message, "reason": self.reason, "hint": self.hint, **known}
+
+
+class SettingsError(X402TrustError):
+    """Fix a setting, or the state directory."""
+
+
+class ArgumentError(X402TrustError):
+    """Fix the arguments. Nothing was sent."""
+
+
+class PaymentRequiredError(X402TrustError):
+    """The call costs money and nothing was signed: there is no wallet, or the policy refused.
+
+    `quote` is what the service asked for. A refused `score_many` has asked for nothing yet, and has a `plan`.
+    """
+
+    quote: Quote | None = None
+    plan: Plan | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        refusal = {"paid": False, "status": 402, "reason": self.reason, "hint": self.hint, "detail": self.message}
+        if self.quote:
+            refusal |= {"quote": self.quote.to_json(), "paymentRequired": self.quote.payment_required}
+        if self.plan:
+            refusal |= {"plan": self.plan.to_json(), "quote": {"amountUsd": float(self.plan.price_usd), "accept": None}}
+        return refusal
+
+
+class PaymentUnknownError(X402TrustError):
+    """A payment was sent and no answer came back for it. `payment.state` says what is known about the money."""
+
+
+class ServiceError(X402TrustError):
+    """The service could not be reached, or answered with an error. `retry_after` is in seconds."""
+
+    retry_after: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        wait = {} if self.retry_after is None else {"retryAfterSeconds": self.retry_after}
+        return super().to_json() | wait
+
+
+class VerificationError(X402TrustError):
+    """The answer is not proven to be the service's answer to this question. It is withheld."""

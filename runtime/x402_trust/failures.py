@@ -1,0 +1,60 @@
+"""What an HTTP error means, in words that say what to do. The service's own words are quoted, short and cleaned."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from x402_trust.errors import ServiceError, VerificationError
+from x402_trust.text import plain
+from x402_trust.transport import Reply
+from x402_trust.verification.canonical import parse_object
+
+_MAX_ERROR_BODY_BYTES = 64 * 1024
+_MAX_QUOTED_CHARACTERS = 300
+
+
+def error_body(reply: Reply) -> dict[str, Any]:
+    try:
+        return parse_object(reply.body) if len(reply.body) <= _MAX_ERROR_BODY_BYTES else {}
+    except VerificationError:
+        return {}
+
+
+def remark(reply: Reply, secrets: Iterable[str], *more: object) -> str:
+    """The reason that the service gave, as a sentence to append. It is unsigned, so it is marked as a quotation."""
+    body = error_body(reply)
+    parts = (*more, *(body.get(name) for name in ("error", "errorReason", "reason", "message", "detail", "hint")))
+    said = "; ".join(dict.fromkeys(part for part in parts if part and isinstance(part, str)))
+    for secret in secrets:
+        said = said.replace(secret, "***")
+    return f' It said: "{plain(said, _MAX_QUOTED_CHARACTERS)}".' if said else ""
+
+
+def service_error(reply: Reply, secrets: Iterable[str]) -> ServiceError:
+    status = reply.status
+    wait = _retry_after(reply)
+    later = "Try again later." if wait is None else f"Try again in {wait} s (Retry-After)."
+    if status == 429:
+        reason, what, hint = "rate_limited", "is limiting the rate of requests", later
+    elif status >= 500:
+        reason, what, hint = "service_unavailable", "failed", later
+    elif 300 <= status < 400:
+        reason, what = "redirect", "answered with a redirect, and redirects are never followed"
+        hint = "If it has moved, set X402_TRUST_API_BASE to its new address."
+    elif status in (401, 403):
+        reason, what, hint = "unauthorized", "denied access", "For a watch, check watch_id and secret."
+    elif status == 404:
+        reason, what, hint = "not_found", "found nothing", "Check the arguments and X402_TRUST_API_BASE."
+    else:
+        reason, what, hint = "request_rejected", "rejected the request", "Correct the request before trying again."
+    error = ServiceError(reason, f"The service {what} (HTTP {status}).{remark(reply, secrets)}", hint, status=status)
+    error.retry_after = wait
+    return error
+
+
+def _retry_after(reply: Reply) -> int | None:
+    text = reply.headers.get("retry-after", "").strip()
+    if text.isascii() and text.isdigit() and len(text) < 10:
+        return int(text)
+    until = reply.time("retry-after")
+    return None if until is None else max(0, round(until - (reply.time() or time.time())))

@@ -1,0 +1,1 @@
+"""Paying over x402: offers, policy, the wallet, the chain and the ledger."""

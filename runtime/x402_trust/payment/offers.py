@@ -1,0 +1,122 @@
+"""Reading a 402 and choosing what to pay. A quote is a stranger's claim: every term is checked. No I/O."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from x402_trust.chains import CHAINS, EVM_ADDRESS, Chain
+from x402_trust.errors import PaymentRequiredError, ServiceError, VerificationError
+from x402_trust.money import usd
+from x402_trust.payment.wire import decode_header
+from x402_trust.result import Quote
+from x402_trust.settings import Limits
+from x402_trust.text import plain
+from x402_trust.transport import Reply
+from x402_trust.verification.canonical import parse_object
+
+# Parts of a quote go back in a request header, and servers refuse large ones.
+MAX_QUOTE_BYTES = 64 * 1024
+_MAX_LISTED_REASONS = 5
+
+
+@dataclass(frozen=True)
+class Offer:
+    chain: Chain
+    amount: int
+    pay_to: str
+    timeout_seconds: int
+    # As it came: servers compare the echo with what they sent.
+    accepted: dict[str, Any] = field(repr=False)
+
+
+class _Skip(Exception):
+    def __init__(self, why: str, variable: str | None = None) -> None:
+        self.why = why
+        self.variable = variable
+
+
+def read_payment_required(reply: Reply) -> dict[str, Any]:
+    """The quote from the header or, failing that, from the body."""
+    for candidate in (decode_header(reply.headers.get("payment-required", "")[: 2 * MAX_QUOTE_BYTES]), _body(reply)):
+        if candidate and isinstance(candidate.get("accepts"), list):
+            return candidate
+    raise ServiceError(
+        "invalid_quote",
+        "The service asked for payment (HTTP 402) with no readable quote in its header or its body.",
+        "Nothing was signed. Try again later, and check X402_TRUST_API_BASE.",
+        status=402,
+    )
+
+
+def choose(payment_required: dict[str, Any], limits: Limits) -> Offer:
+    """The cheapest offer that we may pay, or a refusal with the reason for skipping each."""
+    payable, skipped = [], []
+    for accepted in payment_required["accepts"]:
+        try:
+            payable.append(_offer(accepted, payment_required.get("x402Version", 2), limits))
+        except _Skip as skip:
+            skipped.append(skip)
+    if payable:
+        return min(payable, key=lambda offer: offer.amount)
+    reasons = [f"offer {n} {skip.why}" for n, skip in enumerate(skipped[:_MAX_LISTED_REASONS], 1)]
+    variables = " or ".join(sorted({skip.variable for skip in skipped if skip.variable}))
+    raise PaymentRequiredError(
+        "no_payable_offer",
+        f"No offer can be paid: {'; '.join(reasons) or 'the quote lists none'}.",
+        f"If you trust these terms, add them to {variables}."
+        if variables
+        else "This client pays only exact amounts of USDC by EIP-3009. Pay with another wallet, and pass `payment`.",
+    )
+
+
+def quote_of(payment_required: dict[str, Any], limits: Limits) -> Quote:
+    """The quote to show a caller who may pay in another way."""
+    anywhere = Limits(0, None, None, None, tuple(CHAINS), None)
+    for scope in (limits, anywhere):
+        try:
+            offer = choose(payment_required, scope)
+        except PaymentRequiredError:
+            continue
+        return Quote(amount_usd=usd(offer.amount), accept=offer.accepted, payment_required=payment_required)
+    first = next((accepted for accepted in payment_required["accepts"] if isinstance(accepted, dict)), None)
+    return Quote(amount_usd=None, accept=first, payment_required=payment_required)
+
+
+def _offer(accepted: object, version: object, limits: Limits) -> Offer:
+    if version != 2:
+        raise _Skip("is not x402 version 2")
+    if not isinstance(accepted, dict):
+        raise _Skip("is not an object")
+    if accepted.get("scheme") != "exact":
+        raise _Skip(f"has the scheme {_shown(accepted.get('scheme'))}, not exact")
+    extra = accepted.get("extra") or {}
+    if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "eip3009"):
+        raise _Skip("asks for a transfer method other than EIP-3009, such as Permit2")
+    chain = next((chain for chain in CHAINS.values() if chain.network == accepted.get("network")), None)
+    if chain is None:
+        raise _Skip(f"is on the network {_shown(accepted.get('network'))}, a chain that is not supported")
+    if str(accepted.get("asset")).lower() != chain.usdc.lower():
+        raise _Skip(f"asks for an asset that is not USDC on {chain.name}")
+    amount, pay_to, timeout = (accepted.get(name) for name in ("amount", "payTo", "maxTimeoutSeconds"))
+    if not isinstance(amount, str) or not re.fullmatch(r"[0-9]{1,78}", amount) or not int(amount):
+        raise _Skip("has an amount that is not a positive number in plain digits")
+    if not isinstance(pay_to, str) or not EVM_ADDRESS.fullmatch(pay_to) or not int(pay_to, 16):
+        raise _Skip("has no valid payTo address")
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or timeout < 1:
+        raise _Skip("has no valid maxTimeoutSeconds")
+    if chain.id not in limits.chains:
+        raise _Skip(f"is on {chain.name} ({chain.id}), a chain that is not allowed", "X402_ALLOWED_CHAINS")
+    if limits.payees is not None and pay_to.lower() not in limits.payees:
+        raise _Skip(f"pays {pay_to}, a payee that is not allowed", "X402_ALLOWED_PAY_TO")
+    return Offer(chain, int(amount), pay_to, int(timeout), accepted)
+
+
+def _body(reply: Reply) -> dict[str, Any] | None:
+    try:
+        return parse_object(reply.body) if len(reply.body) <= MAX_QUOTE_BYTES else None
+    except VerificationError:
+        return None
+
+
+def _shown(value: object) -> str:
+    return repr(plain(str(value), 50))

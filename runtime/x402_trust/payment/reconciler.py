@@ -1,0 +1,73 @@
+"""Asking the chain what became of payments whose outcome is unknown. It runs only when the answer matters."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from x402_trust.chains import Chain
+from x402_trust.payment import ledger
+from x402_trust.payment.ledger import Entry
+from x402_trust.payment.rpc import Block, Rpc, RpcError
+from x402_trust.store.database import Database
+
+# One pass is bounded, as a caller is waiting for it. What is left over waits for the next.
+MAX_ENTRIES = 200
+_PASS_SECONDS = 5
+_AT_ONCE = 4
+
+
+class Reconciler:
+    def __init__(self, database: Database, rpc: Rpc) -> None:
+        self._database = database
+        self._rpc = rpc
+        self._freeing = asyncio.Lock()
+        self._passes = 0
+
+    async def free_room(self, wallet: str) -> None:
+        """After a cap has refused: void what can be voided. Callers that are refused together share one pass."""
+        waiting_since = self._passes
+        async with self._freeing:
+            if self._passes == waiting_since:
+                entries = await self._database.read(ledger.unresolved, wallet, MAX_ENTRIES)
+                await self.resolve([e for e in entries if e.state == "unknown" or _expired(e)])
+                self._passes += 1
+
+    async def resolve(self, entries: Sequence[Entry]) -> dict[int, bool]:
+        """Settle or void what the chain proves. Returns, for each entry that it spoke of, whether it is used."""
+        for entry in entries:
+            if entry.state == "reserved" and _expired(entry):
+                await self._database.write(ledger.release, entry.id)
+        signed = [entry for entry in entries if entry.state in ("sent", "unknown")]
+        used: dict[int, bool] = {}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PASS_SECONDS):
+                for chain in {entry.authorization.chain for entry in signed}:
+                    with suppress(RpcError):
+                        await self._ask(chain, [e for e in signed if e.authorization.chain == chain], used)
+        return used
+
+    async def _ask(self, chain: Chain, entries: list[Entry], used: dict[int, bool]) -> None:
+        await self._rpc.confirm(chain)
+        try:
+            block = await self._rpc.latest_block(chain)
+        except RpcError:
+            # Without a block's time, use can still be proven. Non-use cannot.
+            block = None
+        for start in range(0, len(entries), _AT_ONCE):
+            batch = (self._prove(entry, block, used) for entry in entries[start : start + _AT_ONCE])
+            for outcome in await asyncio.gather(*batch, return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+
+    async def _prove(self, entry: Entry, block: Block | None, used: dict[int, bool]) -> None:
+        terms = entry.authorization
+        # The state is read at the very block whose time is compared: "latest" twice may be two different nodes.
+        is_used = await self._rpc.is_used(terms.chain, terms.payer, terms.nonce, block)
+        if is_used or (block and block.timestamp > terms.valid_before):
+            await self._database.write(ledger.record_proof, entry.id, used=is_used)
+        used[entry.id] = is_used
+
+
+def _expired(entry: Entry) -> bool:
+    return entry.authorization.valid_before < time.time()

@@ -1,0 +1,93 @@
+"""What the chain says: balances, and whether an authorization has been used.
+
+A node that fails, stalls or is on another chain says nothing. Nothing is never taken for zero or for unused.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from x402_trust.chains import Chain
+from x402_trust.errors import X402TrustError
+from x402_trust.settings import Settings
+from x402_trust.transport import Transport
+from x402_trust.verification.canonical import parse_object
+
+# The caps do not depend on the node, so a payment does not wait long for it.
+RPC_SECONDS = 3.0
+_MAX_REPLY_BYTES = 2 * 1024 * 1024
+_BALANCE_OF = "0x70a08231"
+_AUTHORIZATION_STATE = "0xe94a0102"
+
+
+class RpcError(Exception):
+    """Its text completes "The RPC ...". It never holds the URL or the node's words, which may hold an API key."""
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    timestamp: int
+
+
+class Rpc:
+    def __init__(self, settings: Settings, transport: Transport) -> None:
+        self._url = settings.base_rpc_url
+        self._seconds = min(RPC_SECONDS, settings.timeout_ms / 1000)
+        self._transport = transport
+        self._confirmed: set[int] = set()
+
+    async def confirm(self, chain: Chain) -> None:
+        found = _quantity(await self._call(chain, "eth_chainId"))
+        if found != chain.id:
+            self._confirmed.discard(chain.id)
+            raise RpcError(f"is on chain {found}, not on {chain.name} ({chain.id})")
+        self._confirmed.add(chain.id)
+
+    async def balance(self, chain: Chain, address: str) -> int:
+        if chain.id not in self._confirmed:
+            await self.confirm(chain)
+        return await self._read_token(chain, _BALANCE_OF + _word(address), "latest")
+
+    async def latest_block(self, chain: Chain) -> Block:
+        block = await self._call(chain, "eth_getBlockByNumber", "latest", False)
+        if not isinstance(block, dict):
+            raise RpcError("gave no block")
+        return Block(_quantity(block.get("number")), _quantity(block.get("timestamp")))
+
+    async def is_used(self, chain: Chain, payer: str, nonce: str, block: Block | None) -> bool:
+        data = _AUTHORIZATION_STATE + _word(payer) + _word(nonce)
+        state = await self._read_token(chain, data, hex(block.number) if block else "latest")
+        if state > 1:
+            raise RpcError("gave an answer that is not a boolean")
+        return bool(state)
+
+    async def _read_token(self, chain: Chain, data: str, block: str) -> int:
+        return _quantity(await self._call(chain, "eth_call", {"to": chain.usdc, "data": data}, block))
+
+    async def _call(self, chain: Chain, method: str, *params: object) -> Any:
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+        try:
+            reply = await self._transport.send(
+                "POST", self._url or chain.public_rpc, body=body, seconds=self._seconds, max_bytes=_MAX_REPLY_BYTES
+            )
+            if not reply.ok:
+                raise RpcError(f"answered HTTP {reply.status}")
+            answer = parse_object(reply.body)
+        except X402TrustError as error:
+            raise RpcError(f"gave no answer ({error.reason})") from None
+        if answer.get("error") is not None:
+            raise RpcError("answered with an error")
+        return answer.get("result")
+
+
+def _quantity(value: object) -> int:
+    # A bare "0x" is what a node returns for an address without a contract.
+    if not isinstance(value, str) or not re.fullmatch(r"0x[0-9a-fA-F]{1,64}", value):
+        raise RpcError("gave an answer that is not a number")
+    return int(value, 16)
+
+
+def _word(hexadecimal: str) -> str:
+    return hexadecimal[2:].lower().rjust(64, "0")

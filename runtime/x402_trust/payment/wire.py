@@ -1,0 +1,106 @@
+"""The x402 headers, and the EIP-3009 authorization inside them."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from x402_trust.chains import Chain
+from x402_trust.errors import VerificationError
+from x402_trust.text import plain
+from x402_trust.transport import Reply
+from x402_trust.verification.canonical import parse_object
+
+PAYMENT_HEADER = "PAYMENT-SIGNATURE"
+
+_DOMAIN = {"name": "string", "version": "string", "chainId": "uint256", "verifyingContract": "address"}
+_TRANSFER = {
+    "from": "address",
+    "to": "address",
+    "value": "uint256",
+    "validAfter": "uint256",
+    "validBefore": "uint256",
+    "nonce": "bytes32",
+}
+
+
+@dataclass(frozen=True)
+class Authorization:
+    """Leave for anyone to move `amount` from `payer` to `pay_to`, once, until `valid_before`."""
+
+    chain: Chain
+    payer: str
+    pay_to: str
+    amount: int
+    valid_before: int
+    nonce: str
+
+    def typed_data(self) -> dict[str, Any]:
+        """The EIP-712 message, as wallets take it."""
+        types = {"EIP712Domain": _DOMAIN, "TransferWithAuthorization": _TRANSFER}
+        return {
+            "types": {name: [{"name": n, "type": t} for n, t in fields.items()] for name, fields in types.items()},
+            "primaryType": "TransferWithAuthorization",
+            "domain": dict(zip(_DOMAIN, (self.chain.usdc_name, "2", self.chain.id, self.chain.usdc), strict=True)),
+            # Lower case, as a payee's mixed case need not be a valid checksum.
+            "message": self._message() | {"to": self.pay_to.lower()},
+        }
+
+    def header(self, signature: bytes, accepted: dict[str, Any], payment_required: dict[str, Any]) -> str:
+        """Both payload forms at once: the service has required `scheme` and `network`, the official SDK `accepted`."""
+        authorization = {name: str(value) for name, value in self._message().items()}
+        echoed = {name: payment_required[name] for name in ("resource", "extensions") if payment_required.get(name)}
+        return encode_header(
+            {
+                "x402Version": 2,
+                "scheme": "exact",
+                "network": self.chain.network,
+                "accepted": accepted,
+                "payload": {"signature": f"0x{signature.hex()}", "authorization": authorization},
+                **echoed,
+            }
+        )
+
+    def _message(self) -> dict[str, Any]:
+        values = (self.payer, self.pay_to, self.amount, 0, self.valid_before, self.nonce)
+        return dict(zip(_TRANSFER, values, strict=True))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What the service says became of a payment. It is the service's word, not proof."""
+
+    success: bool | None = None
+    transaction: str | None = None
+    error_reason: str | None = None
+
+
+def read_receipt(reply: Reply | None, body: dict[str, Any]) -> Receipt:
+    """The receipt header, filled in from an error's body or a renewed quote where those say more."""
+    if reply is None:
+        return Receipt()
+    receipt, legacy, quote = (
+        decode_header(reply.headers.get(name, "")) or {}
+        for name in ("payment-response", "x-payment-response", "payment-required")
+    )
+    receipt = receipt or legacy
+    hashes = (receipt.get("transaction"), body.get("txHash"), body.get("transaction"))
+    reasons = (receipt.get("errorReason"), body.get("errorReason"), body.get("reason"), quote.get("error"))
+    return Receipt(
+        success=receipt["success"] if isinstance(receipt.get("success"), bool) else None,
+        transaction=next((h for h in hashes if isinstance(h, str) and re.fullmatch(r"[0-9A-Za-z]{1,128}", h)), None),
+        error_reason=next((plain(reason, 120) for reason in reasons if reason and isinstance(reason, str)), None),
+    )
+
+
+def encode_header(value: dict[str, Any]) -> str:
+    return base64.b64encode(json.dumps(value, separators=(",", ":")).encode()).decode()
+
+
+def decode_header(text: str) -> dict[str, Any] | None:
+    """The JSON object in a header of either base64 alphabet, padded or not."""
+    try:
+        return parse_object(base64.urlsafe_b64decode(text + "==")) if text else None
+    except (ValueError, VerificationError):
+        return None

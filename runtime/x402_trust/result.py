@@ -1,0 +1,113 @@
+"""What a call returns: the typed answer, its proof, and what it cost."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+Usd = Annotated[Decimal, PlainSerializer(float, when_used="json")]
+PaymentState = Literal["reserved", "sent", "settled", "unknown", "void"]
+T = TypeVar("T", covariant=True)
+
+
+class Record(BaseModel):
+    """Our own facts, as opposed to the service's: snake_case in Python and camelCase in JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, alias_generator=to_camel, validate_by_name=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class Verification(Record):
+    """Who signed an answer. `verified` is false only for answers unsigned by design, or under `verify="warn"`."""
+
+    verified: bool
+    key_id: str | None = None
+    digest: str | None = None
+    reason: str | None = None
+
+
+class Payment(Record):
+    """One payment authorization. `success`, `transaction` and `error_reason` come from the service's receipt.
+
+    `amount` is in USDC units, `valid_before` in epoch seconds and `created_at` in epoch milliseconds. An outside
+    wallet's payment is not in the ledger: it has no `id`, and only those terms that could be read from it.
+    """
+
+    id: int | None = None
+    state: PaymentState
+    success: bool | None = None
+    transaction: str | None = None
+    error_reason: str | None = None
+    network: str | None
+    payer: str | None
+    pay_to: str | None
+    amount: int | None
+    amount_usd: Usd | None
+    nonce: str | None
+    valid_before: int | None
+    tool: str
+    subject: str
+    created_at: int
+
+
+class Quote(Record):
+    """The service's 402. `accept` is the offer that we would pay; `amount_usd` is None if there is none."""
+
+    amount_usd: Usd | None
+    accept: dict[str, Any] | None
+    payment_required: dict[str, Any] = Field(exclude=True, repr=False)
+
+
+class Step(Record):
+    """`requests` purchases of one kind, covering `urls` URLs in all. `tier` is None for single look-ups."""
+
+    tier: int | None
+    requests: int
+    urls: int
+    price_usd: Usd
+
+
+class Plan(Record):
+    """The cheapest way to score a list of URLs, at the listed prices. `price` is in USDC units."""
+
+    steps: list[Step]
+    price: int
+    price_usd: Usd
+    to_buy: int
+    cached: int
+    duplicates: int
+    invalid: int
+
+
+@dataclass(frozen=True)
+class Result(Generic[T]):
+    """An answer of the service.
+
+    `data` is the model, `raw` the JSON that was verified and `content` the bytes as they arrived. `payment` is the
+    payment that bought the answer; `charged` says whether it was this call that made it. `age_seconds` is set when
+    the answer came from the store.
+    """
+
+    data: T = field(repr=False)
+    raw: dict[str, Any] = field(repr=False)
+    content: bytes = field(repr=False)
+    verification: Verification
+    payment: Payment | None = None
+    warnings: tuple[str, ...] = ()
+    charged: bool = False
+    saved_id: int | None = None
+    age_seconds: int | None = None
+    sandbox: bool = False
+
+    @property
+    def cached(self) -> bool:
+        return self.age_seconds is not None
+
+    @property
+    def cost(self) -> int:
+        """What this call added to the bill, in USDC units."""
+        return (self.payment.amount or 0) if self.charged and self.payment else 0

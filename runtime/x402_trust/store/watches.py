@@ -1,0 +1,107 @@
+"""The record of each watch: its one-time secret, its expiry and how far its two event logs have been read."""
+
+import json
+import math
+from collections.abc import Mapping
+from sqlite3 import Connection, Row
+from typing import Any, Literal
+
+from x402_trust.result import Record
+from x402_trust.store.database import now_ms
+
+CREATE, EVENTS, EDIT, CANCEL, RENEW = TOOLS = tuple(
+    f"x402_watch_{verb}" for verb in ("create", "events", "edit", "cancel", "renew")
+)
+# The argument that takes each cursor, and the field of the answer that gives the next.
+CURSORS = {"since": "next_cursor", "watch_since": "watch_events_cursor"}
+
+
+class WatchRecord(Record):
+    """What is known here about a watch. It never holds the secret."""
+
+    watch_id: str
+    endpoint: str | None
+    status: Literal["active", "cancelled", "expired"]
+    expires_at: int | None
+    days_left: float | None
+    events: list[str] | None
+    liveness_sensitivity_n: int | None
+
+
+def recall(db: Connection, api_base: str, watch_id: str) -> dict[str, str]:
+    """The stored secret and cursors, by argument name."""
+    row = db.execute(
+        "SELECT secret, since, watch_since FROM watches WHERE api_base = ? AND watch_id = ?", (api_base, watch_id)
+    ).fetchone()
+    return {name: value for name, value in dict(row or {}).items() if value is not None}
+
+
+def record(db: Connection, api_base: str, tool: str, arguments: Mapping[str, Any], answer: Mapping[str, Any]) -> None:
+    """Bring the record up to date with a successful call. A secret that has just worked is kept, whoever made it."""
+    origin = answer if tool == CREATE else arguments
+    watch_id, secret = origin.get("watch_id"), origin.get("secret")
+    if not isinstance(watch_id, str):
+        return
+    if isinstance(secret, str):
+        # A create answer that names a watch we already have must not overwrite the secret that opens it.
+        on_conflict = "NOTHING" if tool == CREATE else "UPDATE SET secret = excluded.secret"
+        db.execute(
+            "INSERT INTO watches (api_base, watch_id, secret, endpoint, created_at) VALUES (?, ?, ?, ?, ?)"
+            f" ON CONFLICT (api_base, watch_id) DO {on_conflict}",
+            (api_base, watch_id, secret, arguments.get("endpoint"), now_ms()),
+        )
+    events = arguments.get("events")
+    db.execute(
+        "UPDATE watches SET expires_at = coalesce(?, expires_at), cancelled = coalesce(?, cancelled),"
+        " events = coalesce(?, events), sensitivity = coalesce(?, sensitivity) WHERE api_base = ? AND watch_id = ?",
+        (
+            _time(answer.get("expires_at")) or _time(answer.get("watch_expires_at")),
+            {CANCEL: True, RENEW: False}.get(tool),
+            None if events is None else json.dumps(events),
+            arguments.get("liveness_sensitivity_n"),
+            *(api_base, watch_id),
+        ),
+    )
+
+
+def advance(db: Connection, api_base: str, arguments: Mapping[str, Any], answer: Mapping[str, Any]) -> bool:
+    """Move the cursors past a poll's events: never backwards, and never over events that the poll skipped."""
+    stored = recall(db, api_base, arguments["watch_id"])
+    moved = False
+    for name, source in CURSORS.items():
+        if not isinstance(reached := answer.get(source), int | str):
+            continue
+        was = stored.get(name, "0")
+        if _up_to(str(arguments.get(name, "0")), was) and not _up_to(str(reached), was):
+            update = f"UPDATE watches SET {name} = ? WHERE api_base = ? AND watch_id = ?"
+            moved |= bool(db.execute(update, (str(reached), api_base, arguments["watch_id"])).rowcount)
+    return moved
+
+
+def listing(db: Connection, api_base: str) -> list[WatchRecord]:
+    rows = db.execute("SELECT * FROM watches WHERE api_base = ? ORDER BY created_at DESC", (api_base,))
+    return [_record(row) for row in rows]
+
+
+def _record(row: Row) -> WatchRecord:
+    days = None if row["expires_at"] is None else (row["expires_at"] - now_ms()) / 86_400_000
+    return WatchRecord(
+        watch_id=row["watch_id"],
+        endpoint=row["endpoint"],
+        status="cancelled" if row["cancelled"] else "expired" if days is not None and days <= 0 else "active",
+        expires_at=row["expires_at"],
+        days_left=None if days is None else max(0, math.ceil(days * 10) / 10),
+        events=row["events"] and json.loads(row["events"]),
+        liveness_sensitivity_n=row["sensitivity"],
+    )
+
+
+def _up_to(cursor: str, other: str) -> bool:
+    """Cursors are sequence numbers today. Of any other kind, only the start and equality are known."""
+    if all(text.isascii() and text.isdigit() and len(text) < 30 for text in (cursor, other)):
+        return int(cursor) <= int(other)
+    return cursor in ("0", other)
+
+
+def _time(value: object) -> int | None:
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else None

@@ -1,0 +1,87 @@
+"""What can be said about a URL from its text alone. Nothing here uses DNS."""
+
+import ipaddress
+import re
+import socket
+from urllib.parse import unquote
+
+import httpx
+
+from x402_trust.text import plain
+
+MAX_URL_LENGTH = 2048
+
+_PRIVATE_SUFFIXES = (
+    *(".localhost", ".localdomain", ".local", ".internal", ".intranet", ".private"),
+    *(".lan", ".home", ".corp", ".arpa", ".svc", ".onion"),
+)
+_HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(^|(?<=//))[^/?#]*@")
+
+
+def parse(text: str, *, credentials: bool = False) -> httpx.URL:
+    """An absolute http(s) URL, or a ValueError that says why not. The error never repeats the text."""
+    if len(text) > MAX_URL_LENGTH:
+        raise ValueError(f"is longer than {MAX_URL_LENGTH} characters")
+    if not text.lower().startswith(("https://", "http://")):
+        raise ValueError("is not a URL that starts with https:// or http://")
+    # Parsers disagree on where the host ends in a URL with a backslash.
+    if " " in text or "\\" in text or not text.isprintable():
+        raise ValueError("holds a space, a backslash or an invisible character")
+    try:
+        url = httpx.URL(text)
+        valid = url.host and _HOST.fullmatch(url.raw_host) and 0 < (1 if url.port is None else url.port) < 65536
+    except (httpx.InvalidURL, ValueError):
+        valid = False
+    if not valid:
+        raise ValueError("has no valid host and port")
+    if url.userinfo and not credentials:
+        raise ValueError("holds a user name or password, and the service publishes the URLs that it is given")
+    return url
+
+
+def shown(text: str) -> str:
+    """Something given as a URL, fit for a message: short, and without a user name or password."""
+    return plain(_CREDENTIALS.sub("***@", text), 200)
+
+
+def spelling(text: str) -> str:
+    """One spelling for URLs that certainly are the same request. Purchases are de-duplicated by it."""
+    url = parse(text)
+    return f"{_origin(url)}{url.raw_path.decode()}"
+
+
+def endpoint(text: str) -> str:
+    """One spelling for URLs that the service may echo for each other: the query and a trailing slash do not count."""
+    url = parse(text)
+    return _origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
+
+
+def without_secrets(url: httpx.URL) -> str:
+    """The URL without user name, password, query and fragment."""
+    return _origin(url) + url.raw_path.partition(b"?")[0].decode()
+
+
+def is_private(url: httpx.URL) -> bool:
+    """Whether only the caller's own machine or network could mean anything by this host."""
+    host = url.raw_host.decode().lower().rstrip(".")
+    if address := _address(host):
+        return not address.is_global or address.is_multicast
+    return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
+
+
+def _origin(url: httpx.URL) -> str:
+    host = url.raw_host.decode().lower()
+    port = "" if url.port in (None, {"http": 80, "https": 443}[url.scheme]) else f":{url.port}"
+    return f"{url.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        if ":" in host:
+            address = ipaddress.IPv6Address(host)
+            return address.ipv4_mapped or address
+        # Unlike ipaddress, this reads the short, octal and hex spellings that resolvers accept.
+        return ipaddress.IPv4Address(socket.inet_aton(host))
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,50 @@
+"""The checks that need no client and no network."""
+
+import hashlib
+import hmac
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from x402_trust.errors import VerificationError
+from x402_trust.result import Verification
+from x402_trust.verification.canonical import parse_object
+from x402_trust.verification.envelope import check_signature
+from x402_trust.verification.keys import read_document, read_file, shipped_keys
+
+
+def verify(
+    answer: bytes | str | Mapping[str, Any], *, keys: str | Path | Mapping[str, Any] | None = None
+) -> Verification:
+    """Check a signed answer of any type, or raise `VerificationError`.
+
+    `keys` is a key document, or the path of one, to trust beside the shipped keys. This proves that the service
+    signed the answer; what the answer is about, and when it was made, is for the caller to read from it.
+    """
+    extra = {} if keys is None else read_document(keys) if isinstance(keys, Mapping) else read_file(keys)
+    if not isinstance(answer, bytes | str):
+        try:
+            answer = json.dumps(dict(answer))
+        except (TypeError, ValueError, RecursionError):
+            raise VerificationError(
+                "malformed_json", "The answer is not JSON data.", "Pass `result.raw` or the bytes as received."
+            ) from None
+    return check_signature(parse_object(answer), {**extra, **shipped_keys()})
+
+
+def verify_webhook(body: bytes | str, signature_header: str | None, secret: str) -> Verification:
+    """Check a watch's webhook delivery against its `x-signature` header, or raise `VerificationError`.
+
+    `body` must be the request's bytes as received. The HMAC key is the hex SHA-256 of the watch's secret.
+    """
+    key = hashlib.sha256(secret.encode()).hexdigest().encode()
+    digest = hmac.new(key, body.encode() if isinstance(body, str) else body, hashlib.sha256).hexdigest()
+    given = (signature_header or "").strip().lower().encode(errors="replace")
+    if not secret or not hmac.compare_digest(given, f"sha256={digest}".encode()):
+        raise VerificationError(
+            "bad_signature",
+            "The webhook's x-signature does not match its body.",
+            "Discard it. If every delivery fails, check that the body is passed unparsed, with this watch's secret.",
+        )
+    return Verification(verified=True)
