@@ -123,6 +123,7 @@ class Tools(Entry):
 
 class Models(Entry):
     names: dict[ClassName, ModelName]
+    hidden: list[Text]
     aliases: dict[ClassName, ClassName]
 
 

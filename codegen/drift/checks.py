@@ -78,7 +78,7 @@ def _draft_entry(name: str, contract: Contract, overlay: Overlay) -> Iterator[st
     answer = max(filter(likeness, sorted(contract.schemas.keys() - overlay.schema_names())), key=likeness, default="")
     yield f"  {name}:"
     yield f"    title: {name.removeprefix('x402_').replace('_', ' ').capitalize()}"
-    yield "    description: <when to use it, in our words>. {price}."
+    yield "    description: <when to use it, in our words>. {cost}."
     yield f"    route: {route or '<METHOD /path>'}"
     if answer:
         yield f"    answer: {answer}"

@@ -22,7 +22,7 @@ def class_sources(plan: ModelPlan, overlay: Models) -> list[str]:
     import datamodel_code_generator as generator
 
     docs = {name: entry.doc for name, entry in overlay.names.items() if entry.doc}
-    bundle = {name: _class_schema(shape, docs.get(name)) for name, shape in plan.classes.items()}
+    bundle = {name: _class_schema(shape, docs.get(name), overlay.hidden) for name, shape in plan.classes.items()}
     attributes = {name: plan.public[name].fields for name in plan.classes}
     options: dict[str, Any] = {
         "input_file_type": generator.InputFileType.JsonSchema,
@@ -33,6 +33,7 @@ def class_sources(plan: ModelPlan, overlay: Models) -> list[str]:
             name: f"template.{WIRE_ONLY_BASE}" for name in attributes if _is_ambiguous(attributes[name])
         },
         "aliases": {f"{name}.{wire}": each for name in attributes for wire, each in attributes[name].items()},
+        "field_extra_keys": {"repr"},
         "enum_field_as_literal": "all",
         "untyped_value_type": "pydantic.JsonValue",
         "formatters": ["builtin"],
@@ -65,10 +66,13 @@ def _attributes(definition: ast.ClassDef) -> set[str]:
     return {ast.unparse(node.target) for node in definition.body if isinstance(node, ast.AnnAssign)}
 
 
-def _class_schema(shape: Shape, doc: str | None) -> dict[str, Any]:
+def _class_schema(shape: Shape, doc: str | None, hidden: list[str]) -> dict[str, Any]:
     return {
         "type": "object",
-        "properties": {name: _field_schema(field) for name, field in sorted(shape.get("properties", {}).items())},
+        "properties": {
+            name: _field_schema(field) | ({"repr": False} if name in hidden else {})
+            for name, field in sorted(shape.get("properties", {}).items())
+        },
         "required": shape.get("required", []),
     } | ({"description": doc} if doc else {})
 

@@ -163,16 +163,18 @@ def _check_request(tool: ServiceTool, parameters: list[Parameter], contract: Con
 
 def _description(name: str, tool: ToolEntry, routes: dict[str, list[Route]], where: str) -> str:
     if re.search(r"\$\d", tool.description):
-        raise BuildError(f"{where}.description: write {{price}}, so that the price comes from the contract")
+        raise BuildError(f"{where}.description: write {{cost}} or {{price}}, so that the price comes from the contract")
 
     def fill(match: re.Match[str]) -> str:
-        priced = match[1] or name
+        priced = match[2] or name
         if priced not in routes:
             raise BuildError(f"{where}.description: {priced} is not one of the service's tools, so it has no price")
-        return price_text(routes[priced])
+        price = price_text(routes[priced])
+        if match[1] == "price":
+            return price
+        return f"Costs {price}" if any(route.price for route in routes[priced]) else "Free"
 
-    text = re.sub(r"\{price(?: (\w+))?\}", fill, " ".join(tool.description.split()))
-    return text[0].upper() + text[1:]
+    return re.sub(r"\{(cost|price)(?: (\w+))?\}", fill, " ".join(tool.description.split()))
 
 
 def price_text(routes: list[Route]) -> str:

@@ -80,5 +80,12 @@ names:
   WatchEvent: {at: [/WatchEvents/events, /WatchEvents/watch_events]}
   WatchRenewal: {at: [watch-renewal], doc: The new expiry of a watch.}
 
+  Refusal:
+    at: [refusal]
+    doc: The body of an error. With the reason `settlement_uncertain`, money may have moved.
+
+# Fields that no repr shows, in whichever class. A webhook's URL is a credential, and the steps may quote the secret.
+hidden: [secret, delivery, webhook_url, webhook_urls, slack_url, slack_urls, next_steps]
+
 # Names that were once public, and the class that each now stands for.
 aliases: {}

@@ -227,3 +227,11 @@ watch-renewal:
     watch_id?: string
     expires_at?: integer
     key_unchanged?: boolean
+
+refusal:
+  provenance: documented
+  name_is_guessed: true
+  fields:
+    notCharged?: boolean
+    reason?: string
+    txHash?: string | null

@@ -47,8 +47,9 @@ local:
   x402_score_many:
     title: Score many endpoints for the least money
     description: >
-      Score a list of URLs, paying for the cheapest mix of bulk tiers and single look-ups. A single look-up probes an
-      unknown URL and publishes it; bulk_only avoids that.
+      Score a list of URLs. Costs the cheapest mix of single look-ups ({price x402_trust_score} each) and batches
+      ({price x402_trust_bulk}); X402_MAX_USD caps the whole plan. A single look-up probes an unknown URL and
+      publishes it; bulk_only avoids that.
     spends: true
     open_world: true
     arguments:
@@ -65,7 +66,7 @@ local:
     title: Check a payment before making it
     description: >
       Before paying a 402, check its terms against the endpoint's trust report. Returns decision: allow, review or
-      deny. Publishes an unknown URL. {price x402_trust_score}.
+      deny. Publishes an unknown URL. {cost x402_trust_score}.
     spends: true
     open_world: true
     arguments:
@@ -80,13 +81,13 @@ service:
   x402_ecosystem_stats:
     title: Ecosystem statistics
     description: >
-      Totals for all of x402: endpoints listed, share reachable, settlements and volume. {price}.
+      Totals for all of x402: endpoints listed, share reachable, settlements and volume. {cost}.
     route: GET /trust/stats
     answer: stats
 
   x402_trust_leaderboard:
     title: Leaderboard of hosts
-    description: The best hosts by mean trust score, a page at a time. {price}.
+    description: The best hosts by mean trust score, a page at a time. {cost}.
     route: GET /trust/leaderboard
     answer: leaderboard
     arguments:
@@ -95,7 +96,7 @@ service:
 
   x402_verified_providers:
     title: Verified providers
-    description: Hosts whose operator proved its domain and email. That shows identity, not quality. {price}.
+    description: Hosts whose operator proved its domain and email. That shows identity, not quality. {cost}.
     route: GET /verified.json
     answer: verified
     arguments:
@@ -104,7 +105,7 @@ service:
 
   x402_search:
     title: Search by keyword
-    description: Find endpoints by part of a host, URL or name. Gives grades, not verdicts. {price}.
+    description: Find endpoints by part of a host, URL or name. Gives grades, not verdicts. {cost}.
     route: GET /trust/search
     answer: search
     subject: {argument: query, field: query, required: true}
@@ -115,7 +116,7 @@ service:
 
   x402_semantic_search:
     title: Search by meaning
-    description: Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. {price}.
+    description: Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. {cost}.
     route: POST /v1/semantic-search
     answer: semantic-search
     subject: {argument: query, field: query, required: true}
@@ -127,7 +128,7 @@ service:
 
   x402_trust_preview:
     title: Sample reports
-    description: Three sample reports, to see what x402_trust_score returns. {price}.
+    description: Three sample reports, to see what x402_trust_score returns. {cost}.
     route: GET /v1/x402-trust-preview
     answer: x402-trust-preview
 
@@ -135,7 +136,7 @@ service:
     title: Trust report for one endpoint
     description: >
       Get an endpoint's trust report before paying it. The verdict is `recommendation`, not the grade; any flag of
-      severity error means avoid. An unknown URL is probed and published. {price}.
+      severity error means avoid. An unknown URL is probed and published. {cost}.
     route: POST /v1/x402-trust
     answer: x402-trust
     subject: {argument: resource, field: resource, required: true}
@@ -144,7 +145,7 @@ service:
 
   x402_endpoint_history:
     title: History of one endpoint
-    description: See an endpoint's past probes, outages and changes of price, payee or listing. {price}.
+    description: See an endpoint's past probes, outages and changes of price, payee or listing. {cost}.
     route: POST /v1/x402-history
     answer: x402-history
     subject: {argument: resource, field: resource}
@@ -154,7 +155,7 @@ service:
 
   x402_find_alternatives:
     title: Better alternatives
-    description: Find endpoints that do the same job as a poor one and score higher. {price}.
+    description: Find endpoints that do the same job as a poor one and score higher. {cost}.
     route: POST /v1/similar
     answer: similar
     marker: alternatives
@@ -167,7 +168,7 @@ service:
   x402_trust_bulk:
     title: Trust reports in one batch
     description: >
-      Get reports for many URLs in one batch; unknown ones give found:false. {price} by tier. x402_score_many is often
+      Get reports for many URLs in one batch; unknown ones give found:false. {cost} by tier. x402_score_many is often
       cheaper.
     route: POST /v1/x402-trust-bulk-{tier}
     answer: x402-trust-bulk
@@ -181,7 +182,7 @@ service:
     title: Watch an endpoint
     description: >
       Watch an endpoint for 30 days for changes and outages (default: all events). Poll with x402_watch_events, or give
-      https URLs to push to. Returns watch_id and a secret. {price}.
+      https URLs to push to. Returns watch_id and a secret. {cost}.
     route: POST /v1/watch-endpoint-30d
     answer: watch
     effect: adds
@@ -195,7 +196,7 @@ service:
 
   x402_watch_events:
     title: Events of a watch
-    description: Read what a watch has seen. {price}.
+    description: Read what a watch has seen. {cost}.
     route: GET /v1/watch/{id}/events
     answer: watch-events
     effect: polls
@@ -210,7 +211,7 @@ service:
 
   x402_watch_edit:
     title: Edit a watch
-    description: Change a watch. A list given replaces the old one; what is omitted stays. {price}.
+    description: Change a watch. A list given replaces the old one; what is omitted stays. {cost}.
     route: PATCH /v1/watch/{id}
     answer: watch-view
     effect: overwrites
@@ -226,7 +227,7 @@ service:
 
   x402_watch_cancel:
     title: Cancel a watch
-    description: Stop a watch early. Its events stay readable until it expires. {price}.
+    description: Stop a watch early. Its events stay readable until it expires. {cost}.
     route: DELETE /v1/watch/{id}
     answer: watch-view
     effect: overwrites
@@ -238,7 +239,7 @@ service:
 
   x402_watch_renew:
     title: Renew a watch
-    description: Add 30 days to a watch. {price}.
+    description: Add 30 days to a watch. {cost}.
     route: POST /v1/watch/{id}/renew
     answer: watch-renewal
     effect: adds

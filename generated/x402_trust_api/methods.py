@@ -21,14 +21,14 @@ class SyncMethods(ABC):
     def ecosystem_stats(self) -> Result[models.EcosystemStats]:
         """Ecosystem statistics.
 
-        Totals for all of x402: endpoints listed, share reachable, settlements and volume. free.
+        Totals for all of x402: endpoints listed, share reachable, settlements and volume. Free.
         """
         return self._call("x402_ecosystem_stats", {})
 
     def trust_leaderboard(self, *, limit: int | None = None, offset: int | None = None) -> Result[models.Leaderboard]:
         """Leaderboard of hosts.
 
-        The best hosts by mean trust score, a page at a time. free.
+        The best hosts by mean trust score, a page at a time. Free.
         """
         return self._call("x402_trust_leaderboard", {"limit": limit, "offset": offset})
 
@@ -37,7 +37,7 @@ class SyncMethods(ABC):
     ) -> Result[models.VerifiedProviders]:
         """Verified providers.
 
-        Hosts whose operator proved its domain and email. That shows identity, not quality. free.
+        Hosts whose operator proved its domain and email. That shows identity, not quality. Free.
         """
         return self._call("x402_verified_providers", {"limit": limit, "offset": offset})
 
@@ -46,21 +46,21 @@ class SyncMethods(ABC):
     ) -> Result[models.SearchResults]:
         """Search by keyword.
 
-        Find endpoints by part of a host, URL or name. Gives grades, not verdicts. free.
+        Find endpoints by part of a host, URL or name. Gives grades, not verdicts. Free.
         """
         return self._call("x402_search", {"query": query, "limit": limit, "offset": offset})
 
     def semantic_search(self, *, query: str, limit: int | None = None) -> Result[models.SemanticSearchResults]:
         """Search by meaning.
 
-        Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. free.
+        Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. Free.
         """
         return self._call("x402_semantic_search", {"query": query, "limit": limit})
 
     def trust_preview(self) -> Result[models.TrustPreview]:
         """Sample reports.
 
-        Three sample reports, to see what x402_trust_score returns. free.
+        Three sample reports, to see what x402_trust_score returns. Free.
         """
         return self._call("x402_trust_preview", {})
 
@@ -70,7 +70,7 @@ class SyncMethods(ABC):
         """Trust report for one endpoint.
 
         Get an endpoint's trust report before paying it. The verdict is `recommendation`, not the grade; any
-        flag of severity error means avoid. An unknown URL is probed and published. $0.005.
+        flag of severity error means avoid. An unknown URL is probed and published. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -84,7 +84,7 @@ class SyncMethods(ABC):
     ) -> Result[models.EndpointHistory]:
         """History of one endpoint.
 
-        See an endpoint's past probes, outages and changes of price, payee or listing. $0.02.
+        See an endpoint's past probes, outages and changes of price, payee or listing. Costs $0.02.
 
         Args:
             resource: Endpoint URL
@@ -106,7 +106,7 @@ class SyncMethods(ABC):
     ) -> Result[models.Alternatives]:
         """Better alternatives.
 
-        Find endpoints that do the same job as a poor one and score higher. $0.005.
+        Find endpoints that do the same job as a poor one and score higher. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -135,8 +135,8 @@ class SyncMethods(ABC):
     ) -> Result[models.BulkScores]:
         """Trust reports in one batch.
 
-        Get reports for many URLs in one batch; unknown ones give found:false. $0.045 to $0.50 by tier.
-        x402_score_many is often cheaper.
+        Get reports for many URLs in one batch; unknown ones give found:false. Costs $0.045 to $0.50 by
+        tier. x402_score_many is often cheaper.
 
         Args:
             tier: Default: the smallest that fits
@@ -171,7 +171,7 @@ class SyncMethods(ABC):
         """Watch an endpoint.
 
         Watch an endpoint for 30 days for changes and outages (default: all events). Poll with
-        x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. $0.20.
+        x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. Costs $0.20.
 
         Args:
             endpoint: Endpoint URL
@@ -201,7 +201,7 @@ class SyncMethods(ABC):
     ) -> Result[models.WatchEvents]:
         """Events of a watch.
 
-        Read what a watch has seen. free.
+        Read what a watch has seen. Free.
 
         Args:
             secret: Omit if stored here
@@ -239,7 +239,7 @@ class SyncMethods(ABC):
     ) -> Result[models.WatchView]:
         """Edit a watch.
 
-        Change a watch. A list given replaces the old one; what is omitted stays. free.
+        Change a watch. A list given replaces the old one; what is omitted stays. Free.
 
         Args:
             secret: Omit if stored here
@@ -260,7 +260,7 @@ class SyncMethods(ABC):
     def watch_cancel(self, *, watch_id: str, secret: str | None = None) -> Result[models.WatchView]:
         """Cancel a watch.
 
-        Stop a watch early. Its events stay readable until it expires. free.
+        Stop a watch early. Its events stay readable until it expires. Free.
 
         Args:
             secret: Omit if stored here
@@ -270,7 +270,7 @@ class SyncMethods(ABC):
     def watch_renew(self, *, watch_id: str, payment: str | None = None) -> Result[models.WatchRenewal]:
         """Renew a watch.
 
-        Add 30 days to a watch. $0.20.
+        Add 30 days to a watch. Costs $0.20.
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
@@ -286,7 +286,7 @@ class AsyncMethods(ABC):
     async def ecosystem_stats(self) -> Result[models.EcosystemStats]:
         """Ecosystem statistics.
 
-        Totals for all of x402: endpoints listed, share reachable, settlements and volume. free.
+        Totals for all of x402: endpoints listed, share reachable, settlements and volume. Free.
         """
         return await self._call("x402_ecosystem_stats", {})
 
@@ -295,7 +295,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.Leaderboard]:
         """Leaderboard of hosts.
 
-        The best hosts by mean trust score, a page at a time. free.
+        The best hosts by mean trust score, a page at a time. Free.
         """
         return await self._call("x402_trust_leaderboard", {"limit": limit, "offset": offset})
 
@@ -304,7 +304,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.VerifiedProviders]:
         """Verified providers.
 
-        Hosts whose operator proved its domain and email. That shows identity, not quality. free.
+        Hosts whose operator proved its domain and email. That shows identity, not quality. Free.
         """
         return await self._call("x402_verified_providers", {"limit": limit, "offset": offset})
 
@@ -313,21 +313,21 @@ class AsyncMethods(ABC):
     ) -> Result[models.SearchResults]:
         """Search by keyword.
 
-        Find endpoints by part of a host, URL or name. Gives grades, not verdicts. free.
+        Find endpoints by part of a host, URL or name. Gives grades, not verdicts. Free.
         """
         return await self._call("x402_search", {"query": query, "limit": limit, "offset": offset})
 
     async def semantic_search(self, *, query: str, limit: int | None = None) -> Result[models.SemanticSearchResults]:
         """Search by meaning.
 
-        Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. free.
+        Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. Free.
         """
         return await self._call("x402_semantic_search", {"query": query, "limit": limit})
 
     async def trust_preview(self) -> Result[models.TrustPreview]:
         """Sample reports.
 
-        Three sample reports, to see what x402_trust_score returns. free.
+        Three sample reports, to see what x402_trust_score returns. Free.
         """
         return await self._call("x402_trust_preview", {})
 
@@ -337,7 +337,7 @@ class AsyncMethods(ABC):
         """Trust report for one endpoint.
 
         Get an endpoint's trust report before paying it. The verdict is `recommendation`, not the grade; any
-        flag of severity error means avoid. An unknown URL is probed and published. $0.005.
+        flag of severity error means avoid. An unknown URL is probed and published. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -351,7 +351,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.EndpointHistory]:
         """History of one endpoint.
 
-        See an endpoint's past probes, outages and changes of price, payee or listing. $0.02.
+        See an endpoint's past probes, outages and changes of price, payee or listing. Costs $0.02.
 
         Args:
             resource: Endpoint URL
@@ -373,7 +373,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.Alternatives]:
         """Better alternatives.
 
-        Find endpoints that do the same job as a poor one and score higher. $0.005.
+        Find endpoints that do the same job as a poor one and score higher. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -402,8 +402,8 @@ class AsyncMethods(ABC):
     ) -> Result[models.BulkScores]:
         """Trust reports in one batch.
 
-        Get reports for many URLs in one batch; unknown ones give found:false. $0.045 to $0.50 by tier.
-        x402_score_many is often cheaper.
+        Get reports for many URLs in one batch; unknown ones give found:false. Costs $0.045 to $0.50 by
+        tier. x402_score_many is often cheaper.
 
         Args:
             tier: Default: the smallest that fits
@@ -440,7 +440,7 @@ class AsyncMethods(ABC):
         """Watch an endpoint.
 
         Watch an endpoint for 30 days for changes and outages (default: all events). Poll with
-        x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. $0.20.
+        x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. Costs $0.20.
 
         Args:
             endpoint: Endpoint URL
@@ -470,7 +470,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.WatchEvents]:
         """Events of a watch.
 
-        Read what a watch has seen. free.
+        Read what a watch has seen. Free.
 
         Args:
             secret: Omit if stored here
@@ -508,7 +508,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.WatchView]:
         """Edit a watch.
 
-        Change a watch. A list given replaces the old one; what is omitted stays. free.
+        Change a watch. A list given replaces the old one; what is omitted stays. Free.
 
         Args:
             secret: Omit if stored here
@@ -529,7 +529,7 @@ class AsyncMethods(ABC):
     async def watch_cancel(self, *, watch_id: str, secret: str | None = None) -> Result[models.WatchView]:
         """Cancel a watch.
 
-        Stop a watch early. Its events stay readable until it expires. free.
+        Stop a watch early. Its events stay readable until it expires. Free.
 
         Args:
             secret: Omit if stored here
@@ -539,7 +539,7 @@ class AsyncMethods(ABC):
     async def watch_renew(self, *, watch_id: str, payment: str | None = None) -> Result[models.WatchRenewal]:
         """Renew a watch.
 
-        Add 30 days to a watch. $0.20.
+        Add 30 days to a watch. Costs $0.20.
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet

@@ -11,7 +11,17 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 class ResponseModel(BaseModel):
     """The base of every model. Fields that a model does not declare are in `model_extra`."""
 
-    model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True, protected_namespaces=())
+    model_config = ConfigDict(
+        extra="allow",
+        populate_by_name=True,
+        defer_build=True,
+        protected_namespaces=(),
+        hide_input_in_errors=True,
+    )
+
+    def __repr_args__(self) -> list[tuple[str | None, object]]:
+        # Nobody knows whether an undeclared field holds a secret.
+        return [(name, value) for name, value in super().__repr_args__() if name not in (self.model_extra or ())]
 
 
 class Alternative(ResponseModel):
@@ -273,17 +283,17 @@ class Watch(ResponseModel):
 
     schema_url: Annotated[str | None, Field(alias="$schema")] = None
     cancel_url: Annotated[str | None, Field(alias="cancel_url")] = None
-    delivery: Annotated[dict[str, JsonValue] | None, Field(alias="delivery")] = None
+    delivery: Annotated[dict[str, JsonValue] | None, Field(alias="delivery", repr=False)] = None
     edit_url: Annotated[str | None, Field(alias="edit_url")] = None
     expires_at: Annotated[int | None, Field(alias="expires_at")] = None
     liveness_sensitivity_n: Annotated[int | None, Field(alias="liveness_sensitivity_n")] = None
-    next_steps: Annotated[list[JsonValue] | None, Field(alias="next_steps")] = None
+    next_steps: Annotated[list[JsonValue] | None, Field(alias="next_steps", repr=False)] = None
     poll_url: Annotated[str | None, Field(alias="poll_url")] = None
     probe_interval_sec: Annotated[int | None, Field(alias="probe_interval_sec")] = None
     renew_url: Annotated[str | None, Field(alias="renew_url")] = None
     schema_type: Annotated[str | None, Field(alias="schemaType")] = None
     schema_version: Annotated[str | None, Field(alias="schemaVersion")] = None
-    secret: Annotated[str | None, Field(alias="secret")] = None
+    secret: Annotated[str | None, Field(alias="secret", repr=False)] = None
     signature: Annotated[Signature | None, Field(alias="signature")] = None
     subscribed_events: Annotated[list[str] | str | None, Field(alias="subscribed_events")] = None
     watch_id: Annotated[str | None, Field(alias="watch_id")] = None
@@ -327,7 +337,7 @@ class WatchView(ResponseModel):
     """A watch after an edit or a cancellation."""
 
     schema_url: Annotated[str | None, Field(alias="$schema")] = None
-    delivery: Annotated[dict[str, JsonValue] | None, Field(alias="delivery")] = None
+    delivery: Annotated[dict[str, JsonValue] | None, Field(alias="delivery", repr=False)] = None
     expires_at: Annotated[int | None, Field(alias="expires_at")] = None
     liveness_sensitivity_n: Annotated[int | None, Field(alias="liveness_sensitivity_n")] = None
     probe_interval_sec: Annotated[int | None, Field(alias="probe_interval_sec")] = None
@@ -468,6 +478,18 @@ class PriceList(ResponseModel):
     bulk: Annotated[BulkPrices | None, Field(alias="bulk")] = None
     history: Annotated[PaidEndpoint | None, Field(alias="history")] = None
     trust_score: Annotated[PaidEndpoint | None, Field(alias="trustScore")] = None
+
+
+class Refusal(ResponseModel):
+    """The body of an error. With the reason `settlement_uncertain`, money may have moved."""
+
+    schema_url: Annotated[str | None, Field(alias="$schema")] = None
+    not_charged: Annotated[bool | None, Field(alias="notCharged")] = None
+    reason: Annotated[str | None, Field(alias="reason")] = None
+    schema_type: Annotated[str | None, Field(alias="schemaType")] = None
+    schema_version: Annotated[str | None, Field(alias="schemaVersion")] = None
+    signature: Annotated[Signature | None, Field(alias="signature")] = None
+    tx_hash: Annotated[str | None, Field(alias="txHash")] = None
 
 
 class SearchResults(ResponseModel):

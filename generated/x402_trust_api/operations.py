@@ -85,7 +85,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_ecosystem_stats",
         method="ecosystem_stats",
         title="Ecosystem statistics",
-        description=("Totals for all of x402: endpoints listed, share reachable, settlements and volume. free."),
+        description=("Totals for all of x402: endpoints listed, share reachable, settlements and volume. Free."),
         parameters=(),
         arguments="EcosystemStatsArguments",
         spends=False,
@@ -107,7 +107,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_trust_leaderboard",
         method="trust_leaderboard",
         title="Leaderboard of hosts",
-        description="The best hosts by mean trust score, a page at a time. free.",
+        description="The best hosts by mean trust score, a page at a time. Free.",
         parameters=(
             Parameter(
                 name="limit",
@@ -148,7 +148,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_verified_providers",
         method="verified_providers",
         title="Verified providers",
-        description=("Hosts whose operator proved its domain and email. That shows identity, not quality. free."),
+        description=("Hosts whose operator proved its domain and email. That shows identity, not quality. Free."),
         parameters=(
             Parameter(
                 name="limit",
@@ -189,7 +189,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_search",
         method="search",
         title="Search by keyword",
-        description="Find endpoints by part of a host, URL or name. Gives grades, not verdicts. free.",
+        description="Find endpoints by part of a host, URL or name. Gives grades, not verdicts. Free.",
         parameters=(
             Parameter(
                 name="query",
@@ -239,7 +239,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_semantic_search",
         method="semantic_search",
         title="Search by meaning",
-        description=("Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. free."),
+        description=("Find endpoints by what they do, in plain words. Gives grades, not verdicts. Can be slow. Free."),
         parameters=(
             Parameter(
                 name="query",
@@ -280,7 +280,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_trust_preview",
         method="trust_preview",
         title="Sample reports",
-        description="Three sample reports, to see what x402_trust_score returns. free.",
+        description="Three sample reports, to see what x402_trust_score returns. Free.",
         parameters=(),
         arguments="TrustPreviewArguments",
         spends=False,
@@ -305,7 +305,7 @@ OPERATIONS: Mapping[str, Operation] = {
         description=(
             "Get an endpoint's trust report before paying it. The verdict is `recommendation`, not the "
             "grade; any flag of severity error means avoid. An unknown URL is probed and published. "
-            "$0.005."
+            "Costs $0.005."
         ),
         parameters=(
             Parameter(
@@ -356,7 +356,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_endpoint_history",
         method="endpoint_history",
         title="History of one endpoint",
-        description=("See an endpoint's past probes, outages and changes of price, payee or listing. $0.02."),
+        description=("See an endpoint's past probes, outages and changes of price, payee or listing. Costs $0.02."),
         parameters=(
             Parameter(
                 name="resource",
@@ -415,7 +415,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_find_alternatives",
         method="find_alternatives",
         title="Better alternatives",
-        description="Find endpoints that do the same job as a poor one and score higher. $0.005.",
+        description=("Find endpoints that do the same job as a poor one and score higher. Costs $0.005."),
         parameters=(
             Parameter(
                 name="resource",
@@ -484,8 +484,8 @@ OPERATIONS: Mapping[str, Operation] = {
         method="trust_bulk",
         title="Trust reports in one batch",
         description=(
-            "Get reports for many URLs in one batch; unknown ones give found:false. $0.045 to $0.50 by "
-            "tier. x402_score_many is often cheaper."
+            "Get reports for many URLs in one batch; unknown ones give found:false. Costs $0.045 to "
+            "$0.50 by tier. x402_score_many is often cheaper."
         ),
         parameters=(
             Parameter(
@@ -557,7 +557,8 @@ OPERATIONS: Mapping[str, Operation] = {
         title="Watch an endpoint",
         description=(
             "Watch an endpoint for 30 days for changes and outages (default: all events). Poll with "
-            "x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. $0.20."
+            "x402_watch_events, or give https URLs to push to. Returns watch_id and a secret. Costs "
+            "$0.20."
         ),
         parameters=(
             Parameter(
@@ -656,7 +657,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_events",
         method="watch_events",
         title="Events of a watch",
-        description="Read what a watch has seen. free.",
+        description="Read what a watch has seen. Free.",
         parameters=(
             Parameter(
                 name="watch_id",
@@ -724,7 +725,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_edit",
         method="watch_edit",
         title="Edit a watch",
-        description="Change a watch. A list given replaces the old one; what is omitted stays. free.",
+        description="Change a watch. A list given replaces the old one; what is omitted stays. Free.",
         parameters=(
             Parameter(
                 name="watch_id",
@@ -822,7 +823,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_cancel",
         method="watch_cancel",
         title="Cancel a watch",
-        description="Stop a watch early. Its events stay readable until it expires. free.",
+        description="Stop a watch early. Its events stay readable until it expires. Free.",
         parameters=(
             Parameter(
                 name="watch_id",
@@ -863,7 +864,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_renew",
         method="watch_renew",
         title="Renew a watch",
-        description="Add 30 days to a watch. $0.20.",
+        description="Add 30 days to a watch. Costs $0.20.",
         parameters=(
             Parameter(
                 name="watch_id",
@@ -983,8 +984,9 @@ LOCAL_TOOLS: Mapping[str, Tool] = {
         method="score_many",
         title="Score many endpoints for the least money",
         description=(
-            "Score a list of URLs, paying for the cheapest mix of bulk tiers and single look-ups. A "
-            "single look-up probes an unknown URL and publishes it; bulk_only avoids that."
+            "Score a list of URLs. Costs the cheapest mix of single look-ups ($0.005 each) and batches "
+            "($0.045 to $0.50); X402_MAX_USD caps the whole plan. A single look-up probes an unknown "
+            "URL and publishes it; bulk_only avoids that."
         ),
         parameters=(
             Parameter(
@@ -1050,7 +1052,7 @@ LOCAL_TOOLS: Mapping[str, Tool] = {
         title="Check a payment before making it",
         description=(
             "Before paying a 402, check its terms against the endpoint's trust report. Returns "
-            "decision: allow, review or deny. Publishes an unknown URL. $0.005."
+            "decision: allow, review or deny. Publishes an unknown URL. Costs $0.005."
         ),
         parameters=(
             Parameter(
