@@ -1,0 +1,95 @@
+"""A client for x402-trust.com: check an x402 endpoint before paying it.
+
+The names in `__all__` and `x402_trust.guard.guard` are the public interface. Every other module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from x402_trust.errors import (
+    ArgumentError,
+    PaymentRequiredError,
+    PaymentUnknownError,
+    ServiceError,
+    SettingsError,
+    VerificationError,
+    X402TrustError,
+)
+from x402_trust.settings import Settings
+from x402_trust.version import __version__
+
+# The rest is imported on first use, so that the MCP server starts without it.
+_LAZY = {
+    "x402_trust.client.asynchronous": ["AsyncClient"],
+    "x402_trust.client.blocking": ["Client"],
+    "x402_trust.gate.check": ["Decision"],
+    "x402_trust.gate.rules": ["GatePolicy", "Reason"],
+    "x402_trust.payment.spend": ["Caps", "Spend"],
+    "x402_trust.payment.wallet": ["Signer"],
+    "x402_trust.planner.scores": ["ScoreRow", "Scores"],
+    "x402_trust.result": ["Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
+    "x402_trust.store.answers": ["SavedAnswer"],
+    "x402_trust.store.watches": ["WatchRecord"],
+    "x402_trust.verification.offline": ["verify", "verify_webhook"],
+}
+
+if TYPE_CHECKING:
+    from x402_trust import models
+    from x402_trust.client.asynchronous import AsyncClient
+    from x402_trust.client.blocking import Client
+    from x402_trust.gate.check import Decision
+    from x402_trust.gate.rules import GatePolicy, Reason
+    from x402_trust.payment.spend import Caps, Spend
+    from x402_trust.payment.wallet import Signer
+    from x402_trust.planner.scores import ScoreRow, Scores
+    from x402_trust.result import Payment, Plan, Quote, Result, Step, Unscored, Verification
+    from x402_trust.store.answers import SavedAnswer
+    from x402_trust.store.watches import WatchRecord
+    from x402_trust.verification.offline import verify, verify_webhook
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "models":
+            return import_module("x402_trust.models")
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "ArgumentError",
+    "AsyncClient",
+    "Caps",
+    "Client",
+    "Decision",
+    "GatePolicy",
+    "Payment",
+    "PaymentRequiredError",
+    "PaymentUnknownError",
+    "Plan",
+    "Quote",
+    "Reason",
+    "Result",
+    "SavedAnswer",
+    "ScoreRow",
+    "Scores",
+    "ServiceError",
+    "Settings",
+    "SettingsError",
+    "Signer",
+    "Spend",
+    "Step",
+    "Unscored",
+    "Verification",
+    "VerificationError",
+    "WatchRecord",
+    "X402TrustError",
+    "__version__",
+    "models",
+    "verify",
+    "verify_webhook",
+]

@@ -29,6 +29,10 @@ class Inspector:
         # Threads share one interpreter: a second large answer at once would only starve the event loop.
         self._worker = asyncio.Lock()
 
+    def check_ready(self) -> None:
+        """Before a purchase: raise if a setting would keep its answer from being verified."""
+        self._keys.check_source()
+
     async def open(self, operation: Operation, question: Mapping[str, Any], content: bytes) -> Result[Any]:
         try:
             document = await self._compute(content, lambda: parse_object(content))

@@ -16,6 +16,9 @@ from x402_trust.text import plain
 from x402_trust_api import arguments as argument_models
 from x402_trust_api.operations import Operation, Parameter, Route, Tool
 
+SCORE = "x402_trust_score"
+BULK = "x402_trust_bulk"
+
 _MAX_LISTED_FAULTS = 5
 
 
@@ -43,6 +46,12 @@ class Request:
             if parameter.kind == "resource" or parameter.location == "path":
                 return f"{len(value)} URLs" if isinstance(value, list) else str(value)
         return ""
+
+    @property
+    def scored_urls(self) -> list[str]:
+        """The URLs that the answer will hold a trust report for, each in its one spelling."""
+        subject = self.operation.subject if self.operation.name in (SCORE, BULK) else None
+        return list(map(urls.spelling, _each(self.arguments[subject.argument]))) if subject else []
 
     @property
     def secrets(self) -> list[str]:

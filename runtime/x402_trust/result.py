@@ -71,6 +71,14 @@ class Step(Record):
     price_usd: Usd
 
 
+class Unscored(Record):
+    """A URL that has no row, with the error code that says why."""
+
+    resource: str
+    reason: str
+    detail: str | None = None
+
+
 class Plan(Record):
     """The cheapest way to score a list of URLs, at the listed prices. `price` is in USDC units."""
 
@@ -80,7 +88,7 @@ class Plan(Record):
     to_buy: int
     cached: int
     duplicates: int
-    invalid: int
+    invalid: list[Unscored]
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,9 @@ class Settings:
         """Read the `X402_*` variables. Blank values and unexpanded `${...}` placeholders count as unset."""
         environ = os.environ if environ is None else environ
         typed = {name: environ.get(variable, "").strip() for name, variable in VARIABLES.items()}
-        given: dict[str, Any] = {name: text for name, text in typed.items() if text and not _PLACEHOLDER.fullmatch(text)}
+        given: dict[str, Any] = {
+            name: text for name, text in typed.items() if text and not _PLACEHOLDER.fullmatch(text)
+        }
         return cls(**given | overrides)
 
     def __post_init__(self) -> None:

@@ -57,6 +57,11 @@ def endpoint(text: str) -> str:
     return _origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
 
 
+def without_query(text: str) -> str:
+    """Cut before parsing, so that the length or spelling of a query or fragment cannot make a URL invalid."""
+    return re.split("[?#]", text, maxsplit=1)[0]
+
+
 def without_secrets(url: httpx.URL) -> str:
     """The URL without user name, password, query and fragment."""
     return _origin(url) + url.raw_path.partition(b"?")[0].decode()

@@ -69,16 +69,17 @@ def standing(db: Connection, request_key: str, wallet: str, now: int, newest_ans
     if row is None or row["state"] == "void":
         return None
     still_open = not row["closed"] and row["valid_before"] > now
-    return _entry(row) if still_open or (row["answer_id"] or 0) > newest_answer else None
+    newer = db.execute("SELECT 1 FROM answers WHERE id = ? AND id > ?", (row["answer_id"], newest_answer)).fetchone()
+    return _entry(row) if still_open or newer else None
 
 
-def in_flight(db: Connection, wallet: str, chain_id: int, now: int) -> tuple[list[Entry], int]:
-    """The payments that may yet take money from the wallet, and the newest entry's id."""
+def in_flight(db: Connection, wallet: str, chain_id: int, now: int) -> tuple[frozenset[int], int]:
+    """The ids of the payments that may yet take money from the wallet, and the newest entry's id."""
     rows = db.execute(
-        f"SELECT * FROM payments WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
+        f"SELECT id FROM payments WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
         (wallet.lower(), now, chain_id),
     )
-    return [_entry(row) for row in rows], db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0]
+    return frozenset(row[0] for row in rows), db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0]
 
 
 def reserve(
@@ -111,7 +112,7 @@ def release(db: Connection, entry_id: int) -> None:
     db.execute("UPDATE payments SET state = 'void', closed = 1 WHERE id = ? AND state = 'reserved'", (entry_id,))
 
 
-def record_outcome(db: Connection, entry_id: int, receipt: Receipt, *, settled: bool) -> Entry:
+def record_outcome(db: Connection, entry_id: int, receipt: Receipt) -> Entry:
     """What came of sending. A later refusal of the same authorization takes nothing back from an earlier receipt."""
     db.execute(
         "UPDATE payments SET"
@@ -120,7 +121,7 @@ def record_outcome(db: Connection, entry_id: int, receipt: Receipt, *, settled: 
         " tx_hash = CASE WHEN success THEN coalesce(tx_hash, ?) ELSE coalesce(?, tx_hash) END,"
         " success = CASE WHEN success THEN 1 ELSE coalesce(?, success) END WHERE id = ?",
         (
-            *(settled, receipt.success, receipt.error_reason),
+            *(receipt.success, receipt.success, receipt.error_reason),
             *(receipt.transaction, receipt.transaction, receipt.success, entry_id),
         ),
     )
@@ -174,6 +175,12 @@ def unresolved(db: Connection, wallet: str, limit: int) -> list[Entry]:
     """Newest first: those are the ones that hold room under a cap."""
     query = f"SELECT * FROM payments WHERE wallet = ? AND {_UNRESOLVED} ORDER BY valid_before DESC LIMIT ?"
     return [_entry(row) for row in db.execute(query, (wallet.lower(), limit))]
+
+
+def count_unresolved(db: Connection, wallet: str) -> int:
+    query = f"SELECT count(*) FROM payments INDEXED BY payments_unresolved WHERE wallet = ? AND {_UNRESOLVED}"
+    count: int = db.execute(query, (wallet.lower(),)).fetchone()[0]
+    return count
 
 
 def recent(db: Connection, wallet: str, limit: int) -> list[Entry]:

@@ -7,6 +7,7 @@ is read, one transaction checks the caps and reserves the amount, and only then 
 import asyncio
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from sqlite3 import Connection
 from typing import Any
@@ -30,6 +31,7 @@ from x402_trust.transport import Reply
 # How long another process gets to finish the same purchase before we take it for dead. Settling takes about 2 s.
 _PATIENCE_MS = 4000
 _POLL_SECONDS = 0.05
+_BALANCE_READS = 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Purchase:
 
     request: Request
     budget: Budget
-    flight: Flight[Any]
+    flight: Flight
     newest_answer: int
 
 
@@ -59,9 +61,6 @@ class Payer:
         self._limits = settings._limits
         self._database = database
         self._rpc = rpc
-
-    def why_off(self) -> PaymentRequiredError | None:
-        return policy.why_off(self._settings, has_wallet=self.wallet is not None)
 
     async def authorize(self, purchase: Purchase, challenge: Reply) -> Grant:
         """Raises `PaymentRequiredError`, with the quote, if nothing may be signed."""
@@ -78,8 +77,8 @@ class Payer:
 
     async def _authorize(self, purchase: Purchase, payment_required: dict[str, Any], clocks: Clocks) -> Grant:
         wallet = self.wallet
-        if (refusal := self.why_off()) or wallet is None:
-            raise refusal or AssertionError
+        policy.check_on(self._settings, has_wallet=wallet is not None, takes_payment=True)
+        assert wallet is not None
         while True:
             if standing := await self._standing(purchase, wallet, clocks):
                 return Grant(self._still_allowed(standing), repeated=True)
@@ -87,7 +86,7 @@ class Payer:
             purchase.budget.check(offer.amount)
             clocks.valid_before(offer.timeout_seconds)
             await wallet.ready()
-            if grant := await self._reserve_with_proof(purchase, wallet, offer, clocks):
+            if grant := await self._reserve_within_funds(purchase, wallet, offer, clocks):
                 return replace(grant, entry=await self._sign(purchase, wallet, grant.entry, offer, payment_required))
 
     async def _standing(self, purchase: Purchase, wallet: Wallet, clocks: Clocks) -> Entry | None:
@@ -106,7 +105,9 @@ class Payer:
 
     def _still_allowed(self, entry: Entry) -> Entry:
         terms, payees = entry.authorization, self._limits.payees
-        if entry.answer_id or (terms.chain.id in self._limits.chains and (not payees or terms.pay_to.lower() in payees)):
+        if entry.answer_id or (
+            terms.chain.id in self._limits.chains and (not payees or terms.pay_to.lower() in payees)
+        ):
             return entry
         raise PaymentUnknownError(
             "payment_outcome_unknown",
@@ -115,21 +116,93 @@ class Payer:
             payment=entry.payment,
         )
 
-    async def _reserve_with_proof(
+    async def _reserve_within_funds(
         self, purchase: Purchase, wallet: Wallet, offer: Offer, clocks: Clocks
     ) -> Grant | None:
-        """Reserve. If unresolved payments are in the way, ask the chain about them and try once more."""
+        """Reserve. Where unresolved payments are in the way, the chain is asked about them before a refusal."""
+        reads = 0
+        while True:
+            funds, warnings = await self._funds(wallet, offer, clocks)
+            reads += 1
+            try:
+                grant = await self._reserve(purchase, wallet, offer, clocks, funds)
+                return grant and replace(grant, warnings=(*warnings, *grant.warnings))
+            except PaymentRequiredError as refusal:
+                # A payment that has just settled is gone from the balance, and still counted as in flight.
+                crowded = refusal.reason == "insufficient_balance" and funds and funds.balance >= offer.amount
+                if not crowded or reads == _BALANCE_READS:
+                    raise
+            await self.reconciler.free_room(wallet.address, in_flight=True)
+
+    async def _funds(self, wallet: Wallet, offer: Offer, clocks: Clocks) -> tuple[Funds | None, list[str]]:
+        def look(db: Connection) -> tuple[frozenset[int], int]:
+            # Only to spare the RPC a question: the check that counts is the reservation's.
+            policy.check_caps(offer.amount, ledger.spent(db, wallet.address), self._limits)
+            return ledger.in_flight(db, wallet.address, offer.chain.id, clocks.earliest)
+
         try:
-            return await self._reserve(purchase, wallet, offer, clocks)
-        except PaymentRequiredError as refusal:
-            if refusal.reason in policy.CAP_REASONS:
-                await self.reconciler.free_room(wallet.address)
-                return await self._reserve(purchase, wallet, offer, clocks, only_if_caps_allow=True)
-            if refusal.reason != "insufficient_balance":
-                raise
-            # A payment that has just settled is missing from the balance and still counted as in flight.
-            pending, _ = await self._database.read(ledger.in_flight, wallet.address, offer.chain.id, clocks.earliest)
-            if not refusal.__dict__.get("promised") and not pending:
-                raise
-            await self.reconciler.resolve(pending)
-            return await self._reserve(purchase, wallet, offer, clocks)
+            pending, newest = await self._database.read(look)
+        except PaymentRequiredError:
+            await self.reconciler.free_room(wallet.address, in_flight=False)
+            pending, newest = await self._database.read(look)
+        try:
+            return Funds(await self._rpc.balance(offer.chain, wallet.address), pending, newest), []
+        except RpcError as error:
+            return None, [f"The balance is unknown, so only the caps applied: the RPC {error}. See X402_BASE_RPC_URL."]
+
+    async def _reserve(
+        self, purchase: Purchase, wallet: Wallet, offer: Offer, clocks: Clocks, funds: Funds | None
+    ) -> Grant | None:
+        """None if another payment has come to stand for the request meanwhile."""
+        request, api_base = purchase.request, self._settings.api_base
+        nonce = f"0x{secrets.token_hex(32)}"
+        expiry = clocks.valid_before(offer.timeout_seconds)
+        terms = Authorization(offer.chain, wallet.address, offer.pay_to, offer.amount, expiry, nonce)
+
+        def reserve(db: Connection) -> Grant | None:
+            if ledger.standing(db, request.key, wallet.address, clocks.earliest, purchase.newest_answer):
+                return None
+            payee = ledger.last_payee(db, api_base, wallet.address, offer.chain.id)
+            entry = ledger.reserve(db, api_base, request, terms, self._limits, funds)
+            warnings = tuple(_surprises(offer, request.route.price, payee, clocks))
+            # The ledger spells the wallet in lower case; a signer gets its own spelling.
+            return Grant(replace(entry, authorization=terms), repeated=False, warnings=warnings)
+
+        purchase.flight.protect()
+        purchase.budget.take(offer.amount)
+        grant = None
+        try:
+            grant = await self._database.write(reserve)
+        finally:
+            if grant is None:
+                purchase.budget.give_back(offer.amount)
+        return grant
+
+    async def _sign(
+        self, purchase: Purchase, wallet: Wallet, reserved: Entry, offer: Offer, payment_required: dict[str, Any]
+    ) -> Entry:
+        try:
+            if purchase.flight.give_up_if_abandoned():
+                raise asyncio.CancelledError
+            signature = await wallet.sign(reserved.authorization)
+        except (asyncio.CancelledError, PaymentRequiredError):
+            await self._database.write(ledger.release, reserved.id)
+            purchase.budget.give_back(offer.amount)
+            raise
+        header = reserved.authorization.header(signature, offer.accepted, payment_required)
+        if entry := await self._database.write(ledger.commit_header, reserved.id, header):
+            return entry
+        raise PaymentRequiredError(
+            "reservation_lost",
+            "The reservation was gone when the signer had finished, so the signature was thrown away.",
+            "Nothing was sent. Another process may have made the same call; try again.",
+        )
+
+
+def _surprises(offer: Offer, listed_price: int, last_payee: str | None, clocks: Clocks) -> Iterator[str]:
+    if offer.amount > listed_price:
+        yield f"The price, {dollars(offer.amount)}, is above the listed {dollars(listed_price)}."
+    if last_payee and last_payee.lower() != offer.pay_to.lower():
+        yield f"The payee changed from {last_payee} to {offer.pay_to}. X402_ALLOWED_PAY_TO can pin it."
+    if clocks.complaint:
+        yield clocks.complaint

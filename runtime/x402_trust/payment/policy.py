@@ -12,8 +12,6 @@ MAX_SKEW_SECONDS = 240
 # A Date header is whole seconds, and has been on its way.
 _SKEW_NOISE_SECONDS = 5
 
-CAP_REASONS = frozenset({"total_cap", "call_limit", "daily_cap"})
-
 
 @dataclass(frozen=True)
 class Spent:
@@ -78,18 +76,25 @@ class Clocks:
         return min(self.service + timeout_seconds, self.earliest + MAX_VALIDITY_SECONDS)
 
 
-def why_off(settings: Settings, *, has_wallet: bool) -> PaymentRequiredError | None:
-    """The refusal that every paid call gets while auto-pay is off, or None if it is on."""
-    outside = "or pay the quote with another wallet and call again with `payment`"
+def check_on(settings: Settings, *, has_wallet: bool, takes_payment: bool = False) -> None:
+    """Raise the refusal that every paid call gets while auto-pay is off."""
+    outside = ", or pay the quote with another wallet and call again with `payment`" if takes_payment else ""
     if settings.problems:
         problems = " ".join(settings.problems)
-        return PaymentRequiredError("invalid_settings", f"Auto-pay is off: {problems}", f"Correct this: {problems}")
+        raise PaymentRequiredError("invalid_settings", f"Auto-pay is off: {problems}", f"Correct this: {problems}")
     if not has_wallet:
-        hint = f"Set X402_PRIVATE_KEY to a wallet with a little USDC on Base, {outside}."
-        return PaymentRequiredError("no_wallet", "Auto-pay is off: there is no wallet.", hint)
+        hint = f"Set X402_PRIVATE_KEY to a wallet with a little USDC on Base{outside}."
+        raise PaymentRequiredError("no_wallet", "Auto-pay is off: there is no wallet.", hint)
     if not settings._limits.per_call:
-        hint = f"Raise X402_MAX_USD, {outside}."
-        return PaymentRequiredError("auto_pay_off", "Auto-pay is off: X402_MAX_USD is 0.", hint)
+        hint = f"Raise X402_MAX_USD{outside}."
+        raise PaymentRequiredError("auto_pay_off", "Auto-pay is off: X402_MAX_USD is 0.", hint)
+
+
+def why_off(settings: Settings, *, has_wallet: bool) -> PaymentRequiredError | None:
+    try:
+        check_on(settings, has_wallet=has_wallet)
+    except PaymentRequiredError as refusal:
+        return refusal
     return None
 
 

@@ -24,13 +24,13 @@ class Reconciler:
         self._freeing = asyncio.Lock()
         self._passes = 0
 
-    async def free_room(self, wallet: str) -> None:
-        """After a cap has refused: void what can be voided. Callers that are refused together share one pass."""
+    async def free_room(self, wallet: str, *, in_flight: bool) -> None:
+        """Before a refusal: resolve what holds room. Callers that are refused together share one pass."""
         waiting_since = self._passes
         async with self._freeing:
             if self._passes == waiting_since:
                 entries = await self._database.read(ledger.unresolved, wallet, MAX_ENTRIES)
-                await self.resolve([e for e in entries if e.state == "unknown" or _expired(e)])
+                await self.resolve([e for e in entries if in_flight or e.state == "unknown" or _expired(e)])
                 self._passes += 1
 
     async def resolve(self, entries: Sequence[Entry]) -> dict[int, bool]:

@@ -17,8 +17,8 @@ from x402_trust.verification.canonical import parse_object
 # The caps do not depend on the node, so a payment does not wait long for it.
 RPC_SECONDS = 3.0
 _MAX_REPLY_BYTES = 2 * 1024 * 1024
-_BALANCE_OF = "0x70a08231"
-_AUTHORIZATION_STATE = "0xe94a0102"
+BALANCE_OF = "0x70a08231"
+AUTHORIZATION_STATE = "0xe94a0102"
 
 
 class RpcError(Exception):
@@ -48,7 +48,7 @@ class Rpc:
     async def balance(self, chain: Chain, address: str) -> int:
         if chain.id not in self._confirmed:
             await self.confirm(chain)
-        return await self._read_token(chain, _BALANCE_OF + _word(address), "latest")
+        return await self._read_token(chain, BALANCE_OF + _word(address), "latest")
 
     async def latest_block(self, chain: Chain) -> Block:
         block = await self._call(chain, "eth_getBlockByNumber", "latest", False)
@@ -57,7 +57,7 @@ class Rpc:
         return Block(_quantity(block.get("number")), _quantity(block.get("timestamp")))
 
     async def is_used(self, chain: Chain, payer: str, nonce: str, block: Block | None) -> bool:
-        data = _AUTHORIZATION_STATE + _word(payer) + _word(nonce)
+        data = AUTHORIZATION_STATE + _word(payer) + _word(nonce)
         state = await self._read_token(chain, data, hex(block.number) if block else "latest")
         if state > 1:
             raise RpcError("gave an answer that is not a boolean")

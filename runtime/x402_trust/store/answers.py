@@ -111,7 +111,9 @@ def load(db: Connection, api_base: str, answer_id: int) -> Stored | None:
 
 
 def listing(db: Connection, api_base: str, offset: int, limit: int) -> list[SavedAnswer]:
-    rows = db.execute(f"{_WITH_VERIFICATION} WHERE api_base = ? ORDER BY id DESC LIMIT ? OFFSET ?", (api_base, limit, offset))
+    rows = db.execute(
+        f"{_WITH_VERIFICATION} WHERE api_base = ? ORDER BY id DESC LIMIT ? OFFSET ?", (api_base, limit, offset)
+    )
     return [
         SavedAnswer(
             id=row["id"],

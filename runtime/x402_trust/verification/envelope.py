@@ -50,7 +50,9 @@ def check_signature(document: dict[str, Any], keys: Mapping[str, bytes]) -> Veri
     try:
         VerifyKey(keys[name]).verify(message, from_base64url(signature.get("value"), 64))
     except (CryptoError, ValueError):
-        raise VerificationError("bad_signature", f"The answer's signature is not that of {name!r}.", _DISTRUST) from None
+        raise VerificationError(
+            "bad_signature", f"The answer's signature is not that of {name!r}.", _DISTRUST
+        ) from None
     return Verification(verified=True, key_id=name, digest=digest)
 
 

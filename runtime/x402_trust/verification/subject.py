@@ -22,7 +22,9 @@ def check_subject(operation: Operation, question: Mapping[str, Any], document: d
         return _check_rows(asked, echoed)
     if echoed is None:
         if subject.required:
-            raise VerificationError("wrong_subject", f"The answer does not say which {subject.field} it is about.", _HINT)
+            raise VerificationError(
+                "wrong_subject", f"The answer does not say which {subject.field} it is about.", _HINT
+            )
         return [f"The answer does not say which {subject.field} it is about."] if operation.signed else []
     is_url = any(p.attribute == subject.argument and p.kind == "resource" for p in operation.parameters)
     same = endpoint_of if is_url else _words
@@ -51,7 +53,9 @@ def _check_type(operation: Operation, document: dict[str, Any]) -> None:
         fits = not any(found == other.schema_type for other in OPERATIONS.values() if other.schema_type)
     if not fits:
         raise VerificationError(
-            "wrong_type", f"The answer is of another type ({plain(str(found), 40)!r}) than {operation.name} gives.", _HINT
+            "wrong_type",
+            f"The answer is of another type ({plain(str(found), 40)!r}) than {operation.name} gives.",
+            _HINT,
         )
 
 
@@ -68,7 +72,9 @@ def _check_rows(asked: list[str], rows: object) -> list[str]:
     named = [row["resource"] for row in rows if isinstance(row, dict) and row.get("resource") is not None]
     answered = set(map(endpoint_of, named))
     if not answered <= wanted:
-        raise VerificationError("wrong_subject", "The answer has rows about other endpoints than those asked for.", _HINT)
+        raise VerificationError(
+            "wrong_subject", "The answer has rows about other endpoints than those asked for.", _HINT
+        )
     if not answered:
         raise VerificationError("wrong_subject", "No row of the answer says which endpoint it is about.", _HINT)
     unanswered = len(wanted - answered)

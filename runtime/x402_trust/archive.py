@@ -1,0 +1,54 @@
+"""Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
+
+from dataclasses import replace
+from typing import Any
+
+from x402_trust.errors import ArgumentError, X402TrustError
+from x402_trust.inspection import Inspector
+from x402_trust.request import Request
+from x402_trust.result import Result
+from x402_trust.store import answers
+from x402_trust.store.answers import Stored
+from x402_trust.store.database import Database
+from x402_trust_api.operations import OPERATIONS
+
+
+class Archive:
+    def __init__(self, api_base: str, database: Database, inspector: Inspector) -> None:
+        self._api_base = api_base
+        self._database = database
+        self._inspector = inspector
+
+    async def answer_to(self, request: Request, answer_id: int) -> Result[Any]:
+        """A saved answer, checked against the question in hand and not against the one that the file records."""
+        stored = await self._load(answer_id)
+        result = await self._inspector.open(request.operation, request.question, stored.body)
+        return _as_saved(result, stored)
+
+    async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
+        """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
+        stored = await self._load(answer_id)
+        if previous and previous.saved_id == answer_id and previous.content == stored.body:
+            return _as_saved(previous, stored)
+        if stored.tool not in OPERATIONS:
+            raise ArgumentError("not_saved", f"Answer {answer_id} is of a tool that this release lacks.", "Upgrade.")
+        try:
+            result = await self._inspector.open(OPERATIONS[stored.tool], stored.question, stored.body)
+        except X402TrustError as error:
+            error.saved_id, error.payment = answer_id, stored.payment
+            raise
+        return _as_saved(result, stored)
+
+    async def _load(self, answer_id: int) -> Stored:
+        stored = await self._database.read(answers.load, self._api_base, answer_id)
+        if stored is None:
+            raise ArgumentError(
+                "not_saved",
+                f"There is no saved answer {answer_id} from this service.",
+                f"Omit the id to list them. Answers are kept for {answers.RETENTION_DAYS} days.",
+            )
+        return stored
+
+
+def _as_saved(result: Result[Any], stored: Stored) -> Result[Any]:
+    return replace(result, payment=stored.payment, saved_id=stored.id, age_seconds=stored.age_seconds)

@@ -1,0 +1,135 @@
+"""The blocking client, with the same names as the one for asyncio."""
+
+import threading
+import weakref
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self, TypeVar, overload
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from x402_trust.client.asynchronous import AsyncClient, closed_error
+from x402_trust.gate.check import Decision
+from x402_trust.gate.rules import GatePolicy
+from x402_trust.payment.spend import Spend
+from x402_trust.payment.wallet import Signer
+from x402_trust.planner.scores import Scores
+from x402_trust.result import Result
+from x402_trust.settings import Settings
+from x402_trust.store.answers import SavedAnswer
+from x402_trust.store.watches import WatchRecord
+from x402_trust_api import methods, models
+
+T = TypeVar("T")
+
+
+class Client(methods.SyncMethods):
+    """The blocking client: an `AsyncClient` on a thread of its own. Any number of threads may share it."""
+
+    def __init__(self, settings: Settings | None = None, *, signer: Signer | None = None) -> None:
+        self._start(AsyncClient(settings, signer=signer))
+
+    @classmethod
+    def sandbox(cls, settings: Settings | None = None) -> Self:
+        """A client of an invented service inside this process, with play money. Of `settings`, the caps apply."""
+        client = cls.__new__(cls)
+        client._start(AsyncClient.sandbox(settings))
+        return client
+
+    def _start(self, client: AsyncClient) -> None:
+        self.settings = client.settings
+        self._client = client
+        stack = ExitStack()
+        self._portal: BlockingPortal = stack.enter_context(start_blocking_portal())
+        stack.callback(self._portal.call, client.aclose)
+        self._stack = stack
+        # The collector may run on the portal's own thread, which cannot wait for itself.
+        self._unclosed = weakref.finalize(self, threading.Thread(target=stack.close, daemon=True).start)
+        self._unclosed.atexit = False
+
+    def _run(self, work: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
+        if not self._unclosed.alive:
+            raise closed_error()
+        future = self._portal.start_task_soon(partial(work, *args, **kwargs))
+        try:
+            return future.result()
+        finally:
+            # After Ctrl-C the call must not go on to sign.
+            future.cancel()
+
+    def _call(self, tool: str, arguments: dict[str, object]) -> Result[Any]:
+        return self._run(self._client._call, tool, arguments)
+
+    def check(
+        self,
+        *,
+        resource: str,
+        pay_to: str | None = None,
+        amount: str | int | None = None,
+        network: str | None = None,
+        asset: str | None = None,
+        fresh: bool | None = None,
+        policy: GatePolicy | None = None,
+    ) -> Decision:
+        """Should this endpoint be paid on these terms? `amount` is in base units, as a 402 gives it.
+
+        A look-up that fails or is not paid for gives a decision other than allow, not an error.
+        """
+        terms = {"pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
+        return self._run(self._client.check, resource=resource, fresh=fresh, policy=policy, **terms)
+
+    def score_many(
+        self,
+        *,
+        resources: Sequence[str],
+        bulk_only: bool | None = None,
+        dry_run: bool | None = None,
+        fresh: bool | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Scores:
+        """Score up to 5,000 URLs for the least money. `progress(done, total)` counts URLs, on the client's thread.
+
+        A single look-up probes an unknown URL and publishes it; `bulk_only` avoids that.
+        """
+        switches = {"bulk_only": bulk_only, "dry_run": dry_run, "fresh": fresh}
+        return self._run(self._client.score_many, resources=resources, progress=progress, **switches)
+
+    def spend(self) -> Spend:
+        """The wallet, what it has spent and the room under each cap, after asking the chain about open payments."""
+        return self._run(self._client.spend)
+
+    @overload
+    def saved(self, *, id: int) -> Result[Any]: ...
+    @overload
+    def saved(self, *, offset: int | None = None, limit: int | None = None) -> list[SavedAnswer]: ...
+    def saved(
+        self, *, id: int | None = None, offset: int | None = None, limit: int | None = None
+    ) -> Result[Any] | list[SavedAnswer]:
+        """One saved answer, whole and verified again; or without `id`, the list of them, newest first."""
+        return self._run(self._client.saved, id=id, offset=offset, limit=limit)
+
+    def watch_list(self) -> list[WatchRecord]:
+        """The watches stored here, newest first, without their secrets."""
+        return self._run(self._client.watch_list)
+
+    def new_events(self, *, watch_id: str, secret: str | None = None) -> Iterator[models.WatchEvent]:
+        """The events of a watch that have not been read yet. If you stop early, the last page comes again."""
+        events = self._client.new_events(watch_id=watch_id, secret=secret)
+
+        async def take() -> models.WatchEvent | None:
+            return await anext(events, None)
+
+        while (event := self._run(take)) is not None:
+            yield event
+
+    def close(self) -> None:
+        """Payments in flight finish and are saved first."""
+        if self._unclosed.detach():
+            self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

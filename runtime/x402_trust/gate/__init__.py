@@ -1,0 +1,1 @@
+"""The answer to one question: should I pay this endpoint, on these terms, now?"""

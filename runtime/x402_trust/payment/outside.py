@@ -1,0 +1,47 @@
+"""A payment that another wallet has signed. It is passed on as it is; our caps and ledger have no say in it."""
+
+import re
+from typing import Any
+
+from x402_trust.money import usd
+from x402_trust.payment.offers import MAX_QUOTE_BYTES
+from x402_trust.payment.wire import decode_header
+from x402_trust.request import Request, invalid
+from x402_trust.result import Payment
+from x402_trust.store.database import now_ms
+
+
+def describe(request: Request, header: str) -> Payment:
+    """The record of the payment in `header`, or an `ArgumentError` if it holds none."""
+    is_base64 = len(header) <= 2 * MAX_QUOTE_BYTES and re.fullmatch(r"[\w+/-]+={0,2}", header, re.ASCII)
+    document = decode_header(header) if is_base64 else None
+    if not document:
+        raise invalid(request.operation, "payment is not a PAYMENT-SIGNATURE value, which is a JSON object in base64")
+    accepted = _part(document, "accepted")
+    terms = _part(_part(document, "payload"), "authorization")
+    amount = _number(terms.get("value", accepted.get("amount")))
+    return Payment(
+        state="sent",
+        network=_word(accepted.get("network", document.get("network"))),
+        payer=_word(terms.get("from")),
+        pay_to=_word(terms.get("to", accepted.get("payTo"))),
+        amount=amount,
+        amount_usd=None if amount is None else usd(amount),
+        nonce=_word(terms.get("nonce")),
+        valid_before=_number(terms.get("validBefore")),
+        tool=request.operation.name,
+        subject=request.subject,
+        created_at=now_ms(),
+    )
+
+
+def _part(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    return part if isinstance(part := parent.get(name), dict) else {}
+
+
+def _word(value: object) -> str | None:
+    return value if isinstance(value, str) and re.fullmatch(r"[\w:-]{1,100}", value, re.ASCII) else None
+
+
+def _number(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch(r"[0-9]{1,15}", str(value)) else None

@@ -1,0 +1,100 @@
+"""The account of a wallet: its balance, what was spent, and the room that is left."""
+
+import asyncio
+from sqlite3 import Connection
+
+from pydantic import Field
+
+from x402_trust.chains import CHAINS
+from x402_trust.money import usd
+from x402_trust.payment import ledger, policy
+from x402_trust.payment.payer import Payer
+from x402_trust.payment.rpc import Rpc, RpcError
+from x402_trust.result import Payment, Record, Usd
+from x402_trust.settings import Limits, Settings
+from x402_trust.store.database import Database
+
+_LISTED = 10
+
+
+class Caps(Record):
+    """An amount under each cap. None is no limit."""
+
+    per_call_usd: Usd
+    total_usd: Usd | None
+    calls: int | None
+    daily_usd: Usd | None
+
+
+class Spend(Record):
+    """The sums count every payment that is not void. `unknown` lists the newest of the `unknown_count` unresolved."""
+
+    address: str | None
+    auto_pay: bool
+    network: str | None
+    balance_usd: Usd | None
+    spent_usd: Usd
+    paid_calls: int
+    spent_24h_usd: Usd = Field(alias="spent24hUsd")
+    caps: Caps
+    room: Caps
+    recent: list[Payment]
+    unknown: list[Payment]
+    unknown_count: int
+    warnings: list[str]
+    sandbox: bool
+
+
+async def account(settings: Settings, payer: Payer, database: Database, rpc: Rpc, *, sandbox: bool) -> Spend:
+    limits = settings._limits
+    address = payer.wallet.address if payer.wallet else None
+    chain = CHAINS[limits.chains[0]] if limits.chains else None
+    off = policy.why_off(settings, has_wallet=address is not None)
+    warnings = [str(off)] if off else []
+
+    async def read_balance() -> int | None:
+        try:
+            return await rpc.balance(chain, address) if address and chain else None
+        except RpcError as error:
+            warnings.append(f"The balance is unknown: the RPC {error}. See X402_BASE_RPC_URL.")
+            return None
+
+    def read_ledger(db: Connection, wallet: str) -> tuple[policy.Spent, list[Payment], list[Payment], int]:
+        recent, unknown = (
+            [entry.payment for entry in entries(db, wallet, _LISTED)] for entries in (ledger.recent, ledger.unresolved)
+        )
+        return ledger.spent(db, wallet), recent, unknown, ledger.count_unresolved(db, wallet)
+
+    balance = asyncio.create_task(read_balance())
+    try:
+        if address:
+            await payer.reconciler.free_room(address, in_flight=True)
+        spent, recent, unknown, unknown_count = await database.read(read_ledger, address or "")
+        units = await balance
+    finally:
+        balance.cancel()
+    return Spend(
+        address=address,
+        auto_pay=off is None,
+        network=chain.network if chain else None,
+        balance_usd=None if units is None else usd(units),
+        spent_usd=usd(spent.total),
+        paid_calls=spent.calls,
+        spent24hUsd=usd(spent.daily),
+        caps=_room(limits, policy.Spent(0, 0, 0)),
+        room=_room(limits, spent),
+        recent=recent,
+        unknown=unknown,
+        unknown_count=unknown_count,
+        warnings=warnings,
+        sandbox=sandbox,
+    )
+
+
+def _room(limits: Limits, spent: policy.Spent) -> Caps:
+    return Caps(
+        per_call_usd=usd(limits.per_call),
+        total_usd=None if limits.total is None else usd(max(0, limits.total - spent.total)),
+        calls=None if limits.calls is None else max(0, limits.calls - spent.calls),
+        daily_usd=None if limits.daily is None else usd(max(0, limits.daily - spent.daily)),
+    )

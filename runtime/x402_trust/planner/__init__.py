@@ -1,0 +1,1 @@
+"""Scoring many URLs for the least money."""

@@ -1,0 +1,175 @@
+"""One `score_many`: drop what is invalid, repeated or already saved, plan the rest, and buy it side by side."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from itertools import groupby, islice
+from typing import Any
+
+from x402_trust import urls
+from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.money import usd
+from x402_trust.payment import policy
+from x402_trust.pipeline import Pipeline
+from x402_trust.planner.prices import cheapest
+from x402_trust.planner.scores import ScoreRow, Scores, rows_of
+from x402_trust.request import BULK, SCORE, validate
+from x402_trust.result import Payment, Plan, Result, Step, Unscored
+from x402_trust.store import answers
+from x402_trust.store.database import StoreError
+from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
+
+# A large answer is megabytes in memory while it waits for its verification.
+AT_ONCE = 4
+
+Progress = Callable[[int, int], Awaitable[object] | object]
+
+
+async def score_many(pipeline: Pipeline, arguments: Mapping[str, object], progress: Progress | None) -> Scores:
+    valid = validate(LOCAL_TOOLS["x402_score_many"], arguments)
+    return await _Batch(pipeline, valid, progress).run()
+
+
+class _Batch:
+    def __init__(self, pipeline: Pipeline, arguments: Mapping[str, Any], progress: Progress | None) -> None:
+        self._pipeline = pipeline
+        self._arguments = arguments
+        self._progress = progress
+        self._budget = policy.Budget(pipeline.settings._limits.per_call)
+        self._slots = asyncio.Semaphore(AT_ONCE)
+        # Each distinct URL as the caller first spelt it, by its one spelling.
+        self._wanted: dict[str, str] = {}
+        self._invalid: list[Unscored] = []
+        self._duplicates = 0
+        self._rows: dict[str, ScoreRow] = {}
+        self._failed: dict[str, str] = {}
+        self._done = 0
+        self._errors: list[X402TrustError] = []
+        self._payments: list[Payment] = []
+        self._warnings: list[str] = []
+
+    async def run(self) -> Scores:
+        self._sort_out()
+        if not self._arguments.get("fresh"):
+            await self._reuse()
+        to_buy = [url for url in self._wanted.values() if url not in self._rows]
+        routes = (*(() if self._arguments.get("bulk_only") else OPERATIONS[SCORE].routes), *OPERATIONS[BULK].routes)
+        requests = cheapest(len(to_buy), routes)
+        plan = self._describe(requests, len(to_buy))
+        dry_run = bool(self._arguments.get("dry_run"))
+        if to_buy and not dry_run:
+            self._check_affordable(plan)
+            await self._advance(len(self._rows))
+            await self._buy_all(requests, to_buy)
+        missing = [url for url in to_buy if url not in self._rows and not dry_run]
+        return Scores(
+            rows=[self._rows[url] for url in self._wanted.values() if url in self._rows],
+            missing=[Unscored(resource=url, reason=self._failed.get(url, "no_row")) for url in missing],
+            plan=plan,
+            dry_run=dry_run,
+            cost_usd=usd(sum(payment.amount or 0 for payment in self._payments)),
+            payments=self._payments,
+            errors=[_brief(error) for error in self._errors],
+            warnings=list(dict.fromkeys(self._warnings)),
+            sandbox=self._pipeline.sandbox,
+        )
+
+    def _sort_out(self) -> None:
+        for url in filter(None, map(str.strip, self._arguments["resources"])):
+            try:
+                spelling = urls.spelling(url)
+            except ValueError as error:
+                self._invalid.append(Unscored(resource=urls.shown(url), reason="invalid_url", detail=f"It {error}."))
+                continue
+            self._duplicates += spelling in self._wanted
+            self._wanted.setdefault(spelling, url)
+        if not self._wanted:
+            first = f" The first is {self._invalid[0].resource!r}. {self._invalid[0].detail}" if self._invalid else ""
+            raise ArgumentError(
+                "invalid_arguments", f"None of the resources is a valid URL.{first}", "Nothing was sent or paid."
+            )
+
+    async def _reuse(self) -> None:
+        settings, saved = self._pipeline.settings, {}
+        with suppress(StoreError):
+            saved = await self._pipeline.database.read(
+                answers.scored, settings.api_base, self._wanted, settings.cache_seconds
+            )
+        for answer_id, spellings in saved.items():
+            try:
+                result = await self._pipeline.archive.open(answer_id)
+            except X402TrustError as error:
+                self._warnings.append(f"Saved answer {answer_id} was refused ({error.reason}) and not used.")
+            else:
+                await self._take(result, [self._wanted[spelling] for spelling in spellings])
+
+    def _describe(self, requests: list[tuple[Route, int]], to_buy: int) -> Plan:
+        steps = []
+        for route, group in groupby(requests, lambda request: request[0]):
+            sizes = [size for _, size in group]
+            price = usd(route.price * len(sizes))
+            steps.append(Step(tier=route.capacity, requests=len(sizes), urls=sum(sizes), price_usd=price))
+        total = sum(route.price for route, _ in requests)
+        return Plan(
+            steps=steps,
+            price=total,
+            price_usd=usd(total),
+            to_buy=to_buy,
+            cached=len(self._rows),
+            duplicates=self._duplicates,
+            invalid=self._invalid,
+        )
+
+    def _check_affordable(self, plan: Plan) -> None:
+        try:
+            policy.check_on(self._pipeline.settings, has_wallet=self._pipeline.payer.wallet is not None)
+            self._budget.check(plan.price)
+        except PaymentRequiredError as refusal:
+            refusal.plan, refusal.status = plan, 402
+            raise
+
+    async def _buy_all(self, requests: list[tuple[Route, int]], to_buy: list[str]) -> None:
+        queue = iter(to_buy)
+        tasks = [asyncio.create_task(self._buy(route, list(islice(queue, size)))) for route, size in requests]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+        # With several payments, or anything obtained, one error would not tell the whole story.
+        if self._errors and not self._rows and len(self._payments) <= 1:
+            raise max(self._errors, key=lambda error: error.payment is not None)
+
+    async def _buy(self, route: Route, resources: list[str]) -> None:
+        single = route.capacity is None
+        question = {"resource": resources[0]} if single else {"resources": resources, "tier": route.capacity}
+        async with self._slots:
+            try:
+                result = await self._pipeline.call(
+                    SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._budget
+                )
+            except X402TrustError as error:
+                self._errors.append(error)
+                self._payments += [error.payment] if error.payment else []
+                self._failed |= dict.fromkeys(resources, error.reason)
+            else:
+                self._payments += [result.payment] if result.payment and result.charged else []
+                await self._take(result, resources)
+        await self._advance(len(resources))
+
+    async def _take(self, result: Result[Any], resources: list[str]) -> None:
+        rows = await asyncio.to_thread(lambda: {row.resource: row for row in rows_of(result, resources)})
+        self._rows |= rows
+        self._warnings += result.warnings
+        if getattr(result.data, "recompute_limit_hit", None):
+            self._warnings.append("The service hit its limit for recomputing scores, so some rows are older.")
+
+    async def _advance(self, count: int) -> None:
+        self._done += count
+        if self._progress and isinstance(told := self._progress(self._done, len(self._wanted)), Awaitable):
+            await told
+
+
+def _brief(error: X402TrustError) -> dict[str, Any]:
+    """A refusal's quote is left out: this tool takes no outside payment."""
+    return X402TrustError.to_json(error)

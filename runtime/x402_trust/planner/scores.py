@@ -1,0 +1,71 @@
+"""What `score_many` returns, and how a URL finds its row in an answer."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field, SkipValidation
+
+from x402_trust import urls
+from x402_trust.result import Payment, Plan, Record, Result, Unscored, Usd
+from x402_trust.verification.subject import endpoint_of
+from x402_trust_api import models
+
+Report = models.TrustReport | models.BulkRow
+
+
+class ScoreRow(Record):
+    """The verdict on one URL. The whole of it is in `report`, and in the saved answer `saved_id`."""
+
+    resource: str
+    found: bool
+    recommendation: str | None
+    score: float | None
+    grade: str | None
+    error_flags: list[str]
+    verified: bool
+    cached: bool
+    saved_id: int | None
+    report: SkipValidation[Report] = Field(exclude=True, repr=False)
+
+
+class Scores(Record):
+    """One row for each distinct URL, in the order given. `missing` names the valid URLs that have none.
+
+    `payments` holds all that this call sent, those of failed requests too, and `cost_usd` is their sum.
+    """
+
+    rows: list[ScoreRow]
+    missing: list[Unscored]
+    plan: Plan
+    dry_run: bool
+    cost_usd: Usd
+    payments: list[Payment]
+    errors: list[dict[str, Any]]
+    warnings: list[str]
+    sandbox: bool
+
+
+def rows_of(result: Result[Any], wanted: Iterable[str]) -> Iterator[ScoreRow]:
+    """The rows of a single or bulk answer for those of `wanted` that it covers."""
+    single = isinstance(result.data, models.TrustReport)
+    reports: list[Report] = [result.data] if single else result.data.results or []
+    exact, loose = {}, {}
+    for report in reports:
+        with suppress(ValueError):
+            exact[urls.spelling(report.resource or "")] = loose[endpoint_of(report.resource)] = report
+    for url in wanted:
+        # The service may echo a URL in another spelling, or merge two that differ in their query.
+        if match := exact.get(urls.spelling(url)) or loose.get(endpoint_of(url)):
+            yield ScoreRow(
+                resource=url,
+                found=getattr(match, "found", True) is not False,
+                recommendation=match.recommendation,
+                score=match.score,
+                grade=match.grade,
+                error_flags=[flag.code or "?" for flag in match.flags_detailed or () if flag.severity == "error"],
+                verified=result.verification.verified,
+                cached=result.cached,
+                saved_id=result.saved_id,
+                report=match,
+            )

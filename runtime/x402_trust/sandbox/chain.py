@@ -1,0 +1,82 @@
+"""The sandbox's USDC: it checks and settles authorizations as the token does, and answers our RPC calls."""
+
+import hashlib
+import time
+from collections import defaultdict
+from typing import Any
+
+from eth_account import Account
+from eth_account.messages import encode_typed_data
+from eth_keys.exceptions import BadSignature
+
+from x402_trust.chains import BASE, Chain
+from x402_trust.payment.rpc import AUTHORIZATION_STATE, BALANCE_OF
+from x402_trust.payment.wire import Authorization
+
+PLAY_MONEY = 100_000_000
+
+
+class Rejected(Exception):
+    """Its text is the reason, in the words of x402 facilitators."""
+
+
+class Token:
+    def __init__(self, chain: Chain = BASE) -> None:
+        self.chain = chain
+        self.balances: dict[str, int] = defaultdict(lambda: PLAY_MONEY)
+        self.used: set[tuple[str, str]] = set()
+
+    def now(self) -> int:
+        return int(time.time())
+
+    def check(self, payment: dict[str, Any] | None, pay_to: str, amount: int) -> Authorization:
+        """The authorization in a payment, if it would settle on these terms."""
+        try:
+            payload = (payment or {})["payload"]
+            given = payload["authorization"]
+            terms = Authorization(
+                self.chain,
+                given["from"].lower(),
+                given["to"],
+                int(given["value"]),
+                int(given["validBefore"]),
+                given["nonce"],
+            )
+            message = encode_typed_data(full_message=terms.typed_data())
+            signer = Account.recover_message(message, signature=payload["signature"])
+        except (LookupError, TypeError, ValueError, AttributeError, BadSignature):
+            raise Rejected("invalid_payload") from None
+        faults = {
+            "invalid_exact_evm_payload_signature": signer.lower() != terms.payer,
+            "invalid_exact_evm_payload_recipient_mismatch": terms.pay_to.lower() != pay_to.lower(),
+            "invalid_exact_evm_payload_authorization_value": terms.amount != amount,
+            "invalid_exact_evm_nonce_already_used": (terms.payer, terms.nonce) in self.used,
+            "invalid_exact_evm_payload_authorization_valid_before": terms.valid_before <= self.now(),
+            "insufficient_funds": self.balances[terms.payer] < amount,
+        }
+        if reason := next((reason for reason, found in faults.items() if found), None):
+            raise Rejected(reason)
+        return terms
+
+    def settle(self, terms: Authorization) -> str:
+        """Move the money. Returns the transaction's hash."""
+        self.used.add((terms.payer, terms.nonce))
+        self.balances[terms.payer] -= terms.amount
+        self.balances[terms.pay_to.lower()] += terms.amount
+        return f"0x{hashlib.sha256(terms.nonce.encode()).hexdigest()}"
+
+    def rpc(self, call: dict[str, Any]) -> dict[str, Any]:
+        data = call["params"][0]["data"] if call["method"] == "eth_call" else ""
+        address = f"0x{data[34:74]}"
+        result: object
+        if call["method"] == "eth_chainId":
+            result = hex(self.chain.id)
+        elif call["method"] == "eth_getBlockByNumber":
+            result = {"number": hex(self.now() // 2), "timestamp": hex(self.now())}
+        elif data.startswith(BALANCE_OF):
+            result = f"0x{self.balances[address]:064x}"
+        elif data.startswith(AUTHORIZATION_STATE):
+            result = f"0x{(address, f'0x{data[74:]}') in self.used:064x}"
+        else:
+            return {"jsonrpc": "2.0", "id": call["id"], "error": {"code": -32601, "message": "Method not found"}}
+        return {"jsonrpc": "2.0", "id": call["id"], "result": result}

@@ -1,0 +1,106 @@
+"""The sandbox's service: it routes by the operation table, quotes a 402, takes the payment and signs its answers."""
+
+import hashlib
+import json
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from nacl.signing import SigningKey
+
+from x402_trust.payment.wire import decode_header, encode_header
+from x402_trust.sandbox.catalogue import SITE, Json
+from x402_trust.sandbox.chain import Rejected, Token
+from x402_trust.sandbox.lookups import ANSWERS
+from x402_trust.sandbox.watches import Watches
+from x402_trust.store.database import now_ms
+from x402_trust.verification.canonical import signed_bytes
+from x402_trust.verification.envelope import SUITE, to_base64url
+from x402_trust_api.operations import OPERATIONS, Operation, Route
+
+KEY_ID = "sandbox-throwaway"
+PAY_TO = "0x5a4db0c5a4db0c5a4db0c5a4db0c5a4db0c5a4db"
+RPC_PATH = "/rpc"
+
+
+@dataclass
+class Response:
+    status: int
+    body: Json
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class SandboxService:
+    def __init__(self) -> None:
+        self.token = Token()
+        self.watches = watches = Watches()
+        self._key = SigningKey.generate()
+        self.keys = {KEY_ID: bytes(self._key.verify_key)}
+        verbs = (watches.create, watches.events, watches.edit, watches.cancel, watches.renew)
+        self._answers = ANSWERS | {f"x402_watch_{verb.__name__}": verb for verb in verbs}
+        self._settling = threading.Lock()
+
+    def handle(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
+        """`target` is the path with its query, and the names of `headers` are in lower case."""
+        parts = urlsplit(target)
+        if parts.path == RPC_PATH:
+            return Response(200, self.token.rpc(json.loads(body)))
+        for operation in OPERATIONS.values():
+            for route in operation.routes:
+                pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(route.path))
+                if (
+                    route.method == method
+                    and operation.name in self._answers
+                    and (match := re.fullmatch(pattern, parts.path))
+                ):
+                    in_path = {name: unquote(value) for name, value in match.groupdict().items()}
+                    arguments = {**dict(parse_qsl(parts.query)), **json.loads(body or "{}"), **in_path}
+                    return self._serve(operation, route, arguments | {"tier": route.capacity}, headers)
+        return Response(404, {"error": "The sandbox has no such route."})
+
+    def quote(self, route: Route) -> Json:
+        chain = self.token.chain
+        offer: Json = {"scheme": "exact", "network": chain.network, "amount": str(route.price), "asset": chain.usdc}
+        offer |= {"payTo": PAY_TO, "maxTimeoutSeconds": 300, "extra": {"name": chain.usdc_name, "version": "2"}}
+        return {"x402Version": 2, "resource": {"url": SITE + route.path}, "accepts": [offer]}
+
+    def sign(self, document: Json) -> Json:
+        message = signed_bytes(document)
+        value = to_base64url(self._key.sign(message).signature)
+        signature = {**SUITE, "keyId": KEY_ID, "digest": hashlib.sha256(message).hexdigest(), "value": value}
+        return {**document, "signature": signature}
+
+    def answer(self, operation: Operation, arguments: Json) -> Json:
+        return {**self._answers[operation.name](arguments, now_ms()), "sandbox": True}
+
+    def _serve(self, operation: Operation, route: Route, arguments: Json, headers: Mapping[str, str]) -> Response:
+        needs_secret = any(parameter.location == "bearer" for parameter in operation.parameters)
+        if needs_secret and headers.get("authorization") != f"Bearer {self.watches.secret_of(arguments['id'])}":
+            return Response(401, {"error": "The secret does not open this watch."})
+        receipt = {}
+        if route.price:
+            quote = self.quote(route)
+            try:
+                receipt = {"PAYMENT-RESPONSE": encode_header(self._collect(headers.get("payment-signature"), quote))}
+            except Rejected as reason:
+                quote["error"] = str(reason)
+                return Response(402, quote, {"PAYMENT-REQUIRED": encode_header(quote)})
+        try:
+            answer = self.answer(operation, arguments)
+        except (KeyError, ValueError):
+            return Response(400, {"error": "An argument is missing or malformed."})
+        return Response(200, self.sign(answer) if operation.signed else answer, receipt)
+
+    def _collect(self, header: str | None, quote: Json) -> Json:
+        if header is None:
+            raise Rejected("payment_required")
+        payment = decode_header(header) or {}
+        offer = next((offer for offer in quote["accepts"] if offer == payment.get("accepted")), None)
+        if offer is None:
+            raise Rejected("no_matching_payment_requirements")
+        with self._settling:
+            terms = self.token.check(payment, offer["payTo"], int(offer["amount"]))
+            transaction = self.token.settle(terms)
+        return {"success": True, "transaction": transaction, "network": offer["network"], "payer": terms.payer}

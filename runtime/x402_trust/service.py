@@ -1,0 +1,43 @@
+"""The service at the other end: sending it a request, and a free call from request to verified result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from x402_trust.errors import ServiceError
+from x402_trust.failures import service_error
+from x402_trust.inspection import Inspector
+from x402_trust.request import Request
+from x402_trust.result import Result
+from x402_trust.settings import Settings
+from x402_trust.transport import Reply, Transport
+
+
+class Service:
+    def __init__(self, settings: Settings, transport: Transport, inspector: Inspector) -> None:
+        self._seconds = settings.timeout_ms / 1000
+        self._transport = transport
+        self._inspector = inspector
+
+    async def send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
+        return await self._transport.send(
+            request.route.method,
+            request.url,
+            body=request.body,
+            headers={**request.headers, **(headers or {})},
+            seconds=self._seconds * request.operation.timeout_factor,
+        )
+
+    async def ask(self, request: Request) -> Result[Any]:
+        """A free call. It never pays, whatever the service answers."""
+        reply = await self.send(request)
+        if reply.status == 402:
+            raise ServiceError(
+                "unexpected_quote",
+                f"The service asked for payment for {request.operation.name}, which is listed as free.",
+                "Nothing was signed. If its price has changed, upgrade x402-trust.",
+                status=402,
+            )
+        if not reply.ok:
+            raise service_error(reply, request.secrets)
+        content = b"{}" if reply.status == 204 else reply.body
+        return await self._inspector.open(request.operation, request.question, content)

@@ -1,0 +1,234 @@
+"""The other side of every test: the sandbox's service and chain behind a real loopback socket, with faults on demand.
+
+    stage.edit_quote = lambda quote: ...        change the 402's terms, in place
+    stage.edit_answer = lambda answer: ...      change an answer before it is signed, in place
+    stage.on_request = lambda seen, serve: ...  answer any request yourself; `serve()` gives the honest Response
+    stage.on_paid, stage.on_rpc                 the same, for requests with a payment and for the RPC
+
+A hook returns a Response, a Raw reply, or DROP to close the connection without a word.
+"""
+
+import base64
+import json
+import secrets
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from eth_keys.datatypes import PrivateKey
+
+from x402_trust import AsyncClient, Client, Settings
+from x402_trust.sandbox.service import RPC_PATH, Response, SandboxService
+from x402_trust.settings import VARIABLES
+
+DROP = object()
+
+
+def b64(value):
+    return base64.b64encode(json.dumps(value).encode()).decode()
+
+
+def url(n):
+    return f"https://api{n}.example.com/v1/thing"
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+@dataclass
+class Raw:
+    """A reply as bytes. A body that is an iterable is streamed, and ends with the connection."""
+
+    status: int
+    body: bytes | Iterable[bytes] = b""
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Seen:
+    method: str
+    target: str
+    headers: dict
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body) if self.body else None
+
+    @property
+    def payment(self):
+        header = self.headers.get("payment-signature")
+        return header and json.loads(base64.b64decode(header, validate=True))
+
+
+class Loopback:
+    """An HTTP server on a free loopback port. `respond(seen)` answers, and `seen` lists what arrived."""
+
+    def __init__(self, respond):
+        self.seen = []
+        self.clock_offset = 0
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def serve(self):
+                body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                seen = Seen(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+                outer.seen.append(seen)
+                outer._send(self, respond(seen))
+
+            do_GET = do_POST = do_PATCH = do_DELETE = serve
+
+            def handle(self):
+                with suppress(ConnectionError):
+                    super().handle()
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 512
+
+        self._server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _send(self, handler, reply):
+        if reply is DROP:
+            handler.close_connection = True
+            return
+        body = json.dumps(reply.body, separators=(",", ":")).encode() if isinstance(reply, Response) else reply.body
+        whole = isinstance(body, bytes)
+        headers = {"Content-Type": "application/json", "Date": formatdate(time.time() + self.clock_offset, usegmt=True)}
+        headers |= {"Content-Length": str(len(body))} if whole else {"Connection": "close"}
+        handler.send_response_only(reply.status)
+        for name, value in (headers | reply.headers).items():
+            handler.send_header(name, value)
+        handler.end_headers()
+        for chunk in [body] if whole else body:
+            handler.wfile.write(chunk)
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+class Stage(Loopback):
+    def __init__(self, directory):
+        super().__init__(self._respond)
+        self.edit_quote = self.edit_answer = self.on_request = self.on_paid = self.on_rpc = None
+        self.service = _EditableService(self)
+        self.token = self.service.token
+        self.state_dir = directory / "state"
+        self.private_key = secrets.token_hex(32)
+        self.address = PrivateKey(bytes.fromhex(self.private_key)).public_key.to_checksum_address()
+        self.key_document = {
+            "keys": [
+                {"keyId": name, "publicKey": base64.urlsafe_b64encode(key).decode().rstrip("=")}
+                for name, key in self.service.keys.items()
+            ]
+        }
+        self.keys_file = directory / "keys.json"
+        self.keys_file.write_text(json.dumps(self.key_document))
+        self._clients = []
+
+    def _respond(self, seen):
+        def serve():
+            return self.service.handle(seen.method, seen.target, seen.headers, seen.body)
+
+        if seen.target == RPC_PATH:
+            hook = self.on_rpc
+        else:
+            hook = ("payment-signature" in seen.headers and self.on_paid) or self.on_request
+        return hook(seen, serve) if hook else serve()
+
+    def _values(self, overrides):
+        return {
+            "api_base": self.url,
+            "base_rpc_url": self.url + RPC_PATH,
+            "private_key": self.private_key,
+            "keys": str(self.keys_file),
+            "state_dir": str(self.state_dir),
+        } | overrides
+
+    def settings(self, **overrides):
+        return Settings(**self._values(overrides))
+
+    def env(self, **overrides):
+        """The same settings as variables. None leaves one unset."""
+        return {VARIABLES[name]: str(value) for name, value in self._values(overrides).items() if value is not None}
+
+    def client(self, signer=None, **overrides):
+        self._clients.append(Client(self.settings(**overrides), signer=signer))
+        return self._clients[-1]
+
+    def async_client(self, signer=None, **overrides):
+        return AsyncClient(self.settings(**overrides), signer=signer)
+
+    @property
+    def requests(self):
+        """What the service received, without the RPC's calls."""
+        return [seen for seen in self.seen if seen.target != RPC_PATH]
+
+    @property
+    def payments(self):
+        """Every payment that arrived, repeats included."""
+        return [seen.payment for seen in self.seen if seen.payment]
+
+    @property
+    def authorizations(self):
+        """The distinct authorizations that arrived."""
+        return list({(a := p["payload"]["authorization"])["nonce"]: a for p in self.payments}.values())
+
+    @property
+    def signed(self):
+        return sum(int(authorization["value"]) for authorization in self.authorizations)
+
+    @property
+    def balance(self):
+        return self.token.balances[self.address.lower()]
+
+    @balance.setter
+    def balance(self, units):
+        self.token.balances[self.address.lower()] = units
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        super().close()
+
+
+class _EditableService(SandboxService):
+    def __init__(self, stage):
+        super().__init__()
+        self._stage = stage
+
+    def quote(self, route):
+        quote = super().quote(route)
+        if self._stage.edit_quote:
+            self._stage.edit_quote(quote)
+        return quote
+
+    def answer(self, operation, arguments):
+        answer = super().answer(operation, arguments)
+        del answer["sandbox"]
+        if self._stage.edit_answer:
+            self._stage.edit_answer(answer)
+        return answer
