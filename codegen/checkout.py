@@ -10,9 +10,11 @@ from codegen.errors import BuildError
 ROOT = Path(__file__).resolve().parents[1]
 CONTRACT = Path("codegen/contract")
 OVERLAY = Path("codegen/overlay")
+TEMPLATES = Path("codegen/templates")
 PUBLIC_NAMES = Path("codegen/public_names.json")
 PACKAGE = Path("generated/x402_trust_api")
 TOOL_DOCS = Path("docs/tools.md")
+GUIDE = Path("docs/regenerating.md")
 PINNED_KEYS = Path("runtime/x402_trust/verification/pinned_keys.json")
 
 Files = dict[Path, str]

@@ -14,6 +14,7 @@ from codegen.errors import BuildError, SiteError
 from codegen.fetch.site import DEADLINE_SECONDS, OFFICIAL_HOST
 from codegen.fetch.survey import survey
 from codegen.generate.package import Plan, plan_package, render_package
+from codegen.generate.tools import redundant_unlisted
 from codegen.overlays import Overlay
 
 _COMMANDS = {
@@ -95,7 +96,7 @@ def _refuse_withdrawals(committed: Contract, contract: Contract) -> None:
 
 def _plan(root: Path, contract: Contract, overlay: Overlay, report: Report) -> Plan:
     plan = plan_package(root, contract, overlay)
-    report.notes += plan.models.notes
+    report.notes += [*plan.models.notes, *redundant_unlisted(contract, overlay)]
     report.changes += check_arguments(contract, plan.tools)
     return plan
 

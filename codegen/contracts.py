@@ -70,6 +70,9 @@ class Contract(BaseModel):
         } | {f"schemas/{name}": shape for name, shape in self.schemas.items()}
         return {CONTRACT / f"{name}.json": json_text(part) for name, part in parts.items()}
 
+    def lists(self, routes: list[str]) -> bool:
+        return all(route in self.manual.routes or route in self.openapi.routes for route in routes)
+
     def price(self, route: str) -> int:
         """The listed price. Where the two documents disagree it is the higher, so that a plan never costs more."""
         return max(self.manual.routes.get(route, ManualRoute()).price, self.openapi.routes.get(route, ApiRoute()).price)

@@ -56,7 +56,7 @@ def _tools(contract: Contract, overlay: Overlay) -> Iterator[Change]:
         elif name not in named:
             summary = f"the overlay has a tool that llms.txt lacks; remove this from `service` in {_TOOLS_FILE}"
             yield Change(Impact.REVIEW, at, summary, (f"  {name}:", f"    route: {ours[name].route}"))
-        elif routes := route_names(ours[name], contract):
+        elif (routes := route_names(ours[name], contract)) and (ours[name].unlisted or contract.lists(routes)):
             cost = "paid" if any(map(contract.price, routes)) else "free"
             if cost != named[name]:
                 yield Change(Impact.REVIEW, at, f"llms.txt calls the tool {named[name]}, but its route is {cost}")

@@ -26,10 +26,10 @@ class Site:
         self._client = client
         self._deadline = deadline
 
-    def path_of(self, link: str) -> str | None:
-        """The path at which this site serves a link, or None if the link leads to another host."""
+    def path_of(self, link: str, directory: str = "schemas/") -> str | None:
+        """The path at which this site serves a link found in a directory, or None if it leads to another host."""
         try:
-            url = self._base.join("schemas/").join(link)
+            url = self._base.join(directory).join(link)
         except (httpx.InvalidURL, ValueError):
             return None
         path = url.raw_path.decode()
@@ -76,8 +76,11 @@ async def _body(path: str, response: httpx.Response) -> bytearray | None:
         return None
     if response.status_code != 200:
         raise SiteError(f"{path} answered HTTP {response.status_code}")
+    # httpx unpacks a chunk whole, so a few compressed bytes could fill the memory before they were counted.
+    if response.headers.get("Content-Encoding", "identity") != "identity":
+        raise SiteError(f"{path} came compressed, which was not asked for")
     body = bytearray()
-    async for chunk in response.aiter_bytes():
+    async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > MAX_BYTES:
             raise SiteError(f"{path} is larger than {MAX_BYTES:,} bytes")

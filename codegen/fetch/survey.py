@@ -48,16 +48,18 @@ async def _read(site: Site, known_types: Iterable[str]) -> Survey:
     if index is None:
         notes.append(f"{INDEX} is not on the site, so schemas were looked for by name only")
 
-    names = {*known_types, *_named_types(manual_text), *_named_types(api_text)}
-    paths = {name: f"{INDEX}/{name}{_SUFFIX}" for name in names}
-    paths |= _linked(site, "\n".join([manual_text, api_text, index or ""]), notes)
-    if len(paths) > MAX_SCHEMAS:
+    links = _linked(site, "\n".join([manual_text, api_text, index or ""]), notes)
+    names = {*known_types, *_named_types(manual_text), *_named_types(api_text), *links}
+    if len(names) > MAX_SCHEMAS:
         raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
-    documents = {}
-    for _, path in sorted(paths.items()):
-        if (text := await site.text(path)) is not None:
-            documents[path] = json_object(path, text)
-    if absent := sorted(name for name, path in paths.items() if path not in documents):
+    paths, documents = {}, {}
+    for name in sorted(names):
+        # The usual path is the one that answers name in `$schema`, so a stale link never hides what is there.
+        for path in dict.fromkeys([f"{INDEX}/{name}{_SUFFIX}", *links.get(name, ())]):
+            if (text := await site.text(path)) is not None:
+                paths[name], documents[path] = path, json_object(path, text)
+                break
+    if absent := sorted(names - paths.keys()):
         notes.append(f"no schema is published for {', '.join(absent)}")
 
     def sibling(link: str) -> Document | None:
@@ -69,11 +71,17 @@ async def _read(site: Site, known_types: Iterable[str]) -> Survey:
         keys={} if key_text is None else keys.read_keys(keys.PATH, json_object(keys.PATH, key_text)),
         schemas={
             name: _answer_shape(path, documents[path], Reducer(path, sibling, notes))
-            for name, path in sorted(paths.items())
-            if path in documents
+            for name, path in paths.items()
+            if not _only_defines(documents[path])
         },
     )
     return Survey(contract, list(dict.fromkeys(notes)))
+
+
+def _only_defines(document: Document) -> bool:
+    """Whether a document is there for other schemas to refer to, and describes no answer itself."""
+    describing = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf"}
+    return bool(document.keys() & {"$defs", "definitions"}) and not document.keys() & describing
 
 
 def _answer_shape(path: str, document: Document, reducer: Reducer) -> Shape:
@@ -84,21 +92,20 @@ def _answer_shape(path: str, document: Document, reducer: Reducer) -> Shape:
     return shape
 
 
-def _linked(site: Site, text: str, notes: list[str]) -> dict[str, str]:
-    """The path of each schema that a text links to, whatever its markup."""
-    paths: dict[str, str] = {}
+def _linked(site: Site, text: str, notes: list[str]) -> dict[str, list[str]]:
+    """The paths at which a text, whatever its markup, says that each schema is."""
+    paths: dict[str, list[str]] = {}
     words = re.findall(r"[\w:/.%@~+-]+", text.replace("\\/", "/"))
     links = sorted({word.rstrip(".:") for word in words if word.rstrip(".:").endswith(_SUFFIX)} - {_SUFFIX})
     if len(links) > 10 * MAX_SCHEMAS:
         raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
     for link in links:
-        path = site.path_of(link)
-        found = _LINK_PATH.fullmatch(path or "")
-        if not found:
+        # A relative link means one thing on /schemas/ and another on /schemas or in llms.txt.
+        readings = [_LINK_PATH.fullmatch(site.path_of(link, directory) or "") for directory in ("schemas/", "./")]
+        if not any(readings):
             notes.append(f"did not follow {quoted(link)}, which is not a plain path on this site")
-        # An index may show the file's name beside a link that leads somewhere else.
-        elif "/" in link or found[1] not in paths:
-            paths[found[1]] = found[0]
+        for found in filter(None, readings):
+            paths.setdefault(found[1], []).append(found[0])
     return paths
 
 

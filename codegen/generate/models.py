@@ -45,6 +45,7 @@ def plan_models(contract: Contract, overlay: Overlay, public: dict[str, PublicNa
     problems += _include(classes, overlay.models)
 
     problems += _name_problems(classes, overlay.models, public)
+    problems += _lost_echoes(classes, overlay, roots)
     if problems:
         raise BuildError(*problems)
     notes += [
@@ -92,6 +93,19 @@ def _include(classes: Classes, models: Models) -> list[str]:
         for field, shape in classes.fields(entry.includes).items():
             fields[field] = keep_whole_numbers(either(fields.get(field, shape), shape), shape)
     return problems
+
+
+def _lost_echoes(classes: Classes, overlay: Overlay, roots: dict[str, str]) -> list[str]:
+    """The runtime refuses an answer without its marker or its required subject, even one that was paid for."""
+    return [
+        f"{place('tools.yaml', 'service', name, key)}: the answer {tool.answer} has no field {field}"
+        for name, tool in overlay.tools.service.items()
+        for key, field in (
+            ("marker", tool.marker),
+            ("subject", tool.subject.field if tool.subject and tool.subject.required else None),
+        )
+        if field and tool.answer and field not in classes.fields(roots[tool.answer])
+    ]
 
 
 def _name_problems(classes: Classes, models: Models, public: dict[str, PublicName]) -> list[str]:

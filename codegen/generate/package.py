@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import jinja2
 
-from codegen.checkout import PACKAGE, PUBLIC_NAMES, TOOL_DOCS, Files
+from codegen.checkout import GUIDE, PACKAGE, PUBLIC_NAMES, TEMPLATES, TOOL_DOCS, Files
 from codegen.contracts import Contract, usd
 from codegen.errors import BuildError
 from codegen.generate.models import ModelPlan, plan_models
@@ -20,6 +20,7 @@ from codegen.overlays import Overlay
 
 MODULES = ("__init__.py", "arguments.py", "methods.py", "models.py", "operations.py")
 _TEXT_WIDTH = 100
+_GUIDE_MARKER = "<!-- `make generate` writes the rest of this page. -->\n"
 
 # The models are built lazily, so importing them alone would prove little.
 _LOAD_CHECK = """
@@ -48,7 +49,7 @@ def plan_package(root: Path, contract: Contract, overlay: Overlay) -> Plan:
 
 def render_package(root: Path, plan: Plan) -> Files:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
+        loader=jinja2.FileSystemLoader(root / TEMPLATES),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -65,12 +66,29 @@ def render_package(root: Path, plan: Plan) -> Files:
         "classes": class_sources(plan.models, plan.overlay.models),
         "aliases": plan.overlay.models.aliases,
     }
-    modules = _finish(root, {name: environment.get_template(f"{name}.jinja").render(facts) for name in MODULES})
+
+    def render(name: str) -> str:
+        try:
+            return environment.get_template(f"{name}.jinja").render(facts)
+        except jinja2.TemplateError as error:
+            raise BuildError(f"the template {name}.jinja failed: {error}") from error
+
+    modules = _finish(root, {name: render(name) for name in MODULES})
     return {PACKAGE / name: source for name, source in modules.items()} | {
         PACKAGE / "py.typed": "",
-        TOOL_DOCS: environment.get_template("tools.md.jinja").render(facts),
+        TOOL_DOCS: render("tools.md"),
+        GUIDE: _guide_head(root) + render("schemas.md"),
         PUBLIC_NAMES: public_names_text(plan.models.public),
     }
+
+
+def _guide_head(root: Path) -> str:
+    """The part of the guide that people write, which ends with the marker."""
+    try:
+        text = (root / GUIDE).read_text(encoding="utf-8")
+        return text[: text.index(_GUIDE_MARKER)] + _GUIDE_MARKER
+    except (OSError, ValueError) as error:
+        raise BuildError(f"{GUIDE} is missing or has lost the mark above its table; restore it from git") from error
 
 
 def _literal(value: object) -> str:

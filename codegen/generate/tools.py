@@ -117,10 +117,17 @@ def plan_tools(contract: Contract, overlay: Overlay, answers: dict[str, Answer],
     return tools
 
 
+def redundant_unlisted(contract: Contract, overlay: Overlay) -> list[str]:
+    return [
+        f"{place('tools.yaml', 'service', name, 'unlisted')}: redundant, as the site now lists the route; remove it"
+        for name, tool in overlay.tools.service.items()
+        if tool.unlisted and contract.lists(route_names(tool, contract))
+    ]
+
+
 def _routes(name: str, tool: ServiceTool, contract: Contract) -> list[Route]:
     names = route_names(tool, contract)
-    listed = contract.manual.routes.keys() | contract.openapi.routes.keys()
-    if not names or not (tool.unlisted or listed.issuperset(names)):
+    if not names or not (tool.unlisted or contract.lists(names)):
         raise BuildError(
             f"{place('tools.yaml', 'service', name, 'route')}: the site does not list {tool.route}. "
             "Correct the route, remove the tool, or add `unlisted: <how we know of it>`"
