@@ -16,7 +16,7 @@ from codegen.fetch.keys import read_keys
 from codegen.generate.names import TAKEN_ATTRIBUTES, snake_case
 from codegen.generate.tools import Tool, route_names
 from codegen.overlays import Overlay
-from codegen.shapes import Shape, describe, kinds, pointer
+from codegen.shapes import CHILDREN, Shape, describe, kinds, pointer
 
 _TOOLS_FILE = (OVERLAY / "tools.yaml").as_posix()
 
@@ -24,6 +24,7 @@ _TOOLS_FILE = (OVERLAY / "tools.yaml").as_posix()
 def cross_check(root: Path, contract: Contract, overlay: Overlay) -> Iterator[Change]:
     yield from _tools(contract, overlay)
     yield from _prices(contract)
+    yield from _enums(contract, overlay)
     yield from _unpinned_keys(root, contract)
 
 
@@ -44,6 +45,16 @@ def check_arguments(contract: Contract, tools: list[Tool]) -> Iterator[Change]:
                     yield Change(Impact.REVIEW, at, f"{tool.name} sends this argument, which openapi.json lacks")
                 elif kinds(shape) and not kinds(shape) & sent:
                     yield Change(Impact.REVIEW, at, f"{tool.name} does not send this argument as {describe(shape)}")
+                elif (declared_values := _closed_values(shape)) and (
+                    refused := _closed_values(parameter.schema) - declared_values
+                ):
+                    summary = f"{tool.name} offers {', '.join(sorted(refused))}, which openapi.json does not take"
+                    yield Change(Impact.REVIEW, at, summary)
+
+
+def _closed_values(shape: Shape) -> set[str]:
+    member = shape.get("items", shape)
+    return set() if member.get("open") else set(member.get("enum", ()))
 
 
 def _tools(contract: Contract, overlay: Overlay) -> Iterator[Change]:
@@ -108,6 +119,38 @@ def _prices(contract: Contract) -> Iterator[Change]:
             said, declared = ("does not list it" if price is None else f"says {usd(price)}" for price in prices)
             summary = f"llms.txt {said} and openapi.json {declared}; the package lists {usd(contract.price(name))}"
             yield Change(Impact.REVIEW, pointer("/manual/routes", name, "price"), summary)
+
+
+def _enums(contract: Contract, overlay: Overlay) -> Iterator[Change]:
+    """Values that llms.txt lacks. The reverse is no finding, as the models take their values from it too."""
+    shapes = {pointer("/schemas", name): shape for name, shape in contract.schemas.items()}
+    shapes |= {
+        pointer("/openapi/routes", name, "response"): route.response for name, route in contract.openapi.routes.items()
+    }
+    found = [field for at, shape in sorted(shapes.items()) for field in _enum_fields(at, shape)]
+    found += [
+        (pointer("/manual/enums", field), field, set(correction.values))
+        for correction in overlay.corrections.corrections
+        if correction.values
+        for field in (position.rpartition("/")[2] for position in correction.at)
+    ]
+    for at, field, values in found:
+        listed = set(contract.manual.enums.get(field, ()))
+        from_overlay = at.startswith("/manual/")
+        # A field of the same name with none of the values is another enum.
+        if listed and values - listed and (from_overlay or values & listed):
+            source = "the overlay adds" if from_overlay else "the schema has"
+            yield Change(Impact.REVIEW, at, f"{source} {', '.join(sorted(values - listed))}, which llms.txt lacks")
+
+
+def _enum_fields(at: str, shape: Shape) -> Iterator[tuple[str, str, set[str]]]:
+    for name, field in sorted(shape.get("properties", {}).items()):
+        if "enum" in field:
+            yield pointer(at, "properties", name, "enum"), name, set(field["enum"])
+        yield from _enum_fields(pointer(at, "properties", name), field)
+    for key in CHILDREN:
+        if key in shape:
+            yield from _enum_fields(pointer(at, key), shape[key])
 
 
 def _unpinned_keys(root: Path, contract: Contract) -> Iterator[Change]:

@@ -71,4 +71,5 @@ def test_references_that_multiply_are_refused(checkout, site):
 @pytest.mark.parametrize("depth", [50, 100_000])
 def test_deep_nesting_is_refused(checkout, site, depth):
     site.pages[PREVIEW] = '{"items":' * depth + "{}" + "}" * depth
-    assert checkout.fail(UNREADABLE, "refresh", site).errors[0].startswith(f"{PREVIEW} is nested")
+    # In a process of its own: eth-account, which other tests import, lifts the recursion limit above the stack's.
+    assert f"- {PREVIEW} is nested" in checkout.make("refresh", site).stdout

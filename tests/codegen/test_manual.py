@@ -3,7 +3,7 @@
 import pytest
 
 from tests.codegen.checkout import DRIFT, STOPPED, UNREADABLE
-from tests.codegen.site import HISTORY, HISTORY_BODY, OPENAPI
+from tests.codegen.site import HISTORY, HISTORY_BODY, OPENAPI, PREVIEW, REPORT
 
 REWORDINGS = [
     ("Tools (free):", "No charge for", "the list of free tools"),
@@ -54,6 +54,26 @@ def test_a_price_that_the_documents_disagree_on_is_drift_even_after_a_fetch(chec
     checkout.succeed("fetch", site)
     said = checkout.fail(DRIFT, "drift", site).at("/manual/routes/POST ~1v1~1x402-history/price")
     assert said == "llms.txt says $0.02 and openapi.json says $0.05; the package lists $0.05"
+
+
+def test_enum_values_that_llms_txt_lacks_are_drift_even_after_a_fetch(checkout, site):
+    site.put(PREVIEW, f"{REPORT}/properties/grade/enum/-", "E")
+    site.put(PREVIEW, "/properties/severity", {"enum": ["mild", "grave"]})
+    site.reword("not-payable, free", "not-payable")
+    checkout.succeed("fetch", site)
+    assert [change["summary"] for change in checkout.fail(DRIFT, "drift", site).changes] == [
+        "the schema has E, which llms.txt lacks",
+        "the overlay adds free, which llms.txt lacks",
+    ]
+
+
+def test_an_argument_value_that_openapi_json_does_not_take_is_drift_even_after_a_fetch(checkout, site):
+    events = checkout.load("operations").OPERATIONS["x402_watch_create"].parameters[1].schema["items"]["enum"]
+    body = "/paths/~1v1~1watch-endpoint-30d/post/requestBody/content/application~1json/schema"
+    site.put(OPENAPI, f"{body}/properties/events/items", {"enum": [name for name in events if name != "delisting"]})
+    checkout.succeed("fetch", site)
+    [change] = checkout.fail(DRIFT, "drift", site).changes
+    assert change["summary"] == "x402_watch_create offers delisting, which openapi.json does not take"
 
 
 def test_a_tool_that_only_the_overlay_has_is_reported_with_its_entry(checkout, site):

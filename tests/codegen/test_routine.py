@@ -64,7 +64,7 @@ def test_generate_repairs_its_own_output(checkout):
     committed = checkout.files()
     (checkout.root / "generated/x402_trust_api/models.py").write_text("not python at all")
     (checkout.root / "generated/x402_trust_api/stray.py").write_text("")
-    checkout.edit("docs/regenerating.md", "| `stats` | observed |", "| `stats` | published |")
+    checkout.edit("docs/regenerating.md", "| `stats` |", "| `totals` |")
     assert checkout.succeed("generate").written == [
         "docs/regenerating.md",
         "generated/x402_trust_api/models.py",
