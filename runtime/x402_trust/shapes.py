@@ -1,0 +1,70 @@
+"""Results as JSON, for the MCP server and the command line. The npm package's shapes are added to, never changed."""
+
+from typing import Any
+
+from x402_trust.errors import PaymentRequiredError
+from x402_trust.inspection import failed
+from x402_trust.money import dollars
+from x402_trust.planner.scores import ScoreRow, Scores
+from x402_trust.result import Result
+
+Json = dict[str, Any]
+
+
+def answer_json(result: Result[Any], *, spends: bool) -> Json:
+    """A free answer is the body itself, untouched so that it can be verified again. A paid one is wrapped."""
+    proof = {"verification": result.verification.to_json(), **_present(warnings=list(result.warnings))}
+    if not spends:
+        return result.raw | proof if failed(result.verification) else result.raw
+    return {
+        "paid": result.payment is not None,
+        "result": result.raw,
+        **({"payment": result.payment.to_json()} if result.payment else {}),
+        **proof,
+        "charged": result.charged,
+        **({"cached": True, "ageSeconds": result.age_seconds} if result.cached else {}),
+        **_present(savedId=result.saved_id, sandbox=result.sandbox),
+    }
+
+
+def scores_json(scores: Scores) -> Json:
+    marks = _present(errors=scores.errors, warnings=scores.warnings, sandbox=scores.sandbox)
+    if scores.dry_run:
+        price = dollars(scores.plan.price)
+        refusal = PaymentRequiredError(
+            "dry_run",
+            f"This plan costs {price}. Nothing was signed.",
+            f"Call again without dry_run to buy it. X402_MAX_USD must be at least {price[1:]}.",
+        )
+        refusal.plan = scores.plan
+        return refusal.to_json() | marks
+    plan = scores.plan.to_json()
+    return {
+        "paid": True,
+        "result": {
+            "rows": [_row(row) for row in scores.rows],
+            "missing": [{"resource": url.resource, "reason": url.reason} for url in scores.missing],
+            "invalid": plan.pop("invalid"),
+        },
+        "plan": plan,
+        "charged": bool(scores.payments),
+        "costUsd": float(scores.cost_usd),
+        "payments": [payment.to_json() for payment in scores.payments],
+        "verification": {"verified": all(row.verified for row in scores.rows)},
+        **marks,
+    }
+
+
+def _row(row: ScoreRow) -> Json:
+    """Thousands of these are read by a model, so the usual case goes without saying."""
+    verdict = {"recommendation": row.recommendation, "score": row.score, "grade": row.grade}
+    return {
+        "resource": row.resource,
+        **(verdict if row.found else {"found": False}),
+        **({} if row.verified else {"verified": False}),
+        **_present(errorFlags=row.error_flags, cached=row.cached, savedId=row.saved_id),
+    }
+
+
+def _present(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}
