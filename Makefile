@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 RUNTIME := $(VENV)/.runtime
 DEV := $(VENV)/.dev
 
-.PHONY: demo dev test lint fetch generate refresh drift
+.PHONY: demo dev test test-chain test-interop lint bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -17,6 +17,18 @@ dev: $(DEV)
 
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+
+test-chain: $(DEV)
+	$(BIN)/python -m pytest -m chain tests/chain $(ARGS)
+
+test-interop: $(DEV)
+	$(BIN)/python -m pytest -m interop tests/interop $(ARGS)
+
+bench: $(DEV)
+	@$(BIN)/python -m tests.bench $(ARGS)
+
+screenshot: $(RUNTIME)
+	@$(BIN)/python docs/screenshot.py
 
 lint: $(DEV)
 	$(BIN)/ruff check .

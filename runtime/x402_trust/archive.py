@@ -1,6 +1,7 @@
 """Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
 
 from dataclasses import replace
+from sqlite3 import Connection
 from typing import Any
 
 from x402_trust.errors import ArgumentError, X402TrustError
@@ -38,6 +39,16 @@ class Archive:
             error.saved_id, error.payment = answer_id, stored.payment
             raise
         return _as_saved(result, stored)
+
+    async def keep(self, request: Request, result: Result[Any]) -> int:
+        """Save a free answer, so that it can be read in parts."""
+
+        def save(db: Connection) -> int:
+            answer_id = answers.save(db, self._api_base, request, result.content, None)
+            answers.record_verification(db, answer_id, result.verification)
+            return answer_id
+
+        return await self._database.write(save)
 
     async def _load(self, answer_id: int) -> Stored:
         stored = await self._database.read(answers.load, self._api_base, answer_id)

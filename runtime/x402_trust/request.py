@@ -115,6 +115,11 @@ def invalid(tool: Tool, fault: str) -> ArgumentError:
     )
 
 
+def no_such_argument(tool: Tool, name: str) -> str:
+    known = ", ".join(parameter.name for parameter in tool.parameters)
+    return f"there is no argument {plain(name, 40)!r} (it takes {known or 'none'})"
+
+
 def _given(tool: Tool, arguments: Mapping[str, Any]) -> Iterator[tuple[Parameter, Any]]:
     return ((p, arguments[p.attribute]) for p in tool.parameters if p.attribute in arguments)
 
@@ -138,6 +143,8 @@ def _tidy(value: object, kind: str | None) -> object:
 
 
 def _check(parameter: Parameter, value: Any) -> None:
+    if parameter.schema["type"] == "integer" and abs(value) >= 2**53:
+        raise ValueError("is too large")
     if not isinstance(value, str):
         return
     if re.search("[\ud800-\udfff]", value):
@@ -156,7 +163,7 @@ def _describe(tool: Tool, error: ValidationError) -> str:
     for fault in error.errors(include_input=False):
         name = str(fault["loc"][0]) if fault["loc"] else "input"
         if fault["type"] == "extra_forbidden":
-            faults[name] = f"there is no argument {plain(name, 40)!r} (it takes {', '.join(names.values()) or 'none'})"
+            faults[name] = no_such_argument(tool, name)
         # A union reports each of its branches; the one that got past the type is the one that was meant.
         elif name not in faults or not fault["type"].endswith("_type"):
             faults[name] = f"{names.get(name, name)}: {fault['msg']}"

@@ -1,0 +1,38 @@
+"""Start the MCP server on the sandbox and drive it with a real MCP client. No wallet or network is used."""
+
+import asyncio
+import sys
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+
+SERVER = StdioServerParameters(command=sys.executable, args=["-m", "x402_trust.server", "--sandbox"])
+
+
+async def main() -> None:
+    async with Client(SERVER) as client:
+
+        async def call(tool: str, **arguments: object) -> Any:
+            print(f"\n> {tool}({', '.join(f'{name}={value!r}' for name, value in arguments.items())})")
+            return (await client.call_tool(tool, arguments)).structured_content
+
+        found = await call("x402_semantic_search", query="weather forecast", limit=3)
+        for match in found["matches"]:
+            print(f"  {match['grade']}  {match['score']:5}  {match['resource']}")
+
+        best = found["matches"][0]["resource"]
+        scored = await call("x402_trust_score", resource=best)
+        report, payment, proof = scored["result"], scored["payment"], scored["verification"]
+        print(f"  verdict   {report['recommendation']} (score {report['score']}, grade {report['grade']})")
+        print(f"  paid      ${payment['amountUsd']}, {payment['state']} in {payment['transaction'][:18]}...")
+        print(f"  verified  {proof['verified']}, signed by {proof['keyId']}")
+
+        refused = await call("x402_watch_create", endpoint=best)
+        print(f"  refused   {refused['detail']}\n            {refused['hint']}")
+
+        spend = await call("x402_spend")
+        print(f"  spent     ${spend['spentUsd']} of play money; ${spend['room']['totalUsd']} is left under the cap")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

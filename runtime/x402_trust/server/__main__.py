@@ -1,0 +1,3 @@
+from x402_trust.server import main
+
+main()

@@ -1,0 +1,78 @@
+"""Serving Streamable HTTP at /mcp: a Bearer token, Host and Origin checks on any address, and a size limit."""
+
+import hmac
+import signal
+import socket
+
+import uvicorn
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from x402_trust.errors import SettingsError
+from x402_trust.server.app import App
+
+# Room for 5,000 URLs of 800 characters.
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
+# How long open requests get at shutdown. A signed payment outlives its request, and is waited for afterwards.
+_GRACE_SECONDS = 1
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    host = host.strip("[]")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SettingsError(
+            "invalid_settings", f"Cannot listen on port {port}: {error.strerror}.", "Check --host and --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{_in_url(host)}:{port}/mcp"
+
+
+async def serve(app: App, listener: socket.socket, token: str | None, names: list[str]) -> None:
+    hosts = [f"{_in_url(name)}{port}" for name in (*_LOOPBACK_NAMES, *names) for port in ("", ":*")]
+    origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+    site: ASGIApp = app.server.streamable_http_app(
+        transport_security=TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins),
+        max_request_body_size=MAX_REQUEST_BYTES,
+    )
+    config = uvicorn.Config(
+        _behind_token(site, token) if token else site,
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    # Once it has stopped, uvicorn raises the signal again. By default that would kill the payments in flight.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    try:
+        await server.serve([listener])
+    finally:
+        await app.aclose()
+
+
+def _behind_token(site: ASGIApp, token: str) -> ASGIApp:
+    refusal = JSONResponse(
+        {"error": "Send X402_TRUST_HTTP_TOKEN as a Bearer token."}, 401, {"WWW-Authenticate": "Bearer"}
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+        is_known = hmac.compare_digest(given.strip(), token.encode()) and scheme.lower() == b"bearer"
+        await (site if is_known or scope["type"] == "lifespan" else refusal)(scope, receive, send)
+
+    return guarded
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if host.count(":") > 1 and not host.startswith("[") else host

@@ -1,0 +1,114 @@
+"""The command: its options, its start-up line, and the choice of transport."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import sys
+
+from x402_trust.errors import SettingsError
+from x402_trust.money import dollars
+from x402_trust.payment.policy import why_off
+from x402_trust.payment.wallet import Wallet
+from x402_trust.settings import Settings
+from x402_trust.version import __version__
+
+DEFAULT_PORT = 8402
+# While a thread verifies a large answer, the event loop waits this long for the interpreter after each system call.
+_SWITCH_SECONDS = 0.0005
+
+
+def main() -> None:
+    parser = _parser()
+    options = parser.parse_args()
+    if not options.http and (options.host or options.port is not None or options.allow_host):
+        parser.error("--host, --port and --allow-host need --http")
+    if not 0 <= (options.port or 0) < 65536:
+        parser.error("--port must be from 0 to 65535")
+    try:
+        _serve(options)
+    except SettingsError as error:
+        parser.exit(2, f"{parser.prog}: {error}\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="x402-trust-mcp",
+        description="An MCP server for x402-trust.com: check an x402 endpoint before paying it.",
+        epilog="Settings are environment variables. X402_PRIVATE_KEY turns auto-pay on, within X402_MAX_USD a call, "
+        "X402_MAX_TOTAL_USD a process and X402_MAX_DAILY_USD a day. `x402-trust doctor` checks them.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("--sandbox", action="store_true", help="invented data and play money: no wallet, no network")
+    parser.add_argument(
+        "--http", action="store_true", help="serve Streamable HTTP at /mcp; needs X402_TRUST_HTTP_TOKEN"
+    )
+    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, help=f"the port to listen on (default: {DEFAULT_PORT}; 0 picks a free one)")
+    parser.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="a further name that clients may reach it by"
+    )
+    return parser
+
+
+def _serve(options: argparse.Namespace) -> None:
+    # Nothing that is imported here is garbage. Collecting it would slow the start, and later stall calls.
+    gc.disable()
+    from x402_trust.server.app import App
+
+    gc.freeze()
+    gc.enable()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # At debug level these log whole messages, and a watch's secret is in some.
+    for library in ("mcp", "sse_starlette"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+
+    # A host hides a server that fails to start. One that starts can say in every result what is wrong.
+    settings, fault = Settings.from_env(api_base=Settings.api_base), None
+    try:
+        settings = settings if options.sandbox else Settings.from_env()
+    except SettingsError as error:
+        fault = error
+    app = App(fault or settings, sandbox=options.sandbox)
+    status = f"no call will work. {fault}" if fault else _status(settings, sandbox=options.sandbox)
+
+    def announce(where: str) -> None:
+        print(f"x402-trust-mcp {__version__} on {where}: {status}", file=sys.stderr, flush=True)
+
+    if options.http:
+        from x402_trust.server import http
+
+        if not (settings.http_token or options.sandbox):
+            raise SettingsError(
+                "invalid_settings",
+                "--http needs X402_TRUST_HTTP_TOKEN, or anyone who can connect could spend from the wallet.",
+                "Set it to a long random string, and have clients send it as a Bearer token.",
+            )
+        host = options.host or "127.0.0.1"
+        listener = http.listen(host, DEFAULT_PORT if options.port is None else options.port)
+        announce(http.address(listener))
+        asyncio.run(http.serve(app, listener, settings.http_token, [host, *options.allow_host]))
+    else:
+        from x402_trust.server import stdio
+
+        announce("stdio")
+        asyncio.run(stdio.serve(app))
+
+
+def _status(settings: Settings, *, sandbox: bool) -> str:
+    limits = settings._limits
+    caps = [
+        f"{dollars(limits.per_call)} a call",
+        "no total" if limits.total is None else f"{dollars(limits.total)} in all",
+        "any number of calls" if limits.calls is None else f"{limits.calls} calls",
+        "no daily cap" if limits.daily is None else f"{dollars(limits.daily)} a day",
+    ]
+    if sandbox:
+        paying = f"sandbox, with invented data and play money (caps: {', '.join(caps)})."
+    elif refusal := why_off(settings, has_wallet=(wallet := Wallet.of(settings)) is not None):
+        paying = f"auto-pay is off, and paid tools return a quote. {refusal.hint}"
+    else:
+        paying = f"auto-pay is on for {wallet and wallet.address} (caps: {', '.join(caps)})."
+    unverified = ["X402_TRUST_VERIFY is warn: unverified answers are handed over."] if settings.verify == "warn" else []
+    return " ".join([paying, *unverified, *settings.warnings])
