@@ -1,9 +1,10 @@
 """Arguments as hosts and models really send them, turned into what the strict argument models take."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
+
+from pydantic_core import from_json
 
 from x402_trust.payment.wire import encode_header
 from x402_trust.request import invalid, no_such_argument
@@ -60,6 +61,6 @@ def _as_list(text: str, parameter: Parameter) -> Any:
         # The service takes one webhook as a string, and the npm package passes it on as one.
         return text if parameter.kind == "webhook" else [text]
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return from_json(text)
+    except (TypeError, ValueError):
         return text

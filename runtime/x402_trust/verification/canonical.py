@@ -7,6 +7,7 @@ The service signs in JavaScript, where every number is a double. Whatever two pa
 import json
 import math
 import re
+from itertools import accumulate
 from typing import Any, NoReturn
 
 import rfc8785
@@ -18,22 +19,25 @@ MAX_DEPTH = 64
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
+# As signed bytes, an opening bracket is 1 and a closing one is -1.
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[{]}"'))
+
 
 def parse_object(content: bytes | str) -> dict[str, Any]:
+    if _depth(content.encode(errors="replace") if isinstance(content, str) else content) > MAX_DEPTH:
+        raise _ambiguous(f"has nesting more than {MAX_DEPTH} levels deep")
     try:
         text = content if isinstance(content, str) else content.decode("utf-8-sig")
         document = json.loads(
             text, object_pairs_hook=_object, parse_int=_integer, parse_float=_double, parse_constant=_constant
         )
-    except RecursionError:
-        raise _too_deep() from None
     except ValueError:
         start = content[:100].lstrip()[:1]
         what = "an HTML page" if start in ("<", b"<") else "cut off or garbled" if start else "empty"
         raise _not_json(f"The answer is not JSON: it is {what}.") from None
     if not isinstance(document, dict):
         raise _not_json("The answer is not a JSON object.")
-    _check_depth(document)
     if ("\\u" in text or text is content) and _SURROGATE.search(text):
         try:
             json.dumps(document, ensure_ascii=False).encode()
@@ -71,22 +75,11 @@ def _constant(name: str) -> NoReturn:
     raise _ambiguous(f"holds {name}, which JSON does not allow")
 
 
-def _check_depth(document: dict[str, Any]) -> None:
-    level: list[Any] = [document]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return
-    raise _too_deep()
-
-
-def _too_deep() -> VerificationError:
-    return _ambiguous(f"has nesting more than {MAX_DEPTH} levels deep")
+def _depth(content: bytes) -> int:
+    """Counted before parsing: eth-account lifts the recursion limit, and the parser would overflow the C stack."""
+    marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NEITHER_BRACKET_NOR_QUOTE)
+    outside_strings = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
+    return max(accumulate(memoryview(outside_strings).cast("b")), default=0)
 
 
 def _ambiguous(fault: str) -> VerificationError:

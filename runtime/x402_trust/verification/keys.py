@@ -1,7 +1,6 @@
 """The keys that we trust: those shipped, and those that a key document adds. A document never replaces a key."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping
 from functools import cache
@@ -9,9 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from x402_trust.errors import ServiceError, SettingsError
+from x402_trust.errors import ServiceError, SettingsError, VerificationError
 from x402_trust.settings import OFFICIAL_API_BASE, Settings, is_protected
 from x402_trust.transport import Transport
+from x402_trust.verification.canonical import parse_object
 from x402_trust.verification.envelope import KEY_ID, from_base64url
 
 OFFICIAL_KEY_DOCUMENT = f"{OFFICIAL_API_BASE}/.well-known/x402-trust-keys.json"
@@ -28,14 +28,14 @@ def shipped_keys() -> Mapping[str, bytes]:
 def read_document(document: bytes | Mapping[str, Any]) -> dict[str, bytes]:
     """The Ed25519 keys of a key document. Retired keys stay valid, so `status` is not read."""
     try:
-        entries = (json.loads(document) if isinstance(document, bytes) else document)["keys"]
+        entries = (parse_object(document) if isinstance(document, bytes) else document)["keys"]
         # Reversed, so that the first entry of an id wins here too.
         return {
             entry["keyId"]: from_base64url(entry["publicKey"], 32)
             for entry in reversed(entries)
             if entry.get("alg", "Ed25519") == "Ed25519" and KEY_ID.fullmatch(entry["keyId"])
         }
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, VerificationError):
         raise _unreadable('is not JSON of the form {"keys": [{"keyId", "publicKey"}]}') from None
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import hmac
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_json
 
 from x402_trust.errors import VerificationError
 from x402_trust.result import Verification
@@ -25,8 +26,8 @@ def verify(
     extra = {} if keys is None else read_document(keys) if isinstance(keys, Mapping) else read_file(keys)
     if not isinstance(answer, bytes | str):
         try:
-            answer = json.dumps(dict(answer))
-        except (TypeError, ValueError, RecursionError):
+            answer = to_json(dict(answer))
+        except (TypeError, ValueError):
             raise VerificationError(
                 "malformed_json", "The answer is not JSON data.", "Pass `result.raw` or the bytes as received."
             ) from None
