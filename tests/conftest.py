@@ -1,10 +1,11 @@
 import os
+import time
 
 import pytest
 from hypothesis import settings
 
 from tests.support.host import Host
-from tests.support.stage import Stage
+from tests.support.stage import Clock, Stage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +24,14 @@ def _no_real_settings(monkeypatch, tmp_path):
 def stage(tmp_path):
     with Stage(tmp_path) as stage:
         yield stage
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """`clock.jump(seconds)` moves the time of this process: the client's, the service's and the chain's."""
+    clock = Clock()
+    monkeypatch.setattr(time, "time", clock)
+    return clock
 
 
 @pytest.fixture

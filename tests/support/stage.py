@@ -11,14 +11,16 @@ A hook returns a Response, a Raw reply, or DROP to close the connection without 
 import base64
 import json
 import secrets
+import sqlite3
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from eth_keys.datatypes import PrivateKey
 
 from x402_trust import AsyncClient, Client, Settings
@@ -42,6 +44,52 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return value
+
+
+def failure(error_class, call, /, **arguments):
+    """The error that a call must raise."""
+    with pytest.raises(error_class) as caught:
+        call(**arguments)
+    return caught.value
+
+
+def once(hook):
+    """A hook for the first request only."""
+    turns = iter([hook])
+    return lambda seen, serve: next(turns, lambda *_: serve())(seen, serve)
+
+
+def settle_then(reply):
+    """A hook by which the service takes the money and then gives `reply` in place of the answer."""
+    return lambda seen, serve: (serve(), reply)[1]
+
+
+class Hold:
+    """A hook that keeps requests waiting until `release()`, before they are served or after."""
+
+    def __init__(self, *, served=False):
+        self.arrived = threading.Event()
+        self._released = threading.Event()
+        self.release = self._released.set
+        self._served = served
+
+    def __call__(self, seen, serve):
+        response = serve() if self._served else None
+        self.arrived.set()
+        self._released.wait(60)
+        return response or serve()
+
+
+class Clock:
+    def __init__(self):
+        self._real = time.time
+        self._offset = 0
+
+    def __call__(self):
+        return self._real() + self._offset
+
+    def jump(self, seconds):
+        self._offset += seconds
 
 
 @dataclass
@@ -137,6 +185,7 @@ class Stage(Loopback):
         self.service = _EditableService(self)
         self.token = self.service.token
         self.state_dir = directory / "state"
+        self.state_file = self.state_dir / "x402-trust.sqlite3"
         self.private_key = secrets.token_hex(32)
         self.address = PrivateKey(bytes.fromhex(self.private_key)).public_key.to_checksum_address()
         self.key_document = {
@@ -181,6 +230,20 @@ class Stage(Loopback):
 
     def async_client(self, signer=None, **overrides):
         return AsyncClient(self.settings(**overrides), signer=signer)
+
+    def offer(self, **terms):
+        """Change these terms of the offer in every quote."""
+        self.edit_quote = lambda quote: quote["accepts"][0].update(terms)
+
+    def rows(self, table="payments"):
+        """A table of the state file, as another program would read it."""
+        with closing(sqlite3.connect(self.state_file)) as db:
+            db.row_factory = sqlite3.Row
+            return [dict(row) for row in db.execute(f"SELECT * FROM {table}")]
+
+    def alter(self, statement, *values):
+        with closing(sqlite3.connect(self.state_file)) as db, db:
+            db.execute(statement, values)
 
     @property
     def requests(self):

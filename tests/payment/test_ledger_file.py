@@ -1,0 +1,76 @@
+"""The state file is private, and one that cannot be used is left as it is while nothing is paid."""
+
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from tests.support.stage import failure, url
+from x402_trust import PaymentRequiredError
+
+
+def test_the_files_are_private_and_never_hold_the_key(stage, client):
+    client.trust_score(resource=url(1))
+    files = list(stage.state_dir.iterdir())
+    assert stage.state_file.with_name(stage.state_file.name + "-wal") in files
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+    assert stat.S_IMODE(stage.state_dir.stat().st_mode) == 0o700
+    content = b"".join(file.read_bytes() for file in files)
+    assert stage.private_key.encode() not in content and bytes.fromhex(stage.private_key) not in content
+
+
+def newer(stage):
+    stage.alter("PRAGMA user_version = 2")
+
+
+def garbage(stage):
+    stage.state_file.write_bytes(b"not a database" * 500)
+
+
+def truncated(stage):
+    stage.state_file.write_bytes(stage.state_file.read_bytes()[:10_000])
+
+
+def overwritten_pages(stage):
+    content = stage.state_file.read_bytes()
+    stage.state_file.write_bytes(content[:4096] + b"\xff" * 8192 + content[12_288:])
+
+
+def another_programs(stage):
+    stage.state_file.unlink()
+    with closing(sqlite3.connect(stage.state_file)) as db:
+        db.executescript("CREATE TABLE notes (text); PRAGMA user_version = 1")
+
+
+@pytest.mark.parametrize("spoil", [newer, garbage, truncated, overwritten_pages, another_programs])
+def test_a_newer_or_damaged_file_is_refused_and_left_untouched(stage, spoil):
+    with stage.client() as client:
+        client.trust_score(resource=url(1))
+    spoil(stage)
+    content = stage.state_file.read_bytes()
+    with stage.client() as client:
+        refusal = failure(PaymentRequiredError, client.trust_score, resource=url(2))
+        assert client.ecosystem_stats().verification.verified
+    assert (refusal.reason, len(stage.payments)) == ("ledger_unavailable", 1)
+    assert ("newer" if spoil is newer else "damaged") in refusal.message and "X402_TRUST_STATE_DIR" in refusal.hint
+    assert stage.state_file.read_bytes() == content
+
+
+def test_a_state_directory_that_cannot_be_made_pays_nothing(stage):
+    client = stage.client(state_dir=stage.keys_file / "below-a-file")
+    assert failure(PaymentRequiredError, client.trust_score, resource=url(1)).reason == "ledger_unavailable"
+    assert stage.payments == []
+    assert client.ecosystem_stats().verification.verified
+
+
+def test_an_answer_that_cannot_be_saved_is_still_handed_over(stage, client):
+    stage.on_paid = lambda seen, serve: (newer(stage), serve())[1]
+    result = client.trust_score(resource=url(1))
+    assert (result.data.resource, result.saved_id, result.payment.state) == (url(1), None, "settled")
+    assert "could not be saved" in result.warnings[0]
+
+
+def test_free_calls_make_no_file(stage, client):
+    client.trust_leaderboard()
+    assert not stage.state_dir.exists()
