@@ -6,15 +6,18 @@ own, and it holds only for the very 402 that it came with.
 """
 
 import asyncio
-from collections.abc import Callable
+import threading
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, overload
+from weakref import WeakKeyDictionary, WeakSet
 
 from x402 import x402Client, x402ClientSync
 from x402.http import x402HTTPClient, x402HTTPClientSync
 from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequiredContext
 
-from x402_trust.client.asynchronous import AsyncClient
+from x402_trust.client.asynchronous import AsyncClient, closed_error
 from x402_trust.client.blocking import Client
 from x402_trust.errors import SettingsError, X402TrustError
 from x402_trust.gate.check import Decision
@@ -22,7 +25,22 @@ from x402_trust.gate.rules import GatePolicy
 
 __all__ = ["guard"]
 
-_challenge: ContextVar[PaymentRequiredContext | None] = ContextVar("x402_trust_challenge", default=None)
+
+@dataclass(frozen=True)
+class _Challenge:
+    """A 402, with the client and the policy of the guard that it came through."""
+
+    received: PaymentRequiredContext
+    trust: AsyncClient | Client
+    policy: GatePolicy | None
+
+
+_challenge: ContextVar[_Challenge | None] = ContextVar("x402_trust_challenge", default=None)
+
+# A payer may be guarded anew for every request. It still gets one hook, so that one payment buys one report.
+_hooked: WeakSet[x402Client | x402ClientSync] = WeakSet()
+_default_trust: WeakKeyDictionary[x402Client | x402ClientSync, Client] = WeakKeyDictionary()
+_hooking = threading.Lock()
 
 
 @overload
@@ -41,51 +59,62 @@ def guard(
     `trust` buys the reports; by default it is configured by the environment. From now on `payer` refuses to pay
     outside the returned client, as the real URL is not known there.
     """
-    if isinstance(payer, x402Client):
-        payer.on_before_payment_creation(_async_hook(trust or AsyncClient(), policy))
-        return x402HTTPClient(payer).on_payment_required(_remember)
-    if isinstance(payer, x402ClientSync) and not isinstance(trust, AsyncClient):
-        payer.on_before_payment_creation(_sync_hook(trust or Client(), policy))
-        return x402HTTPClientSync(payer).on_payment_required(_remember)
-    raise SettingsError(
-        "invalid_settings", "This client cannot be guarded.", "Pass an x402Client, or an x402ClientSync and a Client."
-    )
+    if not isinstance(payer, x402Client if isinstance(trust, AsyncClient) else x402Client | x402ClientSync):
+        raise SettingsError(
+            "invalid_settings",
+            "This client cannot be guarded.",
+            "Pass an x402Client, or an x402ClientSync and a Client.",
+        )
+    with _hooking:
+        if trust is None:
+            # A Client also for an async payer, which may be used on one event loop after another.
+            trust = _default_trust[payer] = _default_trust.get(payer) or Client()
+        if payer not in _hooked:
+            if isinstance(payer, x402Client):
+                payer.on_before_payment_creation(_before_signing_async)
+            else:
+                payer.on_before_payment_creation(_before_signing)
+            _hooked.add(payer)
+
+    def remember(received: PaymentRequiredContext) -> None:
+        _challenge.set(_Challenge(received, trust, policy))
+
+    http = x402HTTPClient(payer) if isinstance(payer, x402Client) else x402HTTPClientSync(payer)
+    return http.on_payment_required(remember)
 
 
-def _remember(context: PaymentRequiredContext) -> None:
-    _challenge.set(context)
+def _before_signing(context: PaymentCreationContext) -> AbortResult | None:
+    try:
+        trust, question = _question(context)
+        assert isinstance(trust, Client)
+        return _unless_allowed(trust.check(**question))
+    except Exception as error:
+        return _gate_failed(error)
 
 
-def _sync_hook(trust: Client, policy: GatePolicy | None) -> Callable[[PaymentCreationContext], AbortResult | None]:
-    def hook(context: PaymentCreationContext) -> AbortResult | None:
-        try:
-            return _unless_allowed(trust.check(**_question(context), policy=policy))
-        except Exception as error:
-            return _gate_failed(error)
-
-    return hook
-
-
-def _async_hook(trust: AsyncClient | Client, policy: GatePolicy | None) -> Callable[[PaymentCreationContext], Any]:
-    async def hook(context: PaymentCreationContext) -> AbortResult | None:
-        if isinstance(trust, Client):
-            return await asyncio.to_thread(_sync_hook(trust, policy), context)
-        try:
-            return _unless_allowed(await trust.check(**_question(context), policy=policy))
-        except Exception as error:
-            return _gate_failed(error)
-
-    return hook
+async def _before_signing_async(context: PaymentCreationContext) -> AbortResult | None:
+    try:
+        trust, question = _question(context)
+        if isinstance(trust, AsyncClient):
+            return _unless_allowed(await trust.check(**question))
+        if not trust._unclosed.alive:
+            raise closed_error()
+        # On the client's own loop. A worker thread would go on to buy the report after a cancellation.
+        check = trust._portal.start_task_soon(partial(trust._client.check, **question))
+        return _unless_allowed(await asyncio.wrap_future(check))
+    except Exception as error:
+        return _gate_failed(error)
 
 
-def _question(context: PaymentCreationContext) -> dict[str, Any]:
+def _question(context: PaymentCreationContext) -> tuple[AsyncClient | Client, dict[str, Any]]:
+    """Whom to ask about this payment, and the arguments of `check`."""
     challenge, offer = _challenge.get(), context.selected_requirements
-    if challenge is None or challenge.payment_required is not context.payment_required:
+    if challenge is None or challenge.received.payment_required is not context.payment_required:
         raise SettingsError(
             "unknown_url", "The requested URL is not known.", "Make requests with the client that guard() returned."
         )
     terms = {"pay_to": offer.pay_to, "amount": offer.get_amount(), "network": offer.network, "asset": offer.asset}
-    return {"resource": challenge.request_url, **terms}
+    return challenge.trust, {"resource": challenge.received.request_url, "policy": challenge.policy, **terms}
 
 
 def _unless_allowed(decision: Decision) -> AbortResult | None:
