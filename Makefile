@@ -8,21 +8,40 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 RUNTIME := $(VENV)/.runtime
 DEV := $(VENV)/.dev
 
-.PHONY: demo dev test test-chain test-interop lint bench screenshot fetch generate refresh drift
+# Other people's programs, for the tests that need more than Python. A new version installs itself.
+TOOLS := .tools
+NODE_VERSION := 22.22.3
+ANVIL_PACKAGES := @foundry-rs/anvil@1.7.1
+MCP_PACKAGES := \
+	@modelcontextprotocol/client@2.6.0 \
+	@modelcontextprotocol/conformance@0.1.16 \
+	@modelcontextprotocol/inspector@2.12.0 \
+	@modelcontextprotocol/sdk@1.32.3
+
+stamp = $(TOOLS)/$(1)/.installed-$(firstword $(shell echo '$(2)' | cksum))
+NODE := $(call stamp,node,$(NODE_VERSION))
+ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
+MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
+WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
+NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
+
+.PHONY: demo dev node test test-chain test-interop lint bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
 
 dev: $(DEV)
 
+node: $(NODE)
+
 test: $(DEV)
-	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto $(ARGS)
 
-test-chain: $(DEV)
-	$(BIN)/python -m pytest -m chain tests/chain $(ARGS)
+test-chain: $(DEV) $(ANVIL)
+	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
-test-interop: $(DEV)
-	$(BIN)/python -m pytest -m interop tests/interop $(ARGS)
+test-interop: $(DEV) $(MCP_CLIENTS)
+	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
 bench: $(DEV)
 	@$(BIN)/python -m tests.bench $(ARGS)
@@ -58,4 +77,27 @@ $(RUNTIME): pyproject.toml constraints.txt
 $(DEV): $(RUNTIME) requirements-dev.txt
 	@echo "Installing the development tools into $(VENV)" >&2
 	@$(INSTALL) --requirement requirements-dev.txt >&2
+	@touch $@
+
+# The Inspector needs Node 22.19. One on PATH will do.
+$(NODE):
+	@rm -rf $(@D) && mkdir -p $(TOOLS)
+	@if $(NODE_IS_RECENT) 2>/dev/null; then \
+		mkdir $(@D); \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Node $(NODE_VERSION) into $(@D)" >&2; \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" \
+			--override-channels --channel conda-forge nodejs=$(NODE_VERSION) >&2; \
+	else \
+		echo "This needs Node 22.19 or later on PATH, or micromamba to install it." >&2; exit 1; \
+	fi
+	@touch $@
+
+$(ANVIL): PACKAGES := $(ANVIL_PACKAGES)
+$(MCP_CLIENTS): PACKAGES := $(MCP_PACKAGES)
+$(ANVIL) $(MCP_CLIENTS): $(NODE)
+	@echo "Installing $(PACKAGES) into $(@D)" >&2
+	@rm -rf $(@D) && mkdir -p $(@D)
+	@$(WITH_TOOLS) npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier \
+		--loglevel error $(PACKAGES) >&2
 	@touch $@

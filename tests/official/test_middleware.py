@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.support.official import SCORE_PRICE
+from tests.support.official import PAY_TO, SCORE_PRICE
 from tests.support.stage import DROP, b64, url
 from x402_trust import PaymentUnknownError
-from x402_trust.sandbox.service import PAY_TO
 
 
 def test_the_official_server_accepts_our_payment(stage, service, facilitator):

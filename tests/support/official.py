@@ -6,6 +6,7 @@ import threading
 
 import httpx
 import uvicorn
+from eth_utils import to_checksum_address
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from x402 import x402FacilitatorSync, x402ResourceServer
@@ -18,11 +19,14 @@ from x402.schemas import PaymentPayload, PaymentRequirements
 
 from tests.support.stage import Loopback, Raw, Seen, wait_for
 from x402_trust.chains import BASE
-from x402_trust.sandbox.service import PAY_TO, Response
+from x402_trust.sandbox import service
+from x402_trust.sandbox.service import Response
 from x402_trust_api.operations import OPERATIONS
 
 SCORE = OPERATIONS["x402_trust_score"]
 SCORE_PRICE = SCORE.routes[0].price
+# The official facilitator cannot settle on a chain unless the seller writes its address with the checksum.
+PAY_TO = to_checksum_address(service.PAY_TO)
 
 
 def offer(pay_to, units):
