@@ -18,8 +18,14 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - uses: actions/setup-node@v5
+        with:
+          node-version: "22"
+          check-latest: true
       - run: make lint
       - run: make test
+      - run: make test-chain
+      - run: make test-interop
       - name: Check that the generated files are current
         run: |
           make generate
