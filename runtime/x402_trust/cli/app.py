@@ -1,0 +1,62 @@
+"""The list of commands, and the entry point."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from x402_trust.cli.commands import account, bulk, config, discover, doctor, judge, verify, watch
+from x402_trust.cli.options import Common, JsonFlag, MaxUsd, SandboxFlag, register
+from x402_trust.version import __version__
+
+# Typer's own tracebacks can show local variables, and one of them is the wallet's key.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+watch_app = typer.Typer(no_args_is_help=True)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"x402-trust {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    as_json: JsonFlag = False,
+    sandbox: SandboxFlag = False,
+    max_usd: MaxUsd = None,
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Check an x402 endpoint before paying it. Try: x402-trust --sandbox preview"""
+    context.obj = Common(as_json, sandbox, max_usd)
+
+
+@watch_app.callback()
+def _watch(
+    context: typer.Context, as_json: JsonFlag = False, sandbox: SandboxFlag = False, max_usd: MaxUsd = None
+) -> None:
+    """Follow an endpoint's changes and outages."""
+    context.obj = context.obj.updated(as_json, sandbox, max_usd)
+
+
+_PAID = "Judge an endpoint (paid)"
+register(app, judge.check, judge.score, judge.history, judge.alternatives, bulk.bulk, panel=_PAID)
+register(
+    app,
+    *(discover.search, discover.find, discover.leaderboard, discover.providers, discover.stats, discover.preview),
+    panel="Look around (free)",
+)
+register(app, account.spend, account.saved, verify.verify, doctor.doctor, config.config, panel="This installation")
+register(watch_app, watch.create, watch.list_, watch.events, watch.edit, watch.renew, watch.cancel)
+app.add_typer(watch_app, name="watch", rich_help_panel=_PAID)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # On Windows, Typer would expand the wildcards and variables that it sees in a URL.
+    app(arguments, prog_name="x402-trust", windows_expand_args=False)

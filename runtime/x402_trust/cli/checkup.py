@@ -1,0 +1,152 @@
+"""What `doctor` examines. Nothing here can sign a payment."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import Literal, NamedTuple
+
+from x402_trust.chains import CHAINS, Chain
+from x402_trust.cli.session import Session
+from x402_trust.client.asynchronous import AsyncClient
+from x402_trust.errors import SettingsError, VerificationError, X402TrustError
+from x402_trust.failures import service_error
+from x402_trust.money import dollars
+from x402_trust.payment.policy import MAX_SKEW_SECONDS, Clocks
+from x402_trust.payment.rpc import RpcError
+from x402_trust.pipeline import Pipeline
+from x402_trust.request import SCORE, Request, build
+from x402_trust.transport import Reply
+from x402_trust_api.operations import OPERATIONS
+
+_FREE = OPERATIONS["x402_ecosystem_stats"]
+_REPORT_PRICE = OPERATIONS[SCORE].routes[0].price
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "warn", "fail", "skip"]
+    detail: str
+    fix: str | None = None
+
+
+def examine(session: Session) -> list[Finding]:
+    try:
+        settings = session.settings
+    except SettingsError as error:
+        return [_failed("settings", error)]
+
+    async def run() -> list[Finding]:
+        async with AsyncClient.sandbox(settings) if session.sandbox else AsyncClient(settings) as client:
+            pipeline = client._pipeline
+            return [
+                *_settings(pipeline),
+                *[finding async for finding in _money(pipeline)],
+                await _state(pipeline),
+                *[finding async for finding in _service(pipeline)],
+            ]
+
+    return asyncio.run(run())
+
+
+def _settings(pipeline: Pipeline) -> Iterator[Finding]:
+    settings = pipeline.settings
+    findings = [
+        *(Finding("settings", "fail", fault, "Correct or unset it; auto-pay is off.") for fault in settings.problems),
+        *(Finding("settings", "warn", fault, "Correct or unset it.") for fault in settings.warnings),
+    ]
+    try:
+        pipeline.inspector.check_ready()
+    except SettingsError as error:
+        findings.append(_failed("settings", error))
+    if settings.verify == "warn":
+        findings.append(Finding("settings", "warn", "Unverified answers are handed over.", "Unset X402_TRUST_VERIFY."))
+    cap = dollars(settings._limits.per_call)
+    if not settings.problems and settings._limits.per_call < _REPORT_PRICE:
+        findings.append(Finding("settings", "warn", f"A cap of {cap} buys no report.", "Raise X402_MAX_USD."))
+    yield from findings or [Finding("settings", "ok", f"One command may pay up to {cap}.")]
+
+
+async def _money(pipeline: Pipeline) -> AsyncIterator[Finding]:
+    wallet = pipeline.payer.wallet
+    if wallet:
+        yield Finding("wallet", "ok", wallet.address)
+    else:
+        fix = "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base."
+        yield Finding("wallet", "warn", "There is none, so only the free commands work.", fix)
+    if not (chains := pipeline.settings._limits.chains):
+        yield Finding("rpc", "skip", "No chain is allowed.")
+        return
+    chain = CHAINS[chains[0]]
+    try:
+        await pipeline.rpc.confirm(chain)
+        balance = wallet and _balance(await pipeline.rpc.balance(chain, wallet.address), chain, wallet.address)
+    except RpcError as error:
+        fix = f"Set X402_BASE_RPC_URL to a working node of {chain.name}."
+        yield Finding("rpc", "fail" if wallet else "warn", f"The RPC {error}.", fix)
+        yield Finding("balance", "skip", "It needs the RPC.")
+    else:
+        yield Finding("rpc", "ok", f"It is on {chain.name} ({chain.id}).")
+        yield balance or Finding("balance", "skip", "It needs a wallet.")
+
+
+def _balance(units: int, chain: Chain, address: str) -> Finding:
+    if units < _REPORT_PRICE:
+        return Finding(
+            "balance", "fail", f"{dollars(units)} buys no report.", f"Send USDC on {chain.name} to {address}."
+        )
+    return Finding("balance", "ok", f"{dollars(units)} in USDC.")
+
+
+async def _state(pipeline: Pipeline) -> Finding:
+    try:
+        await pipeline.database.write(lambda db: None)
+    except SettingsError as error:
+        return _failed("state", error)
+    return Finding("state", "ok", "A throwaway directory." if pipeline.sandbox else str(pipeline.database.path.parent))
+
+
+async def _service(pipeline: Pipeline) -> AsyncIterator[Finding]:
+    settings = pipeline.settings
+    request = build(_FREE, {}, settings.api_base)
+    try:
+        reply = await pipeline.service.send(request)
+        if not reply.ok:
+            raise service_error(reply, request.secrets)
+    except X402TrustError as error:
+        yield _failed("service", error)
+        for check in ("clock", "signature", "schema"):
+            yield Finding(check, "skip", "It needs the service.")
+        return
+    yield Finding("service", "ok", settings.api_base)
+    yield _clock(reply)
+    for finding in await _answer(pipeline, request, reply):
+        yield finding
+
+
+def _clock(reply: Reply) -> Finding:
+    if reply.time() is None:
+        return Finding("clock", "skip", "The service did not give its time.")
+    clocks = Clocks.compare(time.time(), reply.time())
+    if clocks.complaint is None:
+        return Finding("clock", "ok", "It agrees with the service's.")
+    too_far = abs(clocks.local - clocks.service) > MAX_SKEW_SECONDS
+    return Finding("clock", "fail" if too_far else "warn", clocks.complaint, "Set the system clock.")
+
+
+async def _answer(pipeline: Pipeline, request: Request, reply: Reply) -> tuple[Finding, Finding]:
+    try:
+        result = await pipeline.inspector.open(_FREE, request.question, reply.body)
+        if not result.verification.verified:
+            fix = "Check X402_TRUST_API_BASE, X402_TRUST_KEYS and any proxy."
+            raise VerificationError("unverified", result.warnings[0], fix)
+    except X402TrustError as error:
+        return _failed("signature", error), Finding("schema", "skip", "It needs a verified answer.")
+    signature = Finding("signature", "ok", f"A free answer is signed by {result.verification.key_id}.")
+    version = f"Version {result.data.schema_version}."
+    if result.warnings:
+        return signature, Finding("schema", "warn", f"{version} {result.warnings[0]}", "Upgrade x402-trust.")
+    return signature, Finding("schema", "ok", version)
+
+
+def _failed(check: str, error: X402TrustError) -> Finding:
+    return Finding(check, "fail", error.message, error.hint)

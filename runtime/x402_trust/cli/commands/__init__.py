@@ -1,0 +1,1 @@
+"""The commands: their arguments, and the calls that they make."""

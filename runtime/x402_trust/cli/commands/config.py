@@ -1,0 +1,60 @@
+"""The block that adds the MCP server to a host. It refers to the wallet's key and never holds it."""
+
+import shutil
+import sys
+import sysconfig
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from x402_trust.cli.session import Session
+
+
+class Host(StrEnum):
+    CLAUDE_DESKTOP = "claude-desktop"
+    CLAUDE_CODE = "claude-code"
+    CURSOR = "cursor"
+    VSCODE = "vscode"
+
+
+_FROM_ENVIRONMENT = "The host takes X402_PRIVATE_KEY from its own environment."
+# Each host's file, its way to refer to the key, and what the user has to do about the key.
+_HOSTS = {
+    Host.CLAUDE_DESKTOP: (
+        "claude_desktop_config.json (Settings, Developer, Edit Config)",
+        "",
+        "For the paid tools, fill in X402_PRIVATE_KEY there.",
+    ),
+    Host.CLAUDE_CODE: (".mcp.json in your project", "${X402_PRIVATE_KEY:-}", _FROM_ENVIRONMENT),
+    Host.CURSOR: ("~/.cursor/mcp.json", "${env:X402_PRIVATE_KEY}", _FROM_ENVIRONMENT),
+    Host.VSCODE: (".vscode/mcp.json", "${input:x402-private-key}", "VS Code asks for the key once and stores it."),
+}
+_VSCODE_PROMPT = {
+    "type": "promptString",
+    "id": "x402-private-key",
+    "description": "The private key of a wallet with a little USDC on Base (empty for the free tools only)",
+    "password": True,
+}
+
+
+def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP host.")]) -> None:
+    """Print the MCP server's entry for a host."""
+    place, key, advice = _HOSTS[host]
+    command, *arguments = _server_command()
+    env = {} if session.sandbox else {"X402_PRIVATE_KEY": key}
+    if session.max_usd:
+        env["X402_MAX_USD"] = session.max_usd
+    server = {"command": command, "args": arguments + ["--sandbox"] * session.sandbox, "env": env}
+    block: dict[str, Any] = {"mcpServers": {"x402-trust": server}}
+    if host is Host.VSCODE:
+        inputs = [] if session.sandbox else [_VSCODE_PROMPT]
+        block = {"inputs": inputs, "servers": {"x402-trust": {"type": "stdio", **server}}}
+    session.screen.json(block)
+    session.screen.note(f"Merge this into {place}. {'The sandbox needs no key.' if session.sandbox else advice}")
+
+
+def _server_command() -> list[str]:
+    """A full path, since hosts do not start servers with the PATH of the user's shell."""
+    script = shutil.which("x402-trust-mcp", path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-m", "x402_trust.server"]

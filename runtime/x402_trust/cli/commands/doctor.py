@@ -1,0 +1,29 @@
+"""The examination of an installation."""
+
+import typer
+from rich.table import Column, Table
+
+from x402_trust.cli.exits import Exit
+from x402_trust.cli.session import Session
+from x402_trust.cli.views.cells import cell, coloured, lines
+from x402_trust.cli.wording import reworded
+
+
+def doctor(session: Session) -> None:
+    """Check the set-up without paying, and say how to fix it."""
+    from x402_trust.cli.checkup import examine
+
+    screen = session.screen
+    with screen.waiting():
+        findings = examine(session)
+    healthy = all(finding.status != "fail" for finding in findings)
+    if screen.as_json:
+        screen.json(screen.marked({"ok": healthy, "checks": [finding._asdict() for finding in findings]}))
+    else:
+        grid = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        for check, status, detail, fix in findings:
+            advice = cell(f"Fix: {reworded(fix)}", "bold") if fix else None
+            grid.add_row(coloured(status), cell(check), lines(cell(reworded(detail)), advice))
+        screen.show(grid)
+    if not healthy:
+        raise typer.Exit(Exit.FAILED)

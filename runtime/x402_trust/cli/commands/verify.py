@@ -1,0 +1,54 @@
+"""The offline check of a saved answer."""
+
+from typing import Annotated
+
+import typer
+
+from x402_trust.cli import files
+from x402_trust.cli.session import Session
+from x402_trust.cli.views.cells import cell, facts, moment
+from x402_trust.settings import Settings
+
+# Pretty-printed, as UTF-16 and twice over in an MCP result, a batch of 500 reports still fits.
+_MEGABYTES = 64
+
+
+def verify(
+    session: Session,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An answer, or an MCP result with one; - is stdin.")],
+    keys: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A key document to trust too. Replaces X402_TRUST_KEYS.")
+    ] = None,
+) -> None:
+    """Check a signed answer offline."""
+    from x402_trust.cli.evidence import examine
+
+    configured = Settings.from_env(api_base=Settings.api_base).keys
+    offline = None if "://" in str(configured) else configured
+    evidence = examine(files.read_text(file, _MEGABYTES), keys or offline)
+    answer, screen = evidence.answer, session.screen
+    about = {
+        name: value
+        for name in ("schemaType", "resource", "query", "recommendation", "score", "generatedAt")
+        if isinstance(value := answer.get(name), str | int | float)
+    }
+    if screen.as_json:
+        scope = {"shippedKey": evidence.shipped_key, "pointer": evidence.pointer, "unsigned": evidence.unsigned}
+        screen.json({**evidence.verification.to_json(), **scope, "answer": about})
+        return
+    headline = "SIGNED IN PART: only the answer inside this file is proven." if evidence.unsigned else "VERIFIED"
+    origin = "a key of x402-trust.com" if evidence.shipped_key else "from your key document"
+    screen.show(
+        cell(headline, "bold green"),
+        facts(
+            ("Signed by", f"{evidence.verification.key_id} ({origin})"),
+            ("Answer at", evidence.pointer or None),
+            ("Type", about.get("schemaType")),
+            ("About", about.get("resource", about.get("query"))),
+            ("Verdict", about.get("recommendation")),
+            ("Score", about.get("score")),
+            ("Made", moment(answer.get("generatedAt", answer.get("generated_at")))),
+            ("SHA-256", evidence.verification.digest),
+            ("Not signed", cell(", ".join(evidence.unsigned), "yellow") if evidence.unsigned else None),
+        ),
+    )

@@ -1,0 +1,161 @@
+"""Finding the signed answer in a saved file.
+
+A signature covers the answer alone, but a reader sees the whole file. So only the wrappers that this package and
+MCP put around an answer are accepted, their own fields are named as unsigned, and two copies must be the same.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from x402_trust.errors import VerificationError
+from x402_trust.result import Payment, Record, Verification
+from x402_trust.text import plain
+from x402_trust.verification.canonical import parse_object
+from x402_trust.verification.envelope import drop_stowaways
+from x402_trust.verification.keys import OFFICIAL_KEY_DOCUMENT, shipped_keys
+from x402_trust.verification.offline import verify
+
+Json = dict[str, Any]
+Shape = Mapping[str, Callable[[Any], bool]]
+
+_EXPORT = "`x402-trust saved ID --export FILE` writes an answer as it arrived."
+
+
+def _is(*kinds: type) -> Callable[[Any], bool]:
+    return lambda value: value is None or type(value) in kinds
+
+
+def _is_record(model: type[Record]) -> Callable[[Any], bool]:
+    def fits(value: Any) -> bool:
+        try:
+            model.model_validate(value, extra="forbid")
+        except ValidationError:
+            return False
+        return True
+
+    return fits
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _is_metadata(value: Any) -> bool:
+    """MCP gives each entry a prefix, so none can pass for a field of the answer."""
+    return value is None or (isinstance(value, dict) and all("/" in name for name in value))
+
+
+_JSON_RPC: Shape = {"jsonrpc": lambda value: value == "2.0", "id": _is(int, str)}
+_MCP_RESULT: Shape = {"isError": _is(bool), "resultType": lambda value: value == "complete", "_meta": _is_metadata}
+_MCP_TEXT: Shape = {"type": lambda value: value == "text", "annotations": _is(), "_meta": _is()}
+_NOTES: Shape = {"warnings": _is_texts}
+_PURCHASE: Shape = {
+    **dict.fromkeys(("paid", "charged", "cached", "sandbox"), _is(bool)),
+    **dict.fromkeys(("ageSeconds", "savedId"), _is(int)),
+    "payment": _is_record(Payment),
+    "verification": _is_record(Verification),
+    **_NOTES,
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`pointer` leads to the answer, and `unsigned` names the fields around it."""
+
+    answer: Json = field(repr=False)
+    verification: Verification
+    shipped_key: bool
+    pointer: str
+    unsigned: list[str]
+
+
+def examine(text: str, keys: str | Path | None) -> Evidence:
+    unsigned: list[str] = []
+    answer, pointer = _unwrap(_parse(text), unsigned)
+    try:
+        verification = verify(json.dumps(answer), keys=keys)
+    except VerificationError as error:
+        error.hint = "Do not rely on it."
+        if answer.get("sandbox") is True:
+            error.hint = "It says that it is from the sandbox, whose key is thrown away after each command."
+        elif error.reason == "unknown_key":
+            error.hint = "If the service has a new key, save its key document and pass it with --keys."
+        elif error.reason == "unsigned":
+            error.hint = f"Summaries, decisions and watches are not signed. {_EXPORT}"
+        raise
+    if drop_stowaways(answer):
+        raise _misleading("fields in its signature block")
+    if answer["signature"].get("publicKeys", OFFICIAL_KEY_DOCUMENT) != OFFICIAL_KEY_DOCUMENT:
+        unsigned.append("signature.publicKeys")
+    return Evidence(answer, verification, verification.key_id in shipped_keys(), pointer, list(dict.fromkeys(unsigned)))
+
+
+def _parse(text: str) -> Json:
+    try:
+        return parse_object(text)
+    except VerificationError as error:
+        raise VerificationError(error.reason, error.message, f"The file must hold one JSON object. {_EXPORT}") from None
+
+
+def _unwrap(document: Json, unsigned: list[str]) -> tuple[Json, str]:
+    if "signature" in document:
+        return document, ""
+    if document.get("summary") is True:
+        raise VerificationError("unsigned", "The file holds a summary, and only a whole answer is signed.", _EXPORT)
+    if isinstance(document.get("result"), dict):
+        answer, pointer = _unwrap(document["result"], unsigned)
+        if "signature" in answer:
+            unsigned += _beside(document, _JSON_RPC if "jsonrpc" in document else _PURCHASE, "result")
+        return answer, f"/result{pointer}"
+    if "content" in document or "structuredContent" in document:
+        return _unwrap_mcp(document, unsigned)
+    return document, ""
+
+
+def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
+    unsigned += _beside(result, _MCP_RESULT, "content", "structuredContent")
+    copies: dict[str, Any] = {}
+    if result.get("structuredContent") is not None:
+        copies["/structuredContent"] = result["structuredContent"]
+    blocks = result.get("content", [])
+    for index, block in enumerate(blocks if isinstance(blocks, list) else [None]):
+        try:
+            said = parse_object(str(block["text"]))
+        except (TypeError, KeyError, VerificationError):
+            raise _misleading("content that is not an answer") from None
+        _beside(block, _MCP_TEXT, "text")
+        if said.keys() == _NOTES.keys():
+            unsigned += _beside(said, _NOTES)
+        else:
+            copies[f"/content/{index}/text"] = said
+    pointer, first = next(iter(copies.items()), ("", {}))
+    if not isinstance(first, dict) or any(not _same(copy, first) for copy in copies.values()):
+        raise _misleading("copies of the answer that differ")
+    answer, inner = _unwrap(first, unsigned)
+    return answer, pointer + inner
+
+
+def _same(one: object, other: object) -> bool:
+    """As JSON has it, where 1 is 1.0 but is not true."""
+    first, second = (json.loads(json.dumps(value), parse_int=float) for value in (one, other))
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _beside(wrapper: Json, shape: Shape, *payload: str) -> list[str]:
+    """The names of a wrapper's own fields, if all of them belong there."""
+    names = [name for name in wrapper if name not in payload]
+    for name in names:
+        if name not in shape or not shape[name](wrapper[name]):
+            raise _misleading(f"an unexpected {plain(name, 40)!r} beside the answer")
+    return names
+
+
+def _misleading(what: str) -> VerificationError:
+    return VerificationError(
+        "unsigned_content", f"The file holds {what}, which no signature covers.", f"Do not rely on it. {_EXPORT}"
+    )

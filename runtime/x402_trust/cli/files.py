@@ -1,0 +1,66 @@
+"""The files that a command is given to read or to write."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from x402_trust.errors import ArgumentError
+
+STANDARD_STREAM = "-"
+
+
+def label(name: str) -> str:
+    return "standard input" if name == STANDARD_STREAM else name
+
+
+def read_text(name: str, megabytes: int) -> str:
+    """UTF-8, UTF-16 or UTF-32. A byte that is none of these becomes U+FFFD."""
+    limit = megabytes * 1024 * 1024
+    try:
+        if name == STANDARD_STREAM:
+            content = sys.stdin.buffer.read(limit + 1)
+        else:
+            with Path(name).open("rb") as file:
+                content = file.read(limit + 1)
+    except OSError as error:
+        raise ArgumentError(
+            "unreadable_file", f"{label(name)} cannot be read ({error.strerror}).", "Check the path."
+        ) from None
+    if len(content) > limit:
+        raise ArgumentError(
+            "file_too_large", f"{label(name)} is over the limit of {megabytes} MB.", "Give a smaller file."
+        )
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """A new file that only its owner can read."""
+    with _writing(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+
+
+def check_writable(path: Path) -> None:
+    """Find out by trying, and leave things as they were."""
+    with _writing(path):
+        existed = os.path.lexists(path)
+        path.open("ab").close()
+        if not existed:
+            path.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with _writing(path):
+        path.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ArgumentError(
+            "unwritable_file", f"{path} cannot be written ({error.strerror}).", "Choose another path."
+        ) from None

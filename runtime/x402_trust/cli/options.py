@@ -1,0 +1,86 @@
+"""The options that every command takes, before or after its name."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Concatenate
+
+import typer
+
+from x402_trust.cli.failures import reported
+from x402_trust.cli.screen import Screen
+from x402_trust.cli.session import Session
+from x402_trust.money import dollars
+from x402_trust.settings import Settings
+from x402_trust_api.operations import OPERATIONS
+
+Command = Callable[Concatenate[Session, ...], None]
+
+
+def _readable_cap(value: str | None) -> str | None:
+    if value is not None and Settings(max_usd=value).problems:
+        raise typer.BadParameter("write dollars with a point and no comma or sign, such as 0.10")
+    return value
+
+
+_PANEL = "Common options"
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON for scripts.", rich_help_panel=_PANEL)]
+SandboxFlag = Annotated[
+    bool,
+    typer.Option("--sandbox", help="Invented data and play money: no wallet, no network.", rich_help_panel=_PANEL),
+]
+MaxUsd = Annotated[
+    str | None,
+    typer.Option(
+        metavar="USD",
+        callback=_readable_cap,
+        help="The most that this command may pay. Replaces X402_MAX_USD.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Url = Annotated[str, typer.Argument(metavar="URL", help="The endpoint's URL.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Buy again even if a recent answer is saved.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
+Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
+
+_PRICES = {name: dollars(operation.routes[0].price) for name, operation in OPERATIONS.items()}
+
+
+@dataclass(frozen=True)
+class Common:
+    as_json: bool
+    sandbox: bool
+    max_usd: str | None
+
+    def updated(self, as_json: bool, sandbox: bool, max_usd: str | None) -> "Common":
+        return Common(self.as_json or as_json, self.sandbox or sandbox, max_usd or self.max_usd)
+
+
+def register(app: typer.Typer, *commands: Command, panel: str | None = None) -> None:
+    """In a command's docstring, a tool's name in braces stands for its price."""
+    for command in commands:
+        summary = (inspect.getdoc(command) or "").format_map(_PRICES)
+        app.command(command.__name__.rstrip("_"), help=summary, rich_help_panel=panel)(_with_session(command))
+
+
+def _with_session(command: Command) -> Callable[..., None]:
+    """The command as Typer sees it: with the common options in place of its session."""
+
+    def run(
+        *,
+        context: typer.Context,
+        as_json: JsonFlag = False,
+        sandbox: SandboxFlag = False,
+        max_usd: MaxUsd = None,
+        **arguments: Any,
+    ) -> None:
+        common: Common = context.obj.updated(as_json, sandbox, max_usd)
+        screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
+        with reported(screen), Session(screen, common.max_usd) as session:
+            command(session, **arguments)
+
+    _, *own = inspect.signature(command).parameters.values()
+    *shared, _ = inspect.signature(run).parameters.values()
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    return run

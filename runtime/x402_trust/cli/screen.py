@@ -1,0 +1,100 @@
+"""Where output goes: answers to stdout, and everything said about them to stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import typer
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from x402_trust.cli.exits import Exit
+from x402_trust.cli.views.cells import cell
+from x402_trust.cli.wording import reworded
+
+_SANDBOX = Text("SANDBOX: invented data, play money", "bold magenta")
+# A private key given in the place of an argument must not come back in the complaint about it.
+_KEY = re.compile(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        # Python flushes the stream once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        if not self.stderr:
+            raise typer.Exit(Exit.CLOSED_PIPE)
+
+
+class Screen:
+    def __init__(self, *, as_json: bool, sandbox: bool) -> None:
+        self.as_json = as_json
+        self.sandbox = sandbox
+        self._out = _Console(markup=False, emoji=False, highlight=False)
+        self._err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
+        self._marked = False
+
+    def show(self, *parts: RenderableType) -> None:
+        self._mark(self._out)
+        for part in filter(None, parts):
+            self._out.print(part)
+
+    def json(self, document: Mapping[str, Any], *, one_line: bool = False) -> None:
+        """In ASCII, so that no control character and no code page can touch it."""
+        self.write(json.dumps(document, indent=None if one_line else 2) + "\n")
+
+    def marked(self, document: Mapping[str, Any]) -> dict[str, Any]:
+        """One of our own documents, with `sandbox` only where it is true."""
+        return {**document, "sandbox": True} if self.sandbox else {k: v for k, v in document.items() if k != "sandbox"}
+
+    def write(self, text: str) -> None:
+        self._mark(self._err)
+        try:
+            print(text, end="", flush=True)
+        except BrokenPipeError:
+            self._out.on_broken_pipe()
+
+    def tell(self, part: RenderableType) -> None:
+        self._err.print(part)
+
+    def note(self, message: str, style: str = "dim") -> None:
+        self._err.print(cell(reworded(message), style), soft_wrap=True)
+
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self.note(f"Warning: {warning}", "yellow")
+
+    def confirm(self, question: str) -> bool:
+        self._err.print(cell(f"{question} [y/N] ", "bold"), end="")
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    @property
+    def interactive(self) -> bool:
+        return bool(sys.stdin and sys.stdin.isatty() and self._err.file.isatty())
+
+    def waiting(self) -> AbstractContextManager[object]:
+        return self._err.status("Asking", spinner="line") if self._err.file.isatty() else nullcontext()
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[int, int], None]]:
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+        hidden = not self._err.file.isatty()
+        with Progress(
+            "Scoring", BarColumn(), MofNCompleteColumn(), console=self._err, transient=True, disable=hidden
+        ) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+
+    def _mark(self, console: Console) -> None:
+        if self.sandbox and not self._marked:
+            self._marked = True
+            console.print(_SANDBOX)
+
+
+def without_keys(message: str) -> str:
+    return _KEY.sub("***", message)

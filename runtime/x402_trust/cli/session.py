@@ -1,0 +1,75 @@
+"""One run of a command: its settings, its client, and the way that an answer reaches the screen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from x402_trust.cli.views import money
+from x402_trust.settings import Settings
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from x402_trust import Client, Result
+    from x402_trust.cli.screen import Screen
+
+T = TypeVar("T")
+
+
+class Session:
+    def __init__(self, screen: Screen, max_usd: str | None) -> None:
+        self.screen = screen
+        self.sandbox = screen.sandbox
+        self.max_usd = max_usd
+        self._stack = ExitStack()
+
+    @cached_property
+    def settings(self) -> Settings:
+        overrides = {} if self.max_usd is None else {"max_usd": self.max_usd}
+        return Settings.from_env(**overrides, **({"api_base": Settings.api_base} if self.sandbox else {}))
+
+    @cached_property
+    def client(self) -> Client:
+        self.screen.warn(*self.settings.warnings)
+        return self._open(self.settings)
+
+    def client_capped_at(self, usd: Decimal) -> Client:
+        return self._open(replace(self.settings, max_usd=usd))
+
+    def _open(self, settings: Settings) -> Client:
+        from x402_trust import Client
+
+        return self._stack.enter_context(Client.sandbox(settings) if self.sandbox else Client(settings))
+
+    def ask(self, call: Callable[[Client], T]) -> T:
+        client = self.client
+        with self.screen.waiting():
+            return call(client)
+
+    def answer(
+        self, call: Callable[[Client], Result[T]], view: Callable[[T], RenderableType], *, spends: bool = False
+    ) -> None:
+        self.present(self.ask(call), view, spends=spends)
+
+    def present(self, result: Result[T], view: Callable[[T], RenderableType], *, spends: bool = False) -> None:
+        from x402_trust.inspection import failed
+        from x402_trust.shapes import answer_json
+
+        self.screen.warn(*result.warnings)
+        if self.screen.as_json:
+            self.screen.json(answer_json(result, spends=spends))
+            return
+        if failed(result.verification):
+            self.screen.show(money.UNVERIFIED)
+        self.screen.show(view(result.data), money.receipt(result, kept=not self.sandbox))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()

@@ -1,0 +1,108 @@
+"""The small parts of every view. Other people's text gets to the screen only through `cell`."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from x402_trust.chains import CHAINS
+from x402_trust.text import plain
+
+NOTHING = "-"
+_COLOURS = {
+    **dict.fromkeys(("proceed", "allow", "A", "B", "ok", "active", "settled"), "green"),
+    **dict.fromkeys(("avoid", "not-payable", "deny", "D", "F", "error", "fail"), "red"),
+    **dict.fromkeys(("free", "info", "void", "cancelled", "expired", "skip"), "cyan"),
+}
+_NETWORKS = {chain.network: chain.name for chain in CHAINS.values()} | {
+    "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp": "Solana"
+}
+
+
+def cell(value: object, style: str = "", limit: int | None = None) -> Text:
+    if isinstance(value, Text):
+        return value
+    return Text(NOTHING if value is None else plain(str(value), limit), style)
+
+
+def colour(word: str | None) -> str:
+    """Of a verdict, grade, severity or state. What is not known to be good or bad calls for attention."""
+    return _COLOURS.get(word or "", "yellow")
+
+
+def coloured(word: str | None) -> Text:
+    return cell(word, colour(word) if word else "", 24)
+
+
+def graded(score: float | None, grade: str | None) -> Text:
+    return cell(None) if score is None else Text.assemble(f"{score:.1f} ", coloured(grade))
+
+
+def lines(*parts: Text | None) -> Text:
+    return Text("\n").join(part for part in parts if part)
+
+
+def aside(*words: str | None, limit: int = 130) -> Text | None:
+    return cell(": ".join(filter(None, words)), "dim", limit) if any(words) else None
+
+
+def number(value: float | None, unit: str = "") -> str:
+    return NOTHING if value is None else f"{value:,.0f}{unit}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def price(usd: Decimal | float | None) -> str:
+    """At least cents, and every digit that counts."""
+    return NOTHING if usd is None else re.sub(r"0{1,4}$", "", f"${usd:,.6f}")
+
+
+def volume(usd: float | None) -> str:
+    return NOTHING if usd is None else f"${usd:,.{0 if usd >= 1000 else 2}f}"
+
+
+def network(name: str | None) -> str:
+    return _NETWORKS.get(name or "", name or "an unnamed network")
+
+
+def moment(epoch_ms: object) -> str:
+    if isinstance(epoch_ms, int) and 0 <= epoch_ms < 10**13:
+        return f"{datetime.fromtimestamp(epoch_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"
+    return NOTHING
+
+
+def duration(seconds: int) -> str:
+    for size, unit in ((86_400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds // size} {unit}"
+    return f"{seconds} s"
+
+
+def table(
+    headers: Iterable[str], rows: Iterable[Iterable[object]], empty: str = "Nothing was found."
+) -> RenderableType:
+    """A header that starts with `>` is aligned right. Text is folded, since a URL that is cut is another URL."""
+    columns = [
+        Column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
+        for name in headers
+    ]
+    grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    return grid if grid.row_count else Text(empty)
+
+
+def facts(*rows: tuple[object, object]) -> Table:
+    """Labels and values. A row whose value is None is left out."""
+    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, value in rows:
+        if value is not None:
+            grid.add_row(cell(label, "dim", 24), cell(value))
+    return grid

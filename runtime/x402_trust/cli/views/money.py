@@ -1,0 +1,122 @@
+"""Prices, payments and proofs."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from x402_trust.cli.views.cells import cell, coloured, count, duration, facts, lines, moment, network, price, table
+from x402_trust.cli.wording import COMMANDS
+
+if TYPE_CHECKING:
+    from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
+
+UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.", "bold red")
+
+
+def receipt(result: Result[Any], *, kept: bool) -> Text:
+    """The line under an answer: who signed it, what it cost and where it is kept."""
+    proof = result.verification
+    words = [f"Signed by {proof.key_id}." if proof.verified else "No verified signature."]
+    if proof.reason == "unsigned_by_design":
+        words = ["The service does not sign this kind of answer."]
+    if result.charged and result.payment:
+        words.append(f"Paid {price(result.payment.amount_usd)}.")
+    elif result.age_seconds is not None:
+        words.append(f"From {duration(result.age_seconds)} ago, at no new cost.")
+    if kept and result.saved_id is not None:
+        words.append(f"Saved answer {result.saved_id}.")
+    return cell(" ".join(words), "dim")
+
+
+def quote(asked: Quote) -> str:
+    if asked.accept is None:
+        return "The quote has no offer that this client can pay."
+    terms = asked.accept
+    return f"Quote: {price(asked.amount_usd)} in USDC on {network(terms.get('network'))} to {terms.get('payTo')}."
+
+
+def payment(sent: Payment) -> str:
+    transaction = f", transaction {sent.transaction}" if sent.transaction else ""
+    return f"Payment of {price(sent.amount_usd)}: {sent.state}{transaction}."
+
+
+def plan(planned: Plan) -> Text:
+    steps = [
+        f"  {step.requests:,} x {'single look-up' if step.tier is None else f'batch of up to {step.tier}'}: "
+        f"{count(step.urls, 'URL')}, {price(step.price_usd)}"
+        for step in planned.steps
+    ]
+    spared = {"already saved": planned.cached, "repeated": planned.duplicates, "invalid": len(planned.invalid)}
+    left_out = ", ".join(f"{amount:,} {why}" for why, amount in spared.items() if amount)
+    head = f"Price: {price(planned.price_usd)} for {count(planned.to_buy, 'URL')}"
+    parts = [cell(f"{head} (not bought: {left_out})" if left_out else head, "bold"), *map(cell, steps)]
+    if any(step.tier is None for step in planned.steps):
+        parts.append(cell("A single look-up publishes a URL that is new; --bulk-only avoids that.", "dim"))
+    return lines(*parts)
+
+
+def spend(account: Spend) -> RenderableType:
+    caps, room = account.caps, account.room
+    parts: list[RenderableType] = [
+        facts(
+            ("Wallet", account.address or "none"),
+            ("Auto-pay", "on" if account.auto_pay else "off"),
+            ("Balance", _balance(account)),
+            ("Last 24 hours", price(account.spent_24h_usd)),
+        ),
+        "",
+        table(
+            ("Cap", ">Limit", ">Left", "Variable"),
+            [
+                ("One command", price(caps.per_call_usd), price(room.per_call_usd), "X402_MAX_USD"),
+                ("One process", _cap(caps.total_usd), price(room.total_usd), "X402_MAX_TOTAL_USD"),
+                ("Calls of a process", caps.calls or "none", room.calls, "X402_MAX_CALLS"),
+                ("24 hours", _cap(caps.daily_usd), price(room.daily_usd), "X402_MAX_DAILY_USD"),
+            ],
+        ),
+    ]
+    if account.recent:
+        parts += ["", _payments("Recent payments", account.recent)]
+    if account.unknown:
+        parts += ["", _payments(f"Unresolved ({account.unknown_count:,})", account.unknown)]
+    return Group(*parts)
+
+
+def saved(answers: list[SavedAnswer]) -> RenderableType:
+    rows = (
+        (
+            answer.id,
+            moment(answer.saved_at),
+            price(answer.payment and answer.payment.amount_usd),
+            "yes" if answer.verified else "no",
+            _purchase(answer.tool, answer.subject),
+        )
+        for answer in answers
+    )
+    return table((">Id", "Saved", ">Paid", "Verified", "Answer"), rows, "No answers are saved.")
+
+
+def _payments(title: str, payments: list[Payment]) -> RenderableType:
+    rows = (
+        (moment(sent.created_at), price(sent.amount_usd), coloured(sent.state), _purchase(sent.tool, sent.subject))
+        for sent in payments
+    )
+    return table((title, ">Amount", "State", "For"), rows)
+
+
+def _purchase(tool: str, subject: str) -> Text:
+    return lines(cell(COMMANDS.get(tool, tool)), cell(subject, "dim"))
+
+
+def _balance(account: Spend) -> str | None:
+    if account.balance_usd is None:
+        return account.address and "unknown"
+    return f"{price(account.balance_usd)} on {network(account.network)}"
+
+
+def _cap(usd: Decimal | None) -> str:
+    return "none" if usd is None else price(usd)

@@ -1,0 +1,141 @@
+"""A trust report as a card, and the gate's decision. The verdict comes first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.table import Column, Table
+from rich.text import Text
+
+from x402_trust.cli.views.cells import (
+    aside,
+    cell,
+    colour,
+    coloured,
+    duration,
+    facts,
+    graded,
+    lines,
+    moment,
+    network,
+    number,
+    price,
+    volume,
+)
+from x402_trust.cli.views.charts import Bar
+from x402_trust.cli.wording import reworded
+
+if TYPE_CHECKING:
+    from x402_trust import Decision
+    from x402_trust_api import models
+
+_PARTS = ("uptime", "compliance", "latency", "age", "activity", "stability")
+_GRAVITY = {"error": 0, "warn": 1}
+
+
+def card(report: models.TrustReport) -> RenderableType:
+    flags = sorted(report.flags_detailed or (), key=lambda flag: _GRAVITY.get(flag.severity, 2))
+    grave = any(flag.severity == "error" for flag in flags)
+    said = {flag.message for flag in flags}
+    findings = [
+        *((coloured(flag.severity), cell(flag.message or flag.code, limit=400)) for flag in flags),
+        *(("note", cell(note, limit=400)) for note in report.explanations or () if note not in said),
+    ]
+    head = lines(
+        Text.assemble(_verdict(report.recommendation), "  ", _standing(report)),
+        cell("A flag of severity error means avoid.", "bold red")
+        if grave and report.recommendation != "avoid"
+        else None,
+        cell(report.resource, "bold"),
+        aside(report.service_name, report.description, limit=150),
+    )
+    sections = [head, facts(*findings) if findings else None, _bars(report.breakdown), _terms(report)]
+    return _framed(sections, "red" if grave else colour(report.recommendation))
+
+
+def preview(data: models.TrustPreview) -> RenderableType:
+    parts: list[RenderableType] = []
+    for sample in data.samples or ():
+        if sample.report:
+            parts += [cell(f"Sample: the {sample.role} of {number(data.population_size)}", "bold"), card(sample.report)]
+    return Group(*parts)
+
+
+def decision(decided: Decision) -> RenderableType:
+    age = decided.report_age_seconds
+    verdict = Text.assemble(
+        coloured(decided.recommendation),
+        ", ",
+        graded(decided.score, decided.grade),
+        "" if age is None else f", {duration(age)} old",
+    )
+    rows = facts(
+        *((reason.code, reworded(reason.message)) for reason in decided.reasons),
+        ("Report", verdict if decided.report else None),
+        ("Signed by", decided.verification.key_id if decided.report and decided.verification else None),
+        ("Better", _better(decided.better_alternative)),
+        ("Look-up", "free, from a saved answer" if decided.cached else price(decided.cost_usd)),
+    )
+    head = Text.assemble(_verdict(decided.decision), "  ", cell(decided.resource, "bold"))
+    return _framed([head, rows], colour(decided.decision))
+
+
+def _framed(sections: Iterable[RenderableType | None], style: str) -> Panel:
+    spaced = [part for section in sections if section is not None for part in ("", section)]
+    return Panel(Group(*spaced[1:]), border_style=style, width=100)
+
+
+def _verdict(word: str | None) -> Text:
+    return cell((word or "no verdict").upper(), f"bold {colour(word)}", 24)
+
+
+def _standing(report: models.TrustReport) -> Text:
+    span = report.score_range
+    return Text.assemble(
+        "score ",
+        graded(report.score, report.grade),
+        (f"  range {number(span.low)} to {number(span.high)}" if span else "", "dim"),
+        ("" if report.confidence is None else f"  confidence {report.confidence:.0%}", "dim"),
+    )
+
+
+def _bars(breakdown: models.Breakdown | None) -> Table | None:
+    bars = [(name, Bar(share)) for name in _PARTS if (share := getattr(breakdown, name, None)) is not None]
+    grid = Table.grid(*(Column(width=width, overflow="fold") for width in (10, 21, 10, 19)), padding=(0, 2))
+    for left, right in zip_longest(bars[:3], bars[3:], fillvalue=("", "")):
+        grid.add_row(cell(left[0], "dim"), left[1], cell(right[0], "dim"), right[1])
+    return grid if bars else None
+
+
+def _terms(report: models.TrustReport) -> Table:
+    rows: list[tuple[str, object]] = [("Price", _price(report.advertised))]
+    if stats := report.stats:
+        latency = "" if stats.avg_latency_ms is None else f", {number(stats.avg_latency_ms)} ms on average"
+        payments = f"payments {number(stats.settlements30d)}, payers {number(stats.distinct_payers30d)}"
+        rows += [
+            ("Payee", stats.pay_to and stats.pay_to + (" (varies)" if stats.pay_to_varies else "")),
+            ("Probes", f"{number(stats.probe_ok30d)} good of {number(stats.scored_probes30d)} in 30 days{latency}"),
+            ("Settled", f"{volume(stats.settled_volume_usd30d)} in 30 days ({payments})"),
+        ]
+    return facts(
+        *rows,
+        ("Operator", f"{report.provider_name or 'unnamed'} (verified)" if report.provider_verified else None),
+        ("Better", _better(report.better_alternative)),
+        ("As of".ljust(10), moment(report.generated_at)),
+    )
+
+
+def _price(advertised: models.Advertised | None) -> str:
+    if advertised is None:
+        return "none seen"
+    span = advertised.amount_range30d
+    varies = f", from {price(span.min_usd)} to {price(span.max_usd)} in 30 days" if span else ""
+    return f"{price(advertised.amount_usd)} on {network(advertised.network)}{varies}"
+
+
+def _better(other: models.BetterAlternative | None) -> Text | None:
+    return other and Text.assemble(cell(other.resource), " (", graded(other.score, other.grade), ")")
