@@ -49,9 +49,15 @@ def _salvage(annotation: Any, value: Any) -> Any:
             if isinstance(value, dict) and _is_model(option):
                 return _salvage_model(option, value)
             if isinstance(value, list) and typing.get_origin(option) is list:
-                items = (_salvage(typing.get_args(option)[0], item) for item in value)
-                return [item for item in items if item is not None]
+                return _salvage_list(typing.get_args(option)[0], value)
         return None
+
+
+def _salvage_list(annotation: Any, items: list[Any]) -> list[Any]:
+    if _is_model(annotation):
+        # An unreadable flag or row keeps its place, empty. Dropping it would make the list look clean.
+        return [_salvage(annotation, item if isinstance(item, dict) else {}) for item in items]
+    return [salvaged for item in items if (salvaged := _salvage(annotation, item)) is not None]
 
 
 def _new_values(data: BaseModel, place: tuple[str | int, ...]) -> Iterator[str]:
