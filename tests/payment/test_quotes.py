@@ -58,12 +58,20 @@ def test_the_payment_has_both_payload_forms_and_echoes_the_quote(stage, client):
     [payment] = stage.payments
     payload = payment.pop("payload")
     assert payment == {
-        **{"x402Version": 2, "scheme": "exact", "network": "eip155:8453", "accepted": offer, "extensions": extensions},
+        "x402Version": 2,
+        "scheme": "exact",
+        "network": "eip155:8453",
+        "accepted": offer,
+        "extensions": extensions,
         "resource": {"url": "https://sandbox.example.com/v1/x402-trust"},
     }
     assert payload["authorization"] == {
-        **{"from": stage.address, "to": OTHER, "value": "5000", "validAfter": "0"},
-        **{"validBefore": str(result.payment.valid_before), "nonce": result.payment.nonce},
+        "from": stage.address,
+        "to": OTHER,
+        "value": "5000",
+        "validAfter": "0",
+        "validBefore": str(result.payment.valid_before),
+        "nonce": result.payment.nonce,
     }
     assert len(bytes.fromhex(result.payment.nonce[2:])) == 32
 

@@ -1,0 +1,147 @@
+"""The same look-up is not paid for twice, and what comes from the disk is proven again."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
+
+import pytest
+
+from tests.support.host import payload
+from tests.support.stage import Hold, Stage, failure, url
+from x402_trust import ArgumentError, VerificationError
+from x402_trust.store import answers
+
+DAY = 86_400
+
+
+def test_a_repeat_is_answered_from_the_store_also_after_a_restart(stage, serve):
+    first = serve().call("x402_trust_score", resource=url(1))
+    stage.seen.clear()
+
+    again = serve().call("x402_trust_score", resource=url(1))
+
+    assert (first["charged"], "cached" in first) == (True, False)
+    assert (again["paid"], again["charged"], again["cached"]) == (True, False, True)
+    assert (again["result"], again["verification"]) == (first["result"], first["verification"])
+    assert stage.seen == []
+
+
+def test_the_cache_ends_with_its_time_and_with_fresh(stage, client, clock):
+    client.trust_score(resource=url(1))
+    clock.jump(200)
+    assert 200 <= client.trust_score(resource=url(1)).age_seconds < 300
+    assert client.trust_score(resource=url(1), fresh=True).charged
+    clock.jump(301)
+    assert client.trust_score(resource=url(1)).charged
+    assert stage.client(cache_seconds=0).trust_score(resource=url(1)).charged
+    assert len(stage.authorizations) == 4
+
+
+def test_another_question_is_another_purchase(stage, client):
+    client.endpoint_history(resource=url(1), days=7)
+
+    assert client.endpoint_history(resource=url(1), days=8).charged
+    assert client.trust_score(resource=url(1)).charged
+
+
+def test_twenty_identical_calls_at_once_sign_once(stage, serve):
+    host = serve()
+
+    calls = [host.start("x402_trust_score", resource=url(1)) for _ in range(20)]
+    results = [payload(call.result(60)["result"]) for call in calls]
+
+    assert len(stage.payments) == 1
+    assert [result["charged"] for result in results].count(True) == 1
+    assert all(result["result"] == results[0]["result"] for result in results)
+
+
+def test_cancelling_the_first_of_identical_calls_leaves_the_rest(stage):
+    stage.on_request = hold = Hold()
+
+    async def run():
+        async with stage.async_client() as client:
+            first, second = (asyncio.create_task(client.trust_score(resource=url(1))) for _ in range(2))
+            await asyncio.to_thread(hold.arrived.wait, 30)
+            await client.watch_list()
+            first.cancel()
+            hold.release()
+            return await second
+
+    assert asyncio.run(run()).charged
+    assert len(stage.requests) == 2
+
+
+def test_answers_of_different_api_bases_never_mix(stage, client, tmp_path):
+    first = client.trust_score(resource=url(1))
+    (tmp_path / "other").mkdir()
+    with Stage(tmp_path / "other") as other:
+        elsewhere = other.client(state_dir=stage.state_dir)
+
+        assert elsewhere.saved() == []
+        assert failure(ArgumentError, elsewhere.saved, id=first.saved_id).reason == "not_saved"
+        assert elsewhere.score_many(resources=[url(1)], dry_run=True).plan.cached == 0
+        assert elsewhere.trust_score(resource=url(1)).charged
+
+
+def test_an_answer_is_saved_as_its_bytes_with_its_payment(client):
+    result = client.trust_score(resource=url(1))
+
+    (line,) = client.saved()
+    saved = client.saved(id=line.id)
+
+    assert (line.tool, line.subject, line.verified) == ("x402_trust_score", url(1), True)
+    assert (saved.content, saved.payment, saved.verification) == (result.content, result.payment, result.verification)
+
+
+def rewrite(stage, body, *, fingerprint):
+    stage.alter("UPDATE answer_bodies SET body = ? WHERE answer_id = 1", body)
+    if fingerprint:
+        question = stage.rows("answers")[0]["question"].encode()
+        stage.alter("UPDATE answers SET sha256 = ? WHERE id = 1", sha256(question + b"\n" + body).hexdigest())
+
+
+@pytest.mark.parametrize(
+    ("swap", "fingerprint", "reason"),
+    [(False, False, "saved_answer_changed"), (False, True, "bad_signature"), (True, True, "wrong_subject")],
+)
+def test_an_answer_changed_on_disk_is_refused(stage, client, swap, fingerprint, reason):
+    genuine, other = (client.trust_score(resource=url(n)) for n in (1, 2))
+    rewrite(
+        stage, other.content if swap else json.dumps(genuine.raw | {"score": 100}).encode(), fingerprint=fingerprint
+    )
+
+    assert failure(VerificationError, client.saved, id=genuine.saved_id).reason == reason
+    assert client.score_many(resources=[url(1)], dry_run=True).rows == []
+    anew = client.trust_score(resource=url(1))
+    assert (anew.charged, anew.data.score) == (True, genuine.data.score)
+    assert reason in anew.warnings[0]
+
+
+def test_old_answers_are_pruned_and_payments_and_watches_are_not(stage, clock):
+    client = stage.client(max_usd="0.20")
+    watch_id = client.watch_create(endpoint=url(1)).data.watch_id
+    client.watch_renew(watch_id=watch_id)
+    clock.jump(2 * DAY)
+    kept = client.trust_score(resource=url(1))
+    clock.jump(29 * DAY)
+
+    newest = client.trust_score(resource=url(2))
+
+    assert [line.id for line in client.saved()] == [newest.saved_id, kept.saved_id]
+    assert [row["state"] for row in stage.rows()] == ["settled"] * 4
+    assert client.watch_events(watch_id=watch_id).data.events
+
+
+def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch):
+    size = len(client.trust_score(resource=url(0)).content)
+    monkeypatch.setattr(answers, "RETENTION_BYTES", int(3.5 * size))
+
+    for n in range(1, 6):
+        client.trust_score(resource=url(n))
+
+    assert [line.subject for line in client.saved()] == [url(5), url(4), url(3)]
+    with closing(sqlite3.connect(stage.state_file)) as db:
+        assert db.execute("SELECT count(*) FROM answer_bodies").fetchone() == (3,)
+    assert len(stage.rows()) == 6
