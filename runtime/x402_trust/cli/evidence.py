@@ -122,8 +122,9 @@ def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
     copies: dict[str, Any] = {}
     if result.get("structuredContent") is not None:
         copies["/structuredContent"] = result["structuredContent"]
-    blocks = result.get("content", [])
-    for index, block in enumerate(blocks if isinstance(blocks, list) else [None]):
+    content = result.get("content", [])
+    blocks: list[Any] = content if isinstance(content, list) else [None]
+    for index, block in enumerate(blocks):
         try:
             said = parse_object(str(block["text"]))
         except (TypeError, KeyError, VerificationError):

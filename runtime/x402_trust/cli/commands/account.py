@@ -48,7 +48,7 @@ def spend(session: Session) -> None:
 
 def saved(
     session: Session,
-    answer_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="Omit it to list them.")] = None,
+    answer_id: Annotated[int | None, typer.Argument(metavar="ID", help="Omit it to list them.")] = None,
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the answer's original bytes to a new, private file.")
     ] = None,

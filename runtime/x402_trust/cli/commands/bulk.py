@@ -16,10 +16,11 @@ from x402_trust.cli.views import money
 from x402_trust.cli.views import scores as views
 from x402_trust.cli.views.cells import price
 from x402_trust.errors import ArgumentError, PaymentRequiredError
+from x402_trust.money import UNITS_PER_USD
 from x402_trust_api.operations import LOCAL_TOOLS
 
 if TYPE_CHECKING:
-    from x402_trust import Client, Plan, Scores
+    from x402_trust import Plan, Scores
 
 _MEGABYTES = 10
 _MAX_URLS: int = next(p.schema["maxItems"] for p in LOCAL_TOOLS["x402_score_many"].parameters if p.name == "resources")
@@ -28,7 +29,7 @@ _SOURCES = f"URLs, text lists or CSV files; - or nothing is stdin. Up to {_MAX_U
 
 def bulk(
     session: Session,
-    sources: Annotated[list[str] | None, typer.Argument(metavar="[URL|FILE]...", help=_SOURCES)] = None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="URL|FILE", help=_SOURCES)] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The URLs' column, by header or number.")] = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV; - is stdout.")
@@ -62,9 +63,18 @@ def bulk(
             screen.show(money.plan(planned.plan))
         return
     screen.tell(money.plan(planned.plan))
-    client = _cleared(session, planned.plan, ask=screen.interactive and not yes)
-    with screen.progress() as progress:
-        scores = client.score_many(resources=resources, bulk_only=bulk_only, fresh=fresh, progress=progress)
+    ask = screen.interactive and not yes
+    _clear(session, planned.plan, ask=ask)
+    # While the question waits, saved answers expire and the price can rise. What was agreed to is the most paid.
+    client = session.client_capped_at(planned.plan.price_usd) if ask else session.client
+    try:
+        with screen.progress() as progress:
+            scores = client.score_many(resources=resources, bulk_only=bulk_only, fresh=fresh, progress=progress)
+    except PaymentRequiredError as refusal:
+        if ask and refusal.reason in ("call_cap", "auto_pay_off"):
+            refusal.message = f"The price has risen above the {price(planned.plan.price_usd)} that you agreed to."
+            refusal.hint = "Run the command again; with --yes, only --max-usd limits the price."
+        raise
     _deliver(session, scores, output)
 
 
@@ -120,21 +130,20 @@ def _check_output(output: str, sources: list[str], *, as_json: bool) -> None:
         raise _refusal(f"--output would overwrite the list in {output}.", "Choose another path.")
 
 
-def _cleared(session: Session, plan: "Plan", *, ask: bool) -> "Client":
-    """The client that may buy the plan. A plan that a cap would stop half way is not begun."""
-    from x402_trust.money import UNITS_PER_USD
+def _clear(session: Session, plan: "Plan", *, ask: bool) -> None:
+    """Raise unless the plan may be bought. A plan that a cap would stop half way is not begun."""
     from x402_trust.payment import policy
 
     client = session.client
     if not plan.price:
-        return client
+        return
     account, limits = session.ask(lambda client: client.spend()), client.settings._limits
     try:
         policy.check_on(client.settings, has_wallet=account.address is not None)
         policy.Budget(limits.per_call).check(plan.price)
-        other_requests = sum(step.requests for step in plan.steps) - 1
-        if limits.calls is not None and other_requests >= limits.calls:
-            needed = f"The plan takes {other_requests + 1} paid calls, and the limit is {limits.calls}."
+        calls = sum(step.requests for step in plan.steps)
+        if limits.calls is not None and calls > limits.calls:
+            needed = f"The plan takes {calls} paid calls, and the limit is {limits.calls}."
             raise PaymentRequiredError("call_limit", needed, "Raise X402_MAX_CALLS.")
         policy.check_caps(plan.price, policy.Spent(0, 0, int(account.spent_24h_usd * UNITS_PER_USD)), limits)
         if account.address and account.balance_usd is not None:
@@ -144,8 +153,6 @@ def _cleared(session: Session, plan: "Plan", *, ask: bool) -> "Client":
     except PaymentRequiredError as refusal:
         refusal.plan = plan
         raise
-    # While the question waits, saved answers expire and the price can rise. What was agreed to is the most paid.
-    return session.client_capped_at(plan.price_usd) if ask else client
 
 
 def _deliver(session: Session, scores: "Scores", output: str | None) -> None:

@@ -8,7 +8,7 @@ from x402_trust.cli.options import Limit, Offset
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import listings, report
 
-Words = Annotated[list[str], typer.Argument(metavar="WORDS...", help="What to look for.")]
+Words = Annotated[list[str], typer.Argument(metavar="WORDS", help="What to look for.")]
 
 
 def search(session: Session, words: Words, limit: Limit = None, offset: Offset = None) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from x402_trust.cli import files
+from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts, moment
 from x402_trust.settings import Settings
@@ -26,7 +27,8 @@ def verify(
     configured = Settings.from_env(api_base=Settings.api_base).keys
     offline = None if "://" in str(configured) else configured
     evidence = examine(files.read_text(file, _MEGABYTES), keys or offline)
-    answer, screen = evidence.answer, session.screen
+    # The file is real, whether or not --sandbox was given.
+    answer, screen = evidence.answer, Screen(as_json=session.screen.as_json, sandbox=False)
     about = {
         name: value
         for name in ("schemaType", "resource", "query", "recommendation", "score", "generatedAt")

@@ -91,7 +91,7 @@ def saved(answers: list[SavedAnswer]) -> RenderableType:
         (
             answer.id,
             moment(answer.saved_at),
-            price(answer.payment and answer.payment.amount_usd),
+            price(answer.payment.amount_usd if answer.payment else None),
             "yes" if answer.verified else "no",
             _purchase(answer.tool, answer.subject),
         )

@@ -138,4 +138,4 @@ def _price(advertised: models.Advertised | None) -> str:
 
 
 def _better(other: models.BetterAlternative | None) -> Text | None:
-    return other and Text.assemble(cell(other.resource), " (", graded(other.score, other.grade), ")")
+    return Text.assemble(cell(other.resource), " (", graded(other.score, other.grade), ")") if other else None
