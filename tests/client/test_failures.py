@@ -7,7 +7,6 @@ import time
 import zlib
 from email.utils import formatdate
 
-import psutil
 import pytest
 
 from tests.support.host import payload
@@ -121,13 +120,6 @@ def gzipped(chunks):
     return b"".join(map(packer.compress, chunks)) + packer.flush()
 
 
-def peak_memory(process):
-    if not psutil.LINUX:
-        return psutil.Process(process.pid).memory_info().rss
-    with open(f"/proc/{process.pid}/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
-
-
 def test_200_mb_are_refused_in_little_memory_whether_packed_or_not(stage, serve):
     host = serve()
     for reply in (Raw(200, spaces()), Raw(200, gzipped(spaces()), {"Content-Encoding": "gzip"})):
@@ -138,7 +130,7 @@ def test_200_mb_are_refused_in_little_memory_whether_packed_or_not(stage, serve)
         assert result["isError"]
         assert payload(result)["reason"] == "response_too_large"
         assert host.call("x402_ecosystem_stats")["schemaType"] == "stats"
-    assert peak_memory(host.process) < 250 * MB
+    assert host.peak_memory < 250 * MB
 
 
 def test_a_gzipped_answer_is_unpacked(stage, client):

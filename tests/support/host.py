@@ -3,12 +3,15 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
+
+import psutil
 
 SERVER = [str(Path(sys.executable).with_name("x402-trust-mcp"))]
 
@@ -76,6 +79,17 @@ class Host:
     @property
     def stderr(self):
         return os.pread(self._stderr.fileno(), 10_000_000, 0).decode()
+
+    @property
+    def memory(self):
+        return psutil.Process(self.process.pid).memory_info().rss
+
+    @property
+    def peak_memory(self):
+        """Only Linux tells another process's peak."""
+        if not psutil.LINUX:
+            return self.memory
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
 
     def kill(self):
         self.process.kill()

@@ -23,7 +23,8 @@ const canonical = (v) =>
   Array.isArray(v) ? `[${v.map(canonical)}]`
   : v && typeof v === "object" ? `{${Object.keys(v).sort().map((k) => `${JSON.stringify(k)}:${canonical(v[k])}`)}}`
   : JSON.stringify(v);
-require("readline").createInterface({ input: process.stdin }).on("line", (line) => console.log(canonical(JSON.parse(line))));
+require("readline").createInterface({ input: process.stdin })
+  .on("line", (line) => console.log(canonical(JSON.parse(line))));
 """
 
 

@@ -1,0 +1,28 @@
+"""`make bench` prints the table of docs/performance.md. `make bench ARGS="free paid"` runs only those."""
+
+import sys
+
+from tests.bench import service
+from tests.bench.measures import BENCHMARKS
+
+
+def row(line):
+    def amount(value):
+        return f"{value:,.{0 if value >= 50 else 1}f} {line.unit}"
+
+    if line.beside is None:
+        found, cells = line.ours, ["", "", amount(line.target)]
+    else:
+        found = line.ours / line.beside
+        cells = [amount(line.beside), f"{found:.2f}x", f"{line.target}x"]
+    return f"| {' | '.join([line.work, amount(line.ours), *cells, 'met' if found <= line.target else 'missed'])} |"
+
+
+names = sys.argv[1:] or BENCHMARKS
+if not BENCHMARKS.keys() >= set(names):
+    sys.exit(f"The benchmarks are: {', '.join(BENCHMARKS)}.")
+with service.running() as env:
+    print("| Work | Ours | Beside | Ratio | Target | |\n|---|--:|--:|--:|--:|---|")
+    for name in names:
+        for line in BENCHMARKS[name](env):
+            print(row(line), flush=True)

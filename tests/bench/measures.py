@@ -1,0 +1,181 @@
+"""The benchmarks. Each takes the service's variables and yields its lines of the table."""
+
+import asyncio
+import itertools
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from eth_account import Account
+from x402 import x402Client
+from x402.http.clients import x402HttpxClient
+from x402.mechanisms.evm.exact import register_exact_evm_client
+from x402.mechanisms.evm.signers import EthAccountSigner
+
+from tests.support.host import Host, payload
+from tests.support.stage import url
+from x402_trust import AsyncClient, Settings
+from x402_trust.store.database import FILE_NAME
+
+MIB = 2**20
+
+
+@dataclass
+class Line:
+    """`beside` is None where the target is an absolute one."""
+
+    work: str
+    unit: str
+    ours: float
+    beside: float | None
+    target: float
+
+
+@contextmanager
+def state(env):
+    with tempfile.TemporaryDirectory() as directory:
+        yield env | {"X402_TRUST_STATE_DIR": directory}
+
+
+def bare(env):
+    program = [sys.executable, Path(__file__).with_name("bare.py")]
+    return Host({}, f"{env['X402_TRUST_API_BASE']}/trust/leaderboard", command=program)
+
+
+def ask(host, tool, **arguments):
+    result = host.result(tool, **arguments)
+    assert not result.get("isError"), result
+    assert result.get("structuredContent", {}).get("paid") is not False, result
+    return result
+
+
+def milliseconds(work):
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def by_turns(*works, rounds, warm_up):
+    """The median time of each. They take turns, so that noise on the machine hits all alike."""
+    times = [[milliseconds(work) for work in works] for _ in range(warm_up + rounds)]
+    return [median(column) for column in zip(*times[warm_up:], strict=True)]
+
+
+def start(env):
+    def measure(launch):
+        began = time.perf_counter()
+        with launch(env) as host:
+            host.tools()
+            return (time.perf_counter() - began) * 1000, host.memory / MIB
+
+    with state(env) as env:
+        runs = [(*measure(Host), *measure(bare)) for _ in range(16)]
+    our_time, our_memory, bare_time, bare_memory = map(median, zip(*runs[1:], strict=True))
+    yield Line("Start to `tools/list`, beside a bare server", "ms", our_time, bare_time, 1.15)
+    yield Line("Its memory", "MiB", our_memory, bare_memory, 1.2)
+
+
+def free(env):
+    with state(env) as env, Host(env) as ours, bare(env) as theirs:
+        times = by_turns(
+            lambda: ask(ours, "x402_trust_leaderboard"), lambda: ask(theirs, "forward"), rounds=500, warm_up=50
+        )
+    yield Line("A verified free call, beside forwarding it", "ms", *times, 2)
+
+
+def buying(runner, client):
+    async def buy():
+        assert (await client.trust_score(resource=url(1), fresh=True)).charged
+
+    return lambda: runner.run(buy())
+
+
+def paid(env):
+    payer = x402Client()
+    register_exact_evm_client(payer, EthAccountSigner(Account.from_key(env["X402_PRIVATE_KEY"])))
+    official = x402HttpxClient(payer, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
+
+    async def buy_officially():
+        (await official.post("/v1/x402-trust", json={"resource": url(1)})).raise_for_status().json()
+
+    with state(env) as env, asyncio.Runner() as runner:
+        client = AsyncClient(Settings.from_env(env))
+        times = by_turns(buying(runner, client), lambda: runner.run(buy_officially()), rounds=500, warm_up=50)
+        runner.run(client.aclose())
+        runner.run(official.aclose())
+    yield Line("A paid call, beside the official client", "ms", *times, 1.5)
+
+
+def ledger(env):
+    """The rows are the same wallet's and all from the last 24 hours, so the daily cap has to count each."""
+    with state(env) as full, state(env) as empty, asyncio.Runner() as runner:
+        clients = [AsyncClient(Settings.from_env(variables)) for variables in (full, empty)]
+        buying(runner, clients[0])()
+        with closing(sqlite3.connect(Path(full["X402_TRUST_STATE_DIR"], FILE_NAME))) as db, db:
+            same = "api_base, tool, subject, wallet, chain_id, pay_to, amount, valid_before, state, closed, tx_hash"
+            db.executemany(
+                f"INSERT INTO payments (run, request_key, nonce, created_at, {same})"
+                f" SELECT 'earlier', hex(randomblob(32)), hex(randomblob(33)), created_at - ?, {same}"
+                " FROM payments WHERE id = 1",
+                ((860 * n,) for n in range(100_000, 0, -1)),
+            )
+        times = by_turns(*(buying(runner, client) for client in clients), rounds=300, warm_up=30)
+        for client in clients:
+            runner.run(client.aclose())
+    yield Line("A paid call with 100,000 ledger rows, beside none", "ms", *times, 1.1)
+
+
+def many(env):
+    def score(count):
+        result = ask(host, "x402_score_many", resources=[url(n) for n in range(count)], fresh=True)
+        assert payload(result)["result"]["total"] == count
+
+    with state(env) as env, Host(env) as host:
+        times = by_turns(lambda: score(5000), lambda: score(500), rounds=5, warm_up=1)
+        peak = host.peak_memory / MIB
+    yield Line("`x402_score_many` on 5,000 URLs, beside 500", "ms", *times, 11)
+    yield Line("Its peak memory", "MiB", peak, None, 300)
+
+
+def stall(env):
+    def free_call():
+        return milliseconds(lambda: ask(host, "x402_trust_leaderboard"))
+
+    with state(env) as env, Host(env) as host:
+        resources = [url(n) for n in range(500)]
+        ask(host, "x402_trust_bulk", resources=resources)
+        idle, busy = median(free_call() for _ in range(100)), []
+        for _ in range(10):
+            bulk = host.start("x402_trust_bulk", resources=resources, fresh=True)
+            while not bulk.done():
+                busy.append(free_call())
+            assert payload(bulk.result()["result"])["charged"]
+    yield Line("Longest stall of a free call while 500 rows are verified", "ms", max(busy) - idle, None, 100)
+
+
+def growth(env):
+    def mixed():
+        for n in itertools.count():
+            yield "x402_trust_leaderboard", {}
+            yield "x402_trust_score", {"resource": url(n)}
+            yield "x402_check", {"resource": url(n), "amount": "5000"}
+            yield "x402_search", {"query": str(n)}
+            yield ("x402_spend", {}) if n % 2 else ("x402_saved", {"id": n + 1})
+
+    def memory_after(count):
+        for tool, arguments in itertools.islice(calls, count):
+            ask(host, tool, **arguments)
+        return host.memory / MIB
+
+    with state(env) as env, Host(env) as host:
+        calls = mixed()
+        early, late = memory_after(1000), memory_after(9000)
+    yield Line("Memory after 10,000 mixed calls, beside the first 1,000", "MiB", late, early, 1.1)
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (start, free, paid, ledger, many, stall, growth)}
