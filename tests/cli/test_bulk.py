@@ -169,7 +169,8 @@ def test_on_a_real_terminal(spawn, stage):
 def test_the_csv_holds_no_formula_and_can_be_read_again(cli, stage, tmp_path):
     flag = {"code": "@x;=1", "severity": "error", "message": ""}
     stage.edit_answer = lambda answer: answer.update(recommendation="\u200b=1+1", grade=" -A", flagsDetailed=[flag])
-    assert cli("bulk", A, "-o", written := tmp_path / "out.csv").code == 0
+    written = tmp_path / "out.csv"
+    assert cli("bulk", A, "-o", written).code == 0
     [row] = table(written.read_text())
     assert (row["recommendation"], row["grade"], row["error_flags"]) == ("'=1+1", "' -A", "'@x;'=1")
     assert row["verified"] == "true" and read(written.read_text()) == [A]

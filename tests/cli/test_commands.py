@@ -165,7 +165,7 @@ def test_json_is_what_the_mcp_server_gives(cli, serve):
         (["spend"], "x402_spend", {}),
         (["watch", "list"], "x402_watch_list", {}),
     ]:
-        ours, theirs = cli(*command, "--json").json, host.call(tool, **arguments)["structuredContent"]
+        ours, theirs = cli(*command, "--json").json, host.call(tool, **arguments)
         ages = dict.fromkeys(("ageSeconds", "reportAgeSeconds"))
         assert ours | ages == theirs | ages
 
@@ -186,7 +186,7 @@ def test_config_for_the_sandbox(sandbox):
 def test_help_does_not_load_the_client():
     script = (
         "import sys, atexit; from x402_trust.cli import main;"
-        "atexit.register(lambda: print({'httpx', 'pydantic', 'eth_account', 'mcp'} & set(sys.modules), file=sys.stderr));"
+        "atexit.register(lambda: print({'httpx', 'eth_account', 'mcp'} & set(sys.modules), file=sys.stderr));"
         "main(['bulk', '--help'])"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -30,7 +30,9 @@ BINDING = {"schemaType", "query", "resource"}
 def rewrite(node, change):
     for key, value in list(node.items() if isinstance(node, dict) else enumerate(node)):
         if isinstance(value, dict | list):
-            rewrite(value, change)
+            # The sandbox shares some parts between answers.
+            node[key] = value.copy()
+            rewrite(node[key], change)
         elif key not in BINDING:
             node[key] = change(value)
 

@@ -46,7 +46,7 @@ def test_keys_are_never_fetched(cli, answer, stage):
 
 
 def test_inside_a_real_mcp_result(verify, serve):
-    result = serve().call("x402_trust_score", resource=url(1))
+    result = serve().result("x402_trust_score", resource=url(1))
     run = verify({"jsonrpc": "2.0", "id": 1, "result": result}, "--json")
     assert run.json["pointer"] == "/result/structuredContent/result" and "payment" in run.json["unsigned"]
     assert run.json["answer"]["resource"] == url(1)

@@ -68,7 +68,9 @@ def test_follow_outlasts_an_outage_and_prints_each_event_once(cli, stage, watch_
     pauses = []
     monkeypatch.setattr("x402_trust.cli.commands.watch.time", SimpleNamespace(sleep=pause))
     run = cli("watch", "events", watch_id, "--follow", "--json")
-    kinds = [json.loads(line)["type"] for line in run.out.splitlines()]
+    *events, error = map(json.loads, run.out.splitlines())
+    kinds = [event["type"] for event in events]
+    assert error["status"] == 401
     assert (kinds, pauses, run.code) == (["price_change", "watch_created", "delisting"], [60, 90, 60], Exit.SERVICE)
 
 

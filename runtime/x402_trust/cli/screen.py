@@ -34,6 +34,7 @@ class Screen:
     def __init__(self, *, as_json: bool, sandbox: bool) -> None:
         self.as_json = as_json
         self.sandbox = sandbox
+        self.json_lines = False
         self._out = _Console(markup=False, emoji=False, highlight=False)
         self._err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
         self._marked = False
@@ -43,9 +44,9 @@ class Screen:
         for part in filter(None, parts):
             self._out.print(part)
 
-    def json(self, document: Mapping[str, Any], *, one_line: bool = False) -> None:
+    def json(self, document: Mapping[str, Any]) -> None:
         """In ASCII, so that no control character and no code page can touch it."""
-        self.write(json.dumps(document, indent=None if one_line else 2) + "\n")
+        self.write(json.dumps(document, indent=None if self.json_lines else 2) + "\n")
 
     def marked(self, document: Mapping[str, Any]) -> dict[str, Any]:
         """One of our own documents, with `sandbox` only where it is true."""

@@ -26,6 +26,11 @@ class Entry(NamedTuple):
     text: str
 
 
+@dataclass
+class _Malformed(Exception):
+    line: int
+
+
 class _Row(NamedTuple):
     line: int
     cells: list[str]
@@ -79,8 +84,8 @@ def _read(text: str, source: str, column: str | None) -> _Sheet:
     for separator in declared[1] if declared else _SEPARATORS:
         try:
             sheets[separator] = _split(text[declared.end() if declared else 0 :], separator)
-        except ValueError as fault:
-            faults.append(fault)
+        except _Malformed as fault:
+            faults.append(fault.line)
     tables = [mark for mark, sheet in sheets.items() if declared or _is_table(sheet, mark, text, column)]
     if len(tables) > 1:
         named = [mark for mark in tables if sheets[mark].names_its_urls]
@@ -92,8 +97,9 @@ def _read(text: str, source: str, column: str | None) -> _Sheet:
         tables = named
     if tables:
         return sheets[tables[0]]
-    if faults and ("\t" not in sheets or not sheets["\t"].url_rows):
-        raise _unclear(f"{source} is not valid CSV {faults[0]}.", "Check its double quotes.")
+    if faults:
+        # The right separator gets furthest.
+        raise _unclear(f"{source} is not valid CSV from line {max(faults)} on.", "Check its double quotes.")
     # No row was split at a tab, so this reading has each line whole.
     _check_list(sheets["\t"], source)
     return sheets["\t"]
@@ -112,8 +118,8 @@ def _split(text: str, separator: str) -> _Sheet:
             if any(row.cells) and not (row.cells[0].startswith("#") and "://" in row.cells[0]):
                 rows.append(row)
             line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"from line {line} on ({error})") from None
+    except csv.Error:
+        raise _Malformed(line) from None
     start = next((index for index, row in enumerate(rows) if any(map(_ADDRESS.match, row.cells))), len(rows))
     above = rows[:start] or [_Row(0, [])]
     header = next((row for row in reversed(above) if any(map(_URL_HEADER.fullmatch, row.cells))), above[-1])
@@ -131,7 +137,8 @@ def _is_table(sheet: _Sheet, separator: str, text: str, column: str | None) -> b
     if separator == "\t" or sheet.url_columns != [0] or not any(any(row.cells[1:]) for row in split):
         return True
     # No URL holds a space or a quote, so a separator beside one is no part of a URL.
-    set_off = re.search(rf'://[^\s"{separator}]*("{re.escape(separator)}|{re.escape(separator)}[ "])', text)
+    mark = re.escape(separator)
+    set_off = re.search(rf'://([^\s"]{{0,2048}}"{mark}|[^\s"{mark}]{{0,2048}}{mark}[ "])', text)
     return len(split) == len(rows) and bool(headed or set_off or column)
 
 

@@ -127,6 +127,7 @@ def cancel(session: Session, watch_id: WatchId, secret: Secret = None) -> None:
 
 def _follow(session: Session, watch_id: str, secret: str | None, interval: int) -> None:
     screen = session.screen
+    screen.json_lines = True
     screen.note(f"Polling every {interval} s. Ctrl-C stops.")
     if session.settings.verify == "warn":
         screen.warn("X402_TRUST_VERIFY is warn, so events with a bad signature are shown too.")
@@ -135,7 +136,7 @@ def _follow(session: Session, watch_id: str, secret: str | None, interval: int) 
         try:
             for event in session.client.new_events(watch_id=watch_id, secret=secret):
                 if screen.as_json:
-                    screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True)), one_line=True)
+                    screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True)))
                 else:
                     screen.show(views.event(event))
         except ServiceError as error:
