@@ -154,8 +154,9 @@ def test_a_key_given_as_an_argument_is_not_repeated(cli, stage, command):
     assert run.code == Exit.ARGUMENTS and stage.private_key[:20] not in run.out + run.err
 
 
-def test_json_is_what_the_mcp_server_gives(cli, serve):
-    cli("score", GOOD)
+def test_json_is_what_the_mcp_server_gives(cli, serve, spawn):
+    # A third process pays, since `spend` also counts what its own process has paid.
+    spawn("score", GOOD).communicate(timeout=60)
     host = serve()
     for command, tool, arguments in [
         (["check", GOOD], "x402_check", {"resource": GOOD}),

@@ -42,8 +42,8 @@ def card(report: models.TrustReport) -> RenderableType:
     grave = any(flag.severity == "error" for flag in flags)
     said = {flag.message for flag in flags}
     findings = [
-        *((coloured(flag.severity), cell(flag.message or flag.code, limit=400)) for flag in flags),
-        *(("note", cell(note, limit=400)) for note in report.explanations or () if note not in said),
+        *((coloured(flag.severity), cell(flag.message or flag.code, limit=600)) for flag in flags),
+        *(("note", cell(note, limit=600)) for note in report.explanations or () if note not in said),
     ]
     head = lines(
         Text.assemble(_verdict(report.recommendation), "  ", _standing(report)),
