@@ -148,9 +148,12 @@ def test_an_unforeseen_error_tells_only_its_type(cli, stage, monkeypatch):
     assert run.code == Exit.FAILED and "RuntimeError" in run.err and stage.private_key not in run.err
 
 
-@pytest.mark.parametrize("command", ["score", "bulk", "verify"])
-def test_a_key_given_as_an_argument_is_not_repeated(cli, stage, command):
-    run = cli(command, f"0x{stage.private_key}", "--json")
+@pytest.mark.parametrize(
+    ("command", "configured"), [("search", True), ("stats", True), ("score", False), ("bulk", False)]
+)
+def test_a_key_given_as_an_argument_is_neither_repeated_nor_sent(cli, stage, command, configured):
+    run = cli(command, f"0x{stage.private_key}", "--json", private_key=stage.private_key if configured else None)
+    assert not stage.seen
     assert run.code == Exit.ARGUMENTS and stage.private_key[:20] not in run.out + run.err
 
 

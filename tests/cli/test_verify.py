@@ -39,6 +39,11 @@ def test_any_type_is_verified_offline(verify, answer, stage):
     assert not stage.seen
 
 
+def test_whole_numbers_saved_with_a_point(verify, stage):
+    signed = stage.service.sign({"generatedAt": 86_400_000})
+    assert "Made 1970-01-02 00:00 UTC" in verify(signed | {"generatedAt": 86_400_000.0}).words
+
+
 def test_keys_are_never_fetched(cli, answer, stage):
     run = cli("verify", "-", stdin=json.dumps(answer).encode(), keys=f"{stage.url}/keys.json")
     assert run.code == Exit.UNVERIFIED and "--keys" in run.err and not stage.seen

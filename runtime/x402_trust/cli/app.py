@@ -1,6 +1,7 @@
 """The list of commands, and the entry point."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from x402_trust.cli.commands import account, bulk, config, discover, doctor, judge, verify, watch
+from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Common, JsonFlag, MaxUsd, SandboxFlag, register
 from x402_trust.version import __version__
 
@@ -54,9 +56,18 @@ register(watch_app, watch.create, watch.list_, watch.events, watch.edit, watch.r
 app.add_typer(watch_app, name="watch", rich_help_panel=_PAID)
 
 
+def _holds_the_key(arguments: Sequence[str]) -> bool:
+    """Typer repeats an argument that it cannot place, and a search would send it to the service."""
+    key = os.environ.get("X402_PRIVATE_KEY", "").strip().lower().removeprefix("0x")
+    return len(key) == 64 and key in " ".join(arguments).lower()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if _holds_the_key(sys.argv[1:] if arguments is None else arguments):
+        typer.echo("Error: An argument holds the wallet's key. It belongs only in X402_PRIVATE_KEY.", err=True)
+        sys.exit(Exit.ARGUMENTS)
     # On Windows, Typer would expand the wildcards and variables that it sees in a URL.
     app(arguments, prog_name="x402-trust", windows_expand_args=False)

@@ -73,7 +73,7 @@ def network(name: str | None) -> str:
 
 
 def moment(epoch_ms: object) -> str:
-    if isinstance(epoch_ms, int) and 0 <= epoch_ms < 10**13:
+    if isinstance(epoch_ms, int | float) and 0 <= epoch_ms < 10**13:
         return f"{datetime.fromtimestamp(epoch_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"
     return NOTHING
 
