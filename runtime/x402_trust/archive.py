@@ -11,6 +11,7 @@ from x402_trust.result import Result
 from x402_trust.store import answers
 from x402_trust.store.answers import Stored
 from x402_trust.store.database import Database
+from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import OPERATIONS
 
 
@@ -25,6 +26,17 @@ class Archive:
         stored = await self._load(answer_id)
         result = await self._inspector.open(request.operation, request.question, stored.body)
         return _as_saved(result, stored)
+
+    async def reuse(self, request: Request, answer_ids: list[int], warnings: list[str]) -> Result[Any] | None:
+        """The first of these answers that holds. Those passed over are added to `warnings`."""
+        for answer_id in answer_ids:
+            try:
+                return await self.answer_to(request, answer_id)
+            except X402TrustError as error:
+                if error.reason == UNKNOWN_KEY:
+                    raise awaiting_its_key(error, answer_id) from None
+                warnings.append(passed_over(error, answer_id))
+        return None
 
     async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
         """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
@@ -59,6 +71,17 @@ class Archive:
                 f"Omit the id to list them. Answers are kept for {answers.RETENTION_DAYS} days.",
             )
         return stored
+
+
+def passed_over(error: X402TrustError, answer_id: int) -> str:
+    return f"Saved answer {answer_id} was refused ({error.reason}) and not used."
+
+
+def awaiting_its_key(error: X402TrustError, answer_id: int) -> X402TrustError:
+    """The answer may be genuine, and a second purchase would be signed by the same key."""
+    error.payment, error.saved_id = None, answer_id
+    error.message += f" It was paid for earlier, is saved as answer {answer_id}, and was not bought again."
+    return error
 
 
 def _as_saved(result: Result[Any], stored: Stored) -> Result[Any]:

@@ -23,6 +23,9 @@ from x402_trust.store.database import Database, StoreError
 from x402_trust.transport import BrokenExchange, Reply
 from x402_trust.verification.canonical import parse_object
 
+# A success whose body was cut off, or is a proxy's page, is a lost answer: its payment stays open for a repeat.
+_NO_ANSWER = "not_json"
+
 
 class Buyer:
     def __init__(
@@ -38,24 +41,15 @@ class Buyer:
 
     async def buy(self, request: Request, budget: Budget) -> Result[Any]:
         if (header := request.arguments.get("payment")) is not None:
-            header = header.strip()
-            payment = outside.describe(request, header)
-            self._inspector.check_ready()
-            result, first = await self._flights.join(
-                request.key + header, lambda flight: self._pay(request, flight, header, payment, repeated=False)
-            )
-            return replace(result, charged=first)
-
-        newest, reusable, warnings = 0, False, []
+            return await self._pass_on(request, header.strip())
+        newest, young = 0, list[int]()
         # Without a usable file there is no cache. The payer will refuse, with the quote and the reason.
         with suppress(StoreError):
             max_age = 0 if request.arguments.get("fresh") else self._cache_seconds(request)
-            newest, reusable = await self._database.read(answers.latest, request.key, max_age)
-        if reusable:
-            try:
-                return await self._archive.answer_to(request, newest)
-            except X402TrustError as error:
-                warnings.append(f"Saved answer {newest} was refused ({error.reason}) and not used.")
+            newest, young = await self._database.read(answers.latest, request.key, max_age)
+        warnings: list[str] = []
+        if saved := await self._archive.reuse(request, young, warnings):
+            return saved
         result, first = await self._flights.join(
             request.key, lambda flight: self._obtain(Purchase(request, budget, flight, newest))
         )
@@ -63,6 +57,19 @@ class Buyer:
 
     async def drain(self) -> None:
         await self._flights.drain()
+
+    async def _pass_on(self, request: Request, header: str) -> Result[Any]:
+        """Buy with another wallet's payment, unless that payment has bought this answer already."""
+        payment = outside.describe(request, header)
+        self._inspector.check_ready()
+        with suppress(StoreError):
+            bought = await self._database.read(answers.bought_with, request.key, payment.nonce)
+            if saved := await self._archive.reuse(request, bought, []):
+                return saved
+        result, first = await self._flights.join(
+            request.key + header, lambda flight: self._pay(request, flight, header, payment, repeated=False)
+        )
+        return replace(result, charged=first)
 
     async def _obtain(self, purchase: Purchase) -> Result[Any]:
         request, flight = purchase.request, purchase.flight
@@ -98,11 +105,12 @@ class Buyer:
         flight.protect()
         reply: Reply | BrokenExchange
         try:
-            reply = await self._service.send(request, {PAYMENT_HEADER: header})
+            with self._payer.attending(payment.id):
+                reply = await self._service.send(request, {PAYMENT_HEADER: header})
         except BrokenExchange as broken:
             reply = broken
         receipt = outcome.receipt_of(reply)
-        if isinstance(reply, Reply) and reply.ok:
+        if isinstance(reply, Reply) and outcome.is_answer(reply):
             return await self._keep(request, flight, reply.body, payment, receipt)
 
         payment = outcome.with_receipt(payment, receipt)
@@ -138,7 +146,7 @@ class Buyer:
             result = await self._inspector.open(request.operation, request.question, body)
         except X402TrustError as error:
             await self._conclude(request, flight, saved_id, payment, Verification(verified=False, reason=error.reason))
-            raise _paid_for(error, payment, saved_id) from None
+            raise _paid_for(error, payment, saved_id, still_open=error.reason == _NO_ANSWER) from None
         await self._conclude(request, flight, saved_id, payment, result.verification)
         warnings += result.warnings
         return replace(result, payment=payment, charged=bool(payment), saved_id=saved_id, warnings=tuple(warnings))
@@ -169,7 +177,9 @@ class Buyer:
         def conclude(db: Connection) -> None:
             if saved_id:
                 answers.record_verification(db, saved_id, found)
-            if heard and payment and payment.id:
+            if payment and payment.id and found.reason == _NO_ANSWER:
+                ledger.attach_answer(db, payment.id, None)
+            elif payment and payment.id and heard:
                 ledger.close(db, payment.id)
 
         with suppress(StoreError):
@@ -183,9 +193,11 @@ class Buyer:
         return self._settings.cache_seconds if request.operation.cacheable else 0
 
 
-def _paid_for(error: X402TrustError, payment: Payment | None, saved_id: int | None) -> X402TrustError:
+def _paid_for(
+    error: X402TrustError, payment: Payment | None, saved_id: int | None, *, still_open: bool = False
+) -> X402TrustError:
     error.payment, error.saved_id = payment, saved_id
     if payment:
         error.message += " It was paid for" + (f", and is saved as answer {saved_id}." if saved_id else ".")
-        error.hint += " Calling again may pay again."
+        error.hint += f" {outcome.on_repeating(payment)}" if still_open else " Calling again may pay again."
     return error

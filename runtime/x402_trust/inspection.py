@@ -8,7 +8,7 @@ from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.modelling import build_model
 from x402_trust.result import Result, Verification
 from x402_trust.verification.canonical import parse_object
-from x402_trust.verification.envelope import check_signature, drop_stowaways, key_id
+from x402_trust.verification.envelope import UNKNOWN_KEY, check_signature, drop_stowaways, key_id
 from x402_trust.verification.keys import KeyRing
 from x402_trust.verification.subject import check_subject
 from x402_trust_api import models
@@ -67,7 +67,7 @@ class Inspector:
                 verification = Verification(verified=False, reason=UNSIGNED_BY_DESIGN)
             warnings += check_subject(operation, question, document)
         except VerificationError as error:
-            if error.reason == "unknown_key" and self._keys.trouble:
+            if error.reason == UNKNOWN_KEY and self._keys.trouble:
                 error.message += f" {self._keys.trouble}"
             if not self._warn_only:
                 raise

@@ -16,7 +16,8 @@ _PRIVATE_SUFFIXES = (
     *(".lan", ".home", ".corp", ".arpa", ".svc", ".onion"),
 )
 _HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re.IGNORECASE)
-_CREDENTIALS = re.compile(r"(^|(?<=//))[^/?#]*@")
+# Up to the last @, as a password that was not escaped may hold any character.
+_CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
 
 
 def parse(text: str, *, credentials: bool = False) -> httpx.URL:
@@ -42,7 +43,7 @@ def parse(text: str, *, credentials: bool = False) -> httpx.URL:
 
 def shown(text: str) -> str:
     """Something given as a URL, fit for a message: short, and without a user name or password."""
-    return plain(_CREDENTIALS.sub("***@", text), 200)
+    return plain(_CREDENTIALS.sub(r"\1***@", text), 200)
 
 
 def spelling(text: str) -> str:

@@ -91,6 +91,7 @@ def test_bulk_takes_the_smallest_tier_that_fits(stage, count, tier):
         ("trust_score", {"resource": "https://example.com/a\r\nX: y"}, "invisible"),
         ("trust_score", {"resource": "https://example.com/" + "a" * 3000}, "2048"),
         ("trust_score", {"resource": "https://me:hunter2@example.com/a"}, "password"),
+        ("trust_score", {"resource": "https://me:hunter2/#?@example.com/a"}, "no valid host"),
         ("endpoint_history", {"resource": URL, "days": 91}, "days"),
         ("endpoint_history", {"resource": URL, "days": True}, "days"),
         ("trust_bulk", {"resources": []}, "resources"),

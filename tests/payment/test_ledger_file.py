@@ -1,5 +1,6 @@
 """The state file is private, and one that cannot be used is left as it is while nothing is paid."""
 
+import shutil
 import sqlite3
 import stat
 from contextlib import closing
@@ -7,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.stage import failure, url
-from x402_trust import PaymentRequiredError
+from x402_trust import PaymentRequiredError, SettingsError
 
 
 def test_the_files_are_private_and_never_hold_the_key(stage, client):
@@ -74,3 +75,21 @@ def test_an_answer_that_cannot_be_saved_is_still_handed_over(stage, client):
 def test_free_calls_make_no_file(stage, client):
     client.trust_leaderboard()
     assert not stage.state_dir.exists()
+
+
+def test_deleting_the_file_does_not_reset_a_running_process_s_caps(stage):
+    client = stage.client(max_total_usd="0.005")
+    client.trust_score(resource=url(1))
+    shutil.rmtree(stage.state_dir)
+
+    refusal = failure(PaymentRequiredError, client.trust_score, resource=url(2))
+
+    assert (refusal.reason, "Restart" in refusal.hint, stage.signed) == ("ledger_unavailable", True, 5000)
+
+
+def test_a_garbled_record_is_a_typed_error(stage, client):
+    client.trust_score(resource=url(1))
+    stage.alter("UPDATE answers SET payment = '{'")
+
+    assert "damaged" in failure(SettingsError, client.saved).message
+    assert "damaged" in failure(SettingsError, client.saved, id=1).message

@@ -1,11 +1,14 @@
 """After signing: one nonce for one purchase, and only the chain's proof frees an amount."""
 
+import gzip
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.stage import DROP, Raw, Response, b64, failure, once, settle_then, url
-from x402_trust import PaymentRequiredError, PaymentUnknownError, ServiceError
+from tests.support.stage import DROP, Hold, Raw, Response, b64, failure, once, settle_then, url, wait_for
+from x402_trust import PaymentRequiredError, PaymentUnknownError, ServiceError, X402TrustError
 
 TRANSACTION = "0x" + "ab" * 32
 
@@ -140,3 +143,54 @@ def test_without_proof_an_expired_payment_still_counts(stage, clock, doubt):
     doubt(stage)
     assert failure(PaymentRequiredError, client.trust_score, resource=url(2)).reason == "total_cap"
     assert (client.spend().unknown_count, len(stage.payments)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(200, [b'{"watch_id":']),
+        Raw(200, gzip.compress(b'{"watch_id": "w", "expires_at": 1}')[:20], {"Content-Encoding": "gzip"}),
+        Raw(200, b"<html>Sign in</html>"),
+        Response(202, {"reason": "settlement_uncertain", "txHash": TRANSACTION}),
+    ],
+    ids=["cut off", "cut-off gzip", "a proxy's page", "only pending"],
+)
+def test_a_success_that_holds_no_answer_is_retried_with_the_same_payment(stage, reply):
+    client = stage.client(max_usd="0.20")
+    stage.on_paid = once(lambda *_: reply)
+
+    error = failure(X402TrustError, client.watch_renew, watch_id="w")
+
+    assert "cannot be charged twice" in error.hint
+    assert client.watch_renew(watch_id="w").data.expires_at
+    assert len(stage.authorizations) == 1
+
+
+def test_the_hint_says_how_long_a_repeat_is_safe(stage, client):
+    stage.offer(maxTimeoutSeconds=60)
+
+    assert 0 < int(re.search(r"within (\d+) s", lose_a_payment(stage, client).hint)[1]) <= 60
+
+
+def test_a_second_client_waits_for_a_slow_answer_and_does_not_call_it_lost(stage):
+    hold = Hold(served=True)
+    stage.on_paid = once(hold)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(stage.client().trust_score, resource=url(1))
+        assert hold.arrived.wait(60)
+        second = pool.submit(stage.client().trust_score, resource=url(1))
+        wait_for(lambda: ((row := stage.rows()[0])["attended_at"] or 0) - row["created_at"] > 5000)
+        hold.release()
+
+        assert first.result().content == second.result().content
+    assert len(stage.payments) == 1
+
+
+def test_a_webhook_that_the_service_repeats_reaches_no_error_and_no_ledger(stage):
+    hook = "https://hooks.example.com/services/hunter2"
+    stage.on_paid = lambda *_: Response(400, {"reason": f"cannot reach {hook}", "notCharged": True})
+
+    error = failure(ServiceError, stage.client(max_usd="0.20").watch_create, endpoint=url(1), slack_url=hook)
+
+    assert "cannot reach" in error.message
+    assert "hunter2" not in f"{error.to_json()}{stage.rows()}"

@@ -91,3 +91,12 @@ def test_what_is_not_a_payment_is_never_sent(stage, client, payment):
 def test_a_tool_that_takes_no_outside_payment_does_not_pay_in_its_place(stage, serve):
     result = serve().call("x402_check", resource=url(1), meta={"x402/payment": {"x402Version": 2}})
     assert (result["reason"], stage.seen) == ("invalid_arguments", [])
+
+
+def test_repeating_an_outside_payment_gives_the_answer_that_it_bought(stage):
+    client = stage.client(private_key=None)
+    header = pay(failure(PaymentRequiredError, client.trust_score, resource=url(1)).quote.payment_required)
+
+    first, again = (client.trust_score(resource=url(1), payment=header) for _ in range(2))
+
+    assert (again.content, again.charged, len(stage.payments)) == (first.content, False, 1)

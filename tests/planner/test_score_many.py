@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from tests.support.host import payload
-from tests.support.stage import Response, failure, url
-from x402_trust import ArgumentError, PaymentRequiredError
+from tests.support.stage import DROP, Response, failure, once, url
+from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError
 
 
 def urls(count, start=0):
@@ -142,3 +142,13 @@ def test_a_list_that_cannot_be_scored_is_refused(stage, client):
     assert "None of the resources" in failure(ArgumentError, client.score_many, resources=["a", "b"]).message
     assert failure(PaymentRequiredError, client.score_many, resources=urls(5000)).plan.price_usd == 5
     assert stage.seen == []
+
+
+def test_a_request_whose_payment_is_open_is_repeated_as_it_was(stage):
+    client = stage.client(max_usd="1")
+    stage.on_paid = once(lambda *_: DROP)
+    failure(PaymentUnknownError, client.score_many, resources=urls(10))
+
+    scores = client.score_many(resources=urls(11)[::-1])
+
+    assert (len(scores.rows), stage.signed) == (11, 45_000 + 5000)

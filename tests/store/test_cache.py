@@ -9,7 +9,7 @@ from hashlib import sha256
 import pytest
 
 from tests.support.host import payload
-from tests.support.stage import Hold, Stage, failure, url
+from tests.support.stage import Hold, Response, Stage, failure, settle_then, url
 from x402_trust import ArgumentError, VerificationError
 from x402_trust.store import answers
 
@@ -145,3 +145,11 @@ def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch
     with closing(sqlite3.connect(stage.state_file)) as db:
         assert db.execute("SELECT count(*) FROM answer_bodies").fetchone() == (3,)
     assert len(stage.rows()) == 6
+
+
+def test_a_fresh_answer_that_failed_does_not_hide_the_good_one(stage, client):
+    good = client.trust_score(resource=url(1))
+    stage.on_paid = settle_then(Response(200, {"forged": True}))
+    failure(VerificationError, client.trust_score, resource=url(1), fresh=True)
+
+    assert client.trust_score(resource=url(1)).saved_id == good.saved_id

@@ -65,3 +65,12 @@ def test_any_value_in_any_field_is_handed_over_and_can_be_judged(stage, client, 
     assert client.trust_score(resource=URL, fresh=True).raw[name] == value
     assert client.check(resource=URL, amount=5000, network="base").report is not None
     assert len(client.score_many(resources=[URL]).rows) == 1
+
+
+@pytest.mark.parametrize("odd", ["", 7, None, "api1.example.com/v1/thing"])
+def test_a_row_whose_url_is_unreadable_costs_no_other(stage, client, odd):
+    stage.edit_answer = lambda answer: answer["results"][1].update(resource=odd)
+
+    scores = client.score_many(resources=[url(0), url(1), url(2)], bulk_only=True)
+
+    assert ([row.resource for row in scores.rows], len(scores.missing)) == ([url(0), url(2)], 1)

@@ -53,7 +53,7 @@ FORGERIES = [
 
 
 def test_changed_unsigned_and_re_signed_data_never_reaches_the_model(stage, serve):
-    host = serve()
+    host = serve(cache_seconds=0)
     for reason, forge in FORGERIES:
         stage.on_request = replacing(lambda answer, forge=forge: forge(answer | {"note": PLANTED}))
 

@@ -79,3 +79,21 @@ def test_nothing_is_bought_while_the_key_file_is_unreadable(stage, client, conte
 
     assert "X402_TRUST_KEYS" in error.hint
     assert stage.payments == []
+
+
+def test_an_answer_that_awaits_its_key_is_not_bought_again(stage, client):
+    stage.keys_file.write_text('{"keys": []}')
+    first, again = (failure(VerificationError, client.trust_score, resource=url(1)) for _ in range(2))
+
+    assert (again.reason, again.saved_id, again.payment) == ("unknown_key", first.saved_id, None)
+    assert failure(VerificationError, client.score_many, resources=[url(1)]).saved_id == first.saved_id
+    assert len(stage.authorizations) == 1
+
+
+def test_a_plan_stops_buying_what_it_cannot_verify(stage, client):
+    stage.keys_file.write_text('{"keys": []}')
+
+    scores = client.score_many(resources=[url(n) for n in range(8)])
+
+    assert len(stage.authorizations) == 4
+    assert [row.reason for row in scores.missing] == ["unknown_key"] * 4 + ["not_bought"] * 4

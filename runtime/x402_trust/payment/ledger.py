@@ -11,6 +11,7 @@ any point leaves a record of everything that may have left the process.
 Each function is the body of one transaction.
 """
 
+import json
 import os
 import secrets
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ class Entry:
     authorization: Authorization
     payment: Payment
     answer_id: int | None
+    attended_at: int
     header: str | None = field(repr=False)
 
 
@@ -73,10 +75,21 @@ def standing(db: Connection, request_key: str, wallet: str, now: int, newest_ans
     return _entry(row) if still_open or newer else None
 
 
+def open_batches(db: Connection, api_base: str, wallet: str, now: int) -> list[tuple[int | None, list[str]]]:
+    """The tier and the URLs of each look-up of scores that a standing payment would buy."""
+    rows = db.execute(
+        "SELECT batch FROM payments INDEXED BY payments_with_batch WHERE batch IS NOT NULL AND valid_before > ?"
+        " AND api_base = ? AND wallet = ? AND state != 'void'",
+        (now, api_base, wallet.lower()),
+    )
+    return [tuple(json.loads(row["batch"])) for row in rows]
+
+
 def in_flight(db: Connection, wallet: str, chain_id: int, now: int) -> tuple[frozenset[int], int]:
     """The ids of the payments that may yet take money from the wallet, and the newest entry's id."""
     rows = db.execute(
-        f"SELECT id FROM payments WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
+        "SELECT id FROM payments INDEXED BY payments_unresolved"
+        f" WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
         (wallet.lower(), now, chain_id),
     )
     return frozenset(row[0] for row in rows), db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0]
@@ -90,12 +103,13 @@ def reserve(
     policy.check_caps(terms.amount, spent(db, wallet), limits)
     if funds:
         policy.check_balance(terms.amount, funds.balance, _promised(db, wallet, terms.chain.id, funds), terms.payer)
+    batch = json.dumps([request.route.capacity, urls]) if (urls := request.scored_urls) else None
     entry_id = db.execute(
         "INSERT INTO payments (run, api_base, request_key, tool, subject, wallet, chain_id, pay_to, amount, nonce,"
-        " valid_before, created_at, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'reserved')",
+        " valid_before, created_at, batch, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'reserved')",
         (
             *(this_run(), api_base, request.key, request.operation.name, request.subject, wallet, terms.chain.id),
-            *(terms.pay_to, terms.amount, terms.nonce, terms.valid_before, now_ms()),
+            *(terms.pay_to, terms.amount, terms.nonce, terms.valid_before, now_ms(), batch),
         ),
     ).lastrowid
     return get(db, entry_id or 0)
@@ -105,6 +119,10 @@ def commit_header(db: Connection, entry_id: int, header: str) -> Entry | None:
     """None if the reservation is gone, and then the signature must not be sent."""
     update = "UPDATE payments SET state = 'sent', header = ? WHERE id = ? AND state = 'reserved'"
     return get(db, entry_id) if db.execute(update, (header, entry_id)).rowcount else None
+
+
+def attend(db: Connection, entry_id: int) -> None:
+    db.execute("UPDATE payments SET attended_at = ? WHERE id = ?", (now_ms(), entry_id))
 
 
 def release(db: Connection, entry_id: int) -> None:
@@ -136,12 +154,12 @@ def record_proof(db: Connection, entry_id: int, *, used: bool) -> None:
     )
 
 
-def attach_answer(db: Connection, entry_id: int, answer_id: int) -> None:
+def attach_answer(db: Connection, entry_id: int, answer_id: int | None) -> None:
     db.execute("UPDATE payments SET answer_id = ? WHERE id = ?", (answer_id, entry_id))
 
 
 def close(db: Connection, entry_id: int) -> None:
-    db.execute("UPDATE payments SET closed = 1, header = NULL WHERE id = ?", (entry_id,))
+    db.execute("UPDATE payments SET closed = 1, header = NULL, batch = NULL WHERE id = ?", (entry_id,))
 
 
 def get(db: Connection, entry_id: int) -> Entry:
@@ -212,4 +230,5 @@ def _entry(row: Row) -> Entry:
         nonce=terms.nonce,
         valid_before=terms.valid_before,
     )
-    return Entry(row["id"], row["state"], terms, payment, row["answer_id"], row["header"])
+    attended_at = row["attended_at"] or row["created_at"]
+    return Entry(row["id"], row["state"], terms, payment, row["answer_id"], attended_at, row["header"])

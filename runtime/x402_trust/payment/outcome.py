@@ -1,9 +1,10 @@
-"""What a reply to a signed payment means for the money, in words. No I/O.
+"""What a reply to a signed payment means for the money, in words.
 
 A refusal, an error or silence never means unpaid: whoever holds an authorization can redeem it until it expires.
 """
 
 import re
+import time
 from collections.abc import Sequence
 
 from x402_trust.errors import PaymentUnknownError, ServiceError, X402TrustError
@@ -22,7 +23,14 @@ _NONCE_USED = re.compile(
 def receipt_of(outcome: Reply | BrokenExchange) -> Receipt:
     if isinstance(outcome, BrokenExchange):
         return read_receipt(outcome.head, {})
-    return read_receipt(outcome, {} if outcome.ok else error_body(outcome))
+    return read_receipt(outcome, {} if is_answer(outcome) else error_body(outcome))
+
+
+def is_answer(reply: Reply) -> bool:
+    """A success, unless all that it says is that the settlement is pending."""
+    body = error_body(reply) if reply.ok and b"settlement_" in reply.body else {}
+    only_pending = read_receipt(reply, body).error_reason in _PENDING and not body.keys() & {"signature", "watch_id"}
+    return reply.ok and not (body and only_pending)
 
 
 def with_receipt(payment: Payment, receipt: Receipt) -> Payment:
@@ -43,9 +51,10 @@ def says_used(outcome: Reply | BrokenExchange) -> bool:
 
 
 def answer_lost(payment: Payment, status: int | None) -> PaymentUnknownError:
+    settled = "settled earlier" if payment.state == "settled" else "is used, though only by the service's word"
     return PaymentUnknownError(
         "charged_answer_lost",
-        f"The call was charged, answer lost: {_terms(payment)} settled earlier, and the service does not answer again.",
+        f"The call was charged, answer lost: {_terms(payment)} {settled}. The service does not answer again.",
         "Nothing new was signed. Another call buys anew; the nonce and transaction are your proof for a refund.",
         status=status,
         payment=payment,
@@ -57,21 +66,17 @@ def failure(outcome: Reply | BrokenExchange, payment: Payment, secrets: Sequence
     pending = receipt_of(outcome).error_reason in _PENDING
     if isinstance(outcome, BrokenExchange):
         status, cause = None, outcome.message
-    elif outcome.status == 402:
+    elif outcome.status == 402 or outcome.ok:
         verb = "has not confirmed" if pending else "did not accept"
         said = remark(outcome, secrets, receipt_of(outcome).error_reason)
-        status, cause = 402, f"The service {verb} the payment (HTTP 402).{said}"
+        status, cause = outcome.status, f"The service {verb} the payment (HTTP {outcome.status}).{said}"
     else:
         refusal = service_error(outcome, secrets)
         if error_body(outcome).get("notCharged") is True and payment.state != "settled":
             return _not_charged(refusal, payment)
         status, cause = outcome.status, refusal.message
 
-    again = (
-        "Repeating the call within five minutes sends the same payment again, which cannot be charged twice."
-        if payment.id
-        else "Repeat the call with the same `payment`, which cannot be charged twice, before you sign another."
-    )
+    again = on_repeating(payment)
     if payment.state == "settled":
         reason, money = "charged_no_answer", f"It was charged: {_terms(payment)} has settled."
     elif payment.state == "void":
@@ -81,6 +86,15 @@ def failure(outcome: Reply | BrokenExchange, payment: Payment, secrets: Sequence
         reason = "settlement_pending" if pending else "payment_rejected" if status == 402 else "payment_outcome_unknown"
         money = f"The outcome is unknown: {_terms(payment)} was sent and may have been charged."
     return PaymentUnknownError(reason, f"{cause} {money}", again, status=status, payment=payment)
+
+
+def on_repeating(payment: Payment) -> str:
+    """What it would cost to repeat a call whose payment is still open."""
+    if not payment.id:
+        return "Repeat the call with the same `payment`, which cannot be charged twice, before you sign another."
+    if (left := int((payment.valid_before or 0) - time.time())) > 0:
+        return f"Repeating the call within {left} s sends the same payment again, which cannot be charged twice."
+    return "Repeating the call may pay again. x402_spend shows what became of this payment."
 
 
 def _not_charged(refusal: ServiceError, payment: Payment) -> ServiceError:

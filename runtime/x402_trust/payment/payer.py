@@ -8,6 +8,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from sqlite3 import Connection
 from typing import Any
@@ -28,8 +29,9 @@ from x402_trust.settings import Settings
 from x402_trust.store.database import Database, StoreError, now_ms
 from x402_trust.transport import Reply
 
-# How long another process gets to finish the same purchase before we take it for dead. Settling takes about 2 s.
+# Another process that is making the same purchase is taken for dead after this long without a sign of life.
 _PATIENCE_MS = 4000
+_SIGN_OF_LIFE_SECONDS = 1
 _POLL_SECONDS = 0.05
 _BALANCE_READS = 3
 
@@ -75,6 +77,23 @@ class Payer:
         refusal.quote = offers.quote_of(payment_required, self._limits)
         raise refusal
 
+    @contextmanager
+    def attending(self, entry_id: int | None) -> Iterator[None]:
+        """While a signer or the service is slow, tell other processes that the entry is still being worked on."""
+
+        async def show_life(entry_id: int) -> None:
+            while True:
+                await asyncio.sleep(_SIGN_OF_LIFE_SECONDS)
+                with suppress(StoreError):
+                    await self._database.write(ledger.attend, entry_id)
+
+        task = asyncio.create_task(show_life(entry_id)) if entry_id else None
+        try:
+            yield
+        finally:
+            if task:
+                task.cancel()
+
     async def _authorize(self, purchase: Purchase, payment_required: dict[str, Any], clocks: Clocks) -> Grant:
         wallet = self.wallet
         policy.check_on(self._settings, has_wallet=wallet is not None, takes_payment=True)
@@ -91,10 +110,13 @@ class Payer:
 
     async def _standing(self, purchase: Purchase, wallet: Wallet, clocks: Clocks) -> Entry | None:
         """The payment that stands for this request, once any other process has had time to finish with it."""
-        give_up = time.monotonic() + _PATIENCE_MS / 1000
+        last_sign, give_up = 0, 0.0
         look = (purchase.request.key, wallet.address, clocks.earliest, purchase.newest_answer)
         while entry := await self._database.read(ledger.standing, *look):
-            busy = entry.state in ("reserved", "sent") and now_ms() - entry.payment.created_at < _PATIENCE_MS
+            if entry.attended_at != last_sign:
+                # The wall clock may have been set back, so the wait has a limit of its own.
+                last_sign, give_up = entry.attended_at, time.monotonic() + _PATIENCE_MS / 1000
+            busy = entry.state in ("reserved", "sent") and now_ms() - last_sign < _PATIENCE_MS
             if busy and time.monotonic() < give_up:
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
@@ -184,7 +206,8 @@ class Payer:
         try:
             if purchase.flight.give_up_if_abandoned():
                 raise asyncio.CancelledError
-            signature = await wallet.sign(reserved.authorization)
+            with self.attending(reserved.id):
+                signature = await wallet.sign(reserved.authorization)
         except (asyncio.CancelledError, PaymentRequiredError):
             await self._database.write(ledger.release, reserved.id)
             purchase.budget.give_back(offer.amount)

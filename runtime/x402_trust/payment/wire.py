@@ -90,8 +90,13 @@ def read_receipt(reply: Reply | None, body: dict[str, Any]) -> Receipt:
     return Receipt(
         success=receipt["success"] if isinstance(receipt.get("success"), bool) else None,
         transaction=next((h for h in hashes if isinstance(h, str) and re.fullmatch(r"[0-9A-Za-z]{1,128}", h)), None),
-        error_reason=next((plain(reason, 120) for reason in reasons if reason and isinstance(reason, str)), None),
+        error_reason=next((_without_urls(reason) for reason in reasons if reason and isinstance(reason, str)), None),
     )
+
+
+def _without_urls(reason: str) -> str:
+    """The reason is kept in the ledger, and may repeat a webhook's URL, which is a secret."""
+    return plain(re.sub(r"(?i)https?://\S+", "***", reason), 120)
 
 
 def encode_header(value: dict[str, Any]) -> str:

@@ -1,15 +1,17 @@
 """One `score_many`: drop what is invalid, repeated or already saved, plan the rest, and buy it side by side."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any
 
 from x402_trust import urls
+from x402_trust.archive import awaiting_its_key, passed_over
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
 from x402_trust.money import usd
-from x402_trust.payment import policy
+from x402_trust.payment import ledger, policy
 from x402_trust.pipeline import Pipeline
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
@@ -17,6 +19,7 @@ from x402_trust.request import BULK, SCORE, validate
 from x402_trust.result import Payment, Plan, Result, Step, Unscored
 from x402_trust.store import answers
 from x402_trust.store.database import StoreError
+from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
 # A large answer is megabytes in memory while it waits for its verification.
@@ -52,16 +55,17 @@ class _Batch:
         self._sort_out()
         if not self._arguments.get("fresh"):
             await self._reuse()
-        to_buy = [url for url in self._wanted.values() if url not in self._rows]
-        routes = (*(() if self._arguments.get("bulk_only") else OPERATIONS[SCORE].routes), *OPERATIONS[BULK].routes)
-        requests = cheapest(len(to_buy), routes)
-        plan = self._describe(requests, len(to_buy))
+        requests = await self._requests()
+        plan = self._describe(requests)
         dry_run = bool(self._arguments.get("dry_run"))
-        if to_buy and not dry_run:
+        if requests and not dry_run:
             self._check_affordable(plan)
-            await self._advance(len(self._rows))
-            await self._buy_all(requests, to_buy)
-        missing = [url for url in to_buy if url not in self._rows and not dry_run]
+            await self._advance(len(self._wanted) - plan.to_buy)
+            await self._buy_all(requests)
+        # With several payments, or anything obtained, one error would not tell the whole story.
+        if self._errors and not dry_run and not self._rows and len(self._payments) <= 1:
+            raise max(self._errors, key=lambda error: error.payment is not None)
+        missing = [url for url in self._wanted.values() if url not in self._rows and not dry_run]
         return Scores(
             rows=[self._rows[url] for url in self._wanted.values() if url in self._rows],
             missing=[Unscored(resource=url, reason=self._failed.get(url, "no_row")) for url in missing],
@@ -96,17 +100,39 @@ class _Batch:
                 answers.scored, settings.api_base, self._wanted, settings.cache_seconds
             )
         for answer_id, spellings in saved.items():
+            resources = [self._wanted[spelling] for spelling in spellings]
             try:
-                result = await self._pipeline.archive.open(answer_id)
+                await self._take(await self._pipeline.archive.open(answer_id), resources)
             except X402TrustError as error:
-                self._warnings.append(f"Saved answer {answer_id} was refused ({error.reason}) and not used.")
-            else:
-                await self._take(result, [self._wanted[spelling] for spelling in spellings])
+                if error.reason == UNKNOWN_KEY:
+                    self._fail(awaiting_its_key(error, answer_id), resources)
+                else:
+                    self._warnings.append(passed_over(error, answer_id))
 
-    def _describe(self, requests: list[tuple[Route, int]], to_buy: int) -> Plan:
+    async def _requests(self) -> list[tuple[Route, list[str]]]:
+        """A request whose payment is still open is repeated as it was: cut any other way, it would be paid again."""
+        routes = (*(() if self._arguments.get("bulk_only") else OPERATIONS[SCORE].routes), *OPERATIONS[BULK].routes)
+        by_tier = {route.capacity: route for route in routes}
+        left = {key: url for key, url in self._wanted.items() if url not in self._rows and url not in self._failed}
+        repeats = []
+        for tier, spellings in await self._open_batches():
+            if tier in by_tier and left.keys() >= set(spellings):
+                repeats.append((by_tier[tier], [left.pop(spelling) for spelling in spellings]))
+        queue = iter(left.values())
+        return repeats + [(route, list(islice(queue, size))) for route, size in cheapest(len(left), routes)]
+
+    async def _open_batches(self) -> list[tuple[int | None, list[str]]]:
+        pipeline = self._pipeline
+        with suppress(StoreError):
+            if wallet := pipeline.payer.wallet:
+                look = (pipeline.settings.api_base, wallet.address, int(time.time()))
+                return await pipeline.database.read(ledger.open_batches, *look)
+        return []
+
+    def _describe(self, requests: list[tuple[Route, list[str]]]) -> Plan:
         steps = []
         for route, group in groupby(requests, lambda request: request[0]):
-            sizes = [size for _, size in group]
+            sizes = [len(resources) for _, resources in group]
             price = usd(route.price * len(sizes))
             steps.append(Step(tier=route.capacity, requests=len(sizes), urls=sum(sizes), price_usd=price))
         total = sum(route.price for route, _ in requests)
@@ -114,7 +140,7 @@ class _Batch:
             steps=steps,
             price=total,
             price_usd=usd(total),
-            to_buy=to_buy,
+            to_buy=sum(step.urls for step in steps),
             cached=len(self._rows),
             duplicates=self._duplicates,
             invalid=self._invalid,
@@ -128,34 +154,37 @@ class _Batch:
             refusal.plan, refusal.status = plan, 402
             raise
 
-    async def _buy_all(self, requests: list[tuple[Route, int]], to_buy: list[str]) -> None:
-        queue = iter(to_buy)
-        tasks = [asyncio.create_task(self._buy(route, list(islice(queue, size)))) for route, size in requests]
+    async def _buy_all(self, requests: list[tuple[Route, list[str]]]) -> None:
+        tasks = [asyncio.create_task(self._buy(*request)) for request in requests]
         try:
             await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
-        # With several payments, or anything obtained, one error would not tell the whole story.
-        if self._errors and not self._rows and len(self._payments) <= 1:
-            raise max(self._errors, key=lambda error: error.payment is not None)
 
     async def _buy(self, route: Route, resources: list[str]) -> None:
         single = route.capacity is None
         question = {"resource": resources[0]} if single else {"resources": resources, "tier": route.capacity}
         async with self._slots:
+            if any(error.reason == UNKNOWN_KEY for error in self._errors):
+                # No further answer could be verified either.
+                self._failed |= dict.fromkeys(resources, "not_bought")
+                return
             try:
                 result = await self._pipeline.call(
                     SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._budget
                 )
             except X402TrustError as error:
-                self._errors.append(error)
-                self._payments += [error.payment] if error.payment else []
-                self._failed |= dict.fromkeys(resources, error.reason)
+                self._fail(error, resources)
             else:
                 self._payments += [result.payment] if result.payment and result.charged else []
                 await self._take(result, resources)
         await self._advance(len(resources))
+
+    def _fail(self, error: X402TrustError, resources: list[str]) -> None:
+        self._errors.append(error)
+        self._payments += [error.payment] if error.payment else []
+        self._failed |= dict.fromkeys(resources, error.reason)
 
     async def _take(self, result: Result[Any], resources: list[str]) -> None:
         rows = await asyncio.to_thread(lambda: {row.resource: row for row in rows_of(result, resources)})

@@ -74,12 +74,17 @@ def index_scores(db: Connection, api_base: str, urls: Iterable[str], answer_id: 
     db.executemany("INSERT OR REPLACE INTO scored_urls VALUES (?, ?, ?)", ((api_base, url, answer_id) for url in urls))
 
 
-def latest(db: Connection, request_key: str, max_age: int) -> tuple[int, bool]:
-    """The id of the newest answer to this request (0 if there is none), and whether it is young enough to reuse."""
-    row = db.execute(
-        "SELECT id, saved_at FROM answers WHERE request_key = ? ORDER BY id DESC LIMIT 1", (request_key,)
-    ).fetchone()
-    return (row["id"], _is_young(row, max_age)) if row else (0, False)
+def latest(db: Connection, request_key: str, max_age: int) -> tuple[int, list[int]]:
+    """The id of the newest answer to this request (0 if there is none), and the last few that are young enough."""
+    rows = db.execute(
+        "SELECT id, saved_at FROM answers WHERE request_key = ? ORDER BY id DESC LIMIT 3", (request_key,)
+    ).fetchall()
+    return rows[0]["id"] if rows else 0, [row["id"] for row in rows if _is_young(row, max_age)]
+
+
+def bought_with(db: Connection, request_key: str, nonce: str | None) -> list[int]:
+    query = "SELECT id FROM answers WHERE request_key = ? AND json_extract(payment, '$.nonce') = ? ORDER BY id DESC"
+    return [row["id"] for row in db.execute(query, (request_key, nonce))]
 
 
 def scored(db: Connection, api_base: str, urls: Iterable[str], max_age: int) -> dict[int, list[str]]:

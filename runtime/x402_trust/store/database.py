@@ -4,6 +4,7 @@ A file that is newer, foreign or damaged is refused and left as it is.
 """
 
 import asyncio
+import json
 import os
 import sqlite3
 import time
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import platformdirs
+from pydantic import ValidationError
 
 from x402_trust.errors import SettingsError
 
@@ -63,9 +65,13 @@ class Database:
 
     def _transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            # Writing on to a file that was deleted or replaced would hide payments from the other processes.
+            # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
             if self._connection and not (self.path.exists() and self.path.stat().st_ino == self._inode):
-                self._disconnect()
+                raise StoreError(
+                    "ledger_unavailable",
+                    f"The ledger {self.path} was deleted or replaced while in use.",
+                    "Restart this program. The daily cap counts only what the file then holds.",
+                )
             db = self._connection = self._connection or self._connect()
             with db:
                 db.execute(begin)
@@ -75,6 +81,8 @@ class Database:
             raise self._unusable(f"cannot be used ({error})") from None
         except sqlite3.DatabaseError as error:
             raise self._damaged(str(error)) from None
+        except (ValidationError, json.JSONDecodeError):
+            raise self._damaged("a record in it cannot be read") from None
         except OSError as error:
             raise self._unusable(f"cannot be opened ({error.strerror})") from None
 

@@ -14,8 +14,10 @@ CREATE TABLE payments (
     nonce        TEXT    NOT NULL,
     valid_before INTEGER NOT NULL,
     created_at   INTEGER NOT NULL,
+    attended_at  INTEGER,           -- the last sign of life from the process that signs or sends it
     state        TEXT    NOT NULL CHECK (state IN ('reserved', 'sent', 'settled', 'unknown', 'void')),
     header       TEXT,              -- the signed payment, while it may be sent again
+    batch        TEXT,              -- JSON: the tier and URLs of a look-up of scores, for as long as the header
     closed       INTEGER NOT NULL DEFAULT 0,  -- the outcome reached a caller: the same request now buys anew
     answer_id    INTEGER,
     success      INTEGER,
@@ -24,6 +26,7 @@ CREATE TABLE payments (
 );
 CREATE INDEX payments_by_request ON payments (request_key);
 CREATE INDEX payments_by_time ON payments (wallet, created_at);
+CREATE INDEX payments_with_batch ON payments (valid_before) WHERE batch IS NOT NULL;
 CREATE INDEX payments_unresolved ON payments (wallet, valid_before) WHERE state IN ('reserved', 'sent', 'unknown');
 
 -- Sums of the payments that are not void, so that checking a cap costs the same however long the ledger is.

@@ -14,6 +14,7 @@ from x402_trust.result import Verification
 from x402_trust.verification.canonical import signed_bytes
 
 KEY_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
+UNKNOWN_KEY = "unknown_key"
 SUITE = {"alg": "Ed25519", "canon": "RFC8785", "hash": "SHA-256"}
 
 _DISTRUST = "Do not rely on it. Check X402_TRUST_API_BASE and any proxy on the way."
@@ -37,7 +38,7 @@ def check_signature(document: dict[str, Any], keys: Mapping[str, bytes]) -> Veri
         raise VerificationError("bad_signature", "The answer's signature names no key.", _DISTRUST)
     if name not in keys:
         raise VerificationError(
-            "unknown_key",
+            UNKNOWN_KEY,
             f"The answer's signature is by an unknown key, {name!r}.",
             "If the service has a new key, set X402_TRUST_KEYS to a key document that you trust.",
         )

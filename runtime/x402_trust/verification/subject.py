@@ -69,8 +69,7 @@ def _check_rows(asked: list[str], rows: object) -> list[str]:
     if not isinstance(rows, list):
         raise VerificationError("wrong_subject", "The answer has no rows.", _HINT)
     wanted = set(map(endpoint_of, asked))
-    named = [row["resource"] for row in rows if isinstance(row, dict) and row.get("resource") is not None]
-    answered = set(map(endpoint_of, named))
+    answered = {endpoint_of(row.get("resource")) for row in rows if isinstance(row, dict)} - {None}
     if not answered <= wanted:
         raise VerificationError(
             "wrong_subject", "The answer has rows about other endpoints than those asked for.", _HINT
