@@ -1,10 +1,12 @@
 """The free calls on a watch, with the secret and the cursors that are stored for it."""
 
+import warnings
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from sqlite3 import Connection
 from typing import Any
 
+from x402_trust.inspection import failed
 from x402_trust.request import build, invalid
 from x402_trust.result import Result
 from x402_trust.service import Service
@@ -35,6 +37,9 @@ class Watching:
         while True:
             poll = await self._completed(operation, {**arguments, "new_only": True})
             result: Result[models.WatchEvents] = await self._service.ask(build(operation, poll, self._api_base))
+            if failed(result.verification):
+                # An event has no place for the mark that a result would carry.
+                warnings.warn(" ".join(result.warnings), RuntimeWarning, stacklevel=2)
             events = [*(result.data.events or ()), *(result.data.watch_events or ())]
             for event in sorted(events, key=lambda event: event.ts or 0):
                 yield event

@@ -17,6 +17,7 @@ from x402.http.clients import x402HttpxClient
 from x402.mechanisms.evm.exact import register_exact_evm_client
 from x402.mechanisms.evm.signers import EthAccountSigner
 
+from tests.bench.service import PAYWALL
 from tests.support.host import Host, payload
 from tests.support.stage import url
 from x402_trust import AsyncClient, Settings
@@ -96,6 +97,12 @@ def buying(runner, client):
 
 
 def paid(env):
+    checking = env | {"X402_TRUST_API_BASE": env[PAYWALL]}
+    yield Line("A paid call to the official middleware, beside the official client", "ms", *paying(checking), 1.5)
+    yield Line("The same to a service that checks nothing", "ms", *paying(env), 1.5)
+
+
+def paying(env):
     payer = x402Client()
     register_exact_evm_client(payer, EthAccountSigner(Account.from_key(env["X402_PRIVATE_KEY"])))
     official = x402HttpxClient(payer, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
@@ -108,7 +115,7 @@ def paid(env):
         times = by_turns(buying(runner, client), lambda: runner.run(buy_officially()), rounds=500, warm_up=50)
         runner.run(client.aclose())
         runner.run(official.aclose())
-    yield Line("A paid call, beside the official client", "ms", *times, 1.5)
+    return times
 
 
 def ledger(env):

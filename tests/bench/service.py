@@ -1,7 +1,8 @@
 """The service that the benchmarks call, in a process of its own.
 
 It replays the real leaderboard and real reports, and takes any payment unchecked. Work done here would be added to
-both sides of a pair, and would flatter the ratio.
+both sides of a pair, and would flatter the ratio. A second site, at `PAYWALL`, does that work: it sells the same
+reports through the official middleware and facilitator.
 """
 
 import json
@@ -13,8 +14,10 @@ from functools import cache
 from pathlib import Path
 
 from tests.support.needs import upstream
+from tests.support.official import Books, Facilitator, score_service
 from tests.support.stage import Raw, Stage, b64
 
+PAYWALL = "PAYWALL"
 RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" * 32, "network": "eip155:8453"})}
 
 
@@ -49,9 +52,14 @@ def replay(stage):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory, Stage(Path(directory)) as stage:
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        Stage(Path(directory)) as stage,
+        Facilitator(Books(stage.token)) as facilitator,
+        score_service(stage, facilitator) as paywall,
+    ):
         stage.on_request = replay(stage)
         stage.balance = 10**12
         caps = {"max_usd": 5, "max_total_usd": 10**6, "max_daily_usd": 10**6, "max_calls": 10**6}
-        print(json.dumps(stage.env(state_dir=None, **caps)), flush=True)
+        print(json.dumps(stage.env(state_dir=None, **caps) | {PAYWALL: paywall.url}), flush=True)
         sys.stdin.read()

@@ -110,6 +110,7 @@ class Paywall:
 
         app.router.on_shutdown.append(self._facilitator.aclose)
         listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))

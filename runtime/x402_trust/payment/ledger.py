@@ -208,11 +208,10 @@ def recent(db: Connection, wallet: str, limit: int) -> list[Entry]:
 
 def _promised(db: Connection, wallet: str, chain_id: int, funds: Funds) -> int:
     ids = ",".join(map(str, funds.unresolved))
-    query = (
-        f"SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE (id > ? OR id IN ({ids}))"
-        " AND wallet = ? AND chain_id = ? AND state != 'void'"
-    )
-    promised: int = db.execute(query, (funds.newest_id, wallet, chain_id)).fetchone()[0]
+    # By id, in two parts: joined with OR, they would make SQLite read the whole ledger.
+    own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND chain_id = :chain"
+    query = f"SELECT ({own} AND state != 'void' AND id > :newest) + ({own} AND state != 'void' AND id IN ({ids}))"
+    promised: int = db.execute(query, {"newest": funds.newest_id, "wallet": wallet, "chain": chain_id}).fetchone()[0]
     return promised
 
 

@@ -71,7 +71,7 @@ class _Batch:
             missing=[Unscored(resource=url, reason=self._failed.get(url, "no_row")) for url in missing],
             plan=plan,
             dry_run=dry_run,
-            cost_usd=usd(sum(payment.amount or 0 for payment in self._payments)),
+            cost_usd=usd(sum(payment.amount or 0 for payment in self._payments if payment.state != "void")),
             payments=self._payments,
             errors=[_brief(error) for error in self._errors],
             warnings=list(dict.fromkeys(self._warnings)),

@@ -32,7 +32,7 @@ class ScoreRow(Record):
 class Scores(Record):
     """One row for each distinct URL, in the order given. `missing` names the valid URLs that have none.
 
-    `payments` holds all that this call sent, those of failed requests too, and `cost_usd` is their sum.
+    `payments` holds all that this call sent, those of failed requests too, and `cost_usd` sums all but the void.
     """
 
     rows: list[ScoreRow]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import gc
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,7 @@ class App:
         self._settings = settings
         self._sandbox = sandbox
         self._calls: Calls | None = None
+        self._modules_frozen = 0
         self.server: Server[Any] = Server(
             "x402-trust",
             version=__version__,
@@ -56,7 +59,12 @@ class App:
             from x402_trust.server.calls import Calls
 
             self._calls = Calls(self._settings, sandbox=self._sandbox)
-        return await self._calls.run(tool, params.arguments or {}, params.meta or {}, context.session.report_progress)
+        result = await self._calls.run(tool, params.arguments or {}, params.meta or {}, context.session.report_progress)
+        if self._modules_frozen != len(sys.modules):
+            # Searching what a call has imported for garbage would stall other calls for 40 ms at each full collection.
+            self._modules_frozen = len(sys.modules)
+            gc.freeze()
+        return result
 
     def _import(self) -> None:
         import_module("x402_trust.server.calls")
