@@ -1,7 +1,6 @@
 """`tools/list`, by rules that hold for every tool in the table, present and future."""
 
 import json
-import os
 import tomllib
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from packaging.requirements import Requirement
 
 from tests.support.host import Host
 from tests.support.needs import ROOT
+from tests.support.snapshots import assert_snapshot
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
 
-SNAPSHOT = Path(__file__).with_name("tools.json")
+SNAPSHOT = Path(__file__).with_name("tools.jsonl")
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +28,7 @@ def tools(sandbox):
 
 
 def test_the_list_equals_its_snapshot(tools):
-    if os.environ.get("X402_TESTS_UPDATE_SNAPSHOTS"):
-        SNAPSHOT.write_text("[\n" + ",\n".join(map(json.dumps, tools.values())) + "\n]\n")
-
-    assert list(tools.values()) == json.loads(SNAPSHOT.read_text()), "if intended, set X402_TESTS_UPDATE_SNAPSHOTS=1"
+    assert_snapshot(SNAPSHOT, [json.dumps(tool, sort_keys=True) for tool in tools.values()])
 
 
 def test_the_server_introduces_itself(sandbox):

@@ -108,3 +108,10 @@ def test_a_second_create_answer_cannot_overwrite_a_stored_secret(stage, client, 
     client.watch_create(endpoint=url(2))
 
     assert client.watch_events(watch_id=watch_id).data.events
+
+
+def test_unverified_events_come_with_a_warning(stage, watch_id):
+    stage.on_request = lambda _, serve: Response(200, serve().body | {"signature": {}})
+
+    with pytest.warns(RuntimeWarning, match="UNVERIFIED"):
+        assert kinds(stage.client(verify="warn").new_events(watch_id=watch_id))

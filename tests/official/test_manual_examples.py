@@ -1,0 +1,71 @@
+"""The Python examples of the README and the manual, run as they are written."""
+
+import hashlib
+import hmac
+import re
+
+import pytest
+from fastapi.testclient import TestClient
+
+from tests.official.market import GOOD, OnThreads
+from tests.support.needs import ROOT
+from x402_trust.settings import VARIABLES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [code for page in PAGES for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
+# Something that only this example says, and what it must print.
+PRINTS = {
+    "client.trust_score": r"proceed \d+.*\nsandbox-throwaway 0.005 \(\)\n",
+    "client.score_many": r"0.055 \['https://.*\] \[\]\n",
+    "client.check": r"deny \['verdict_avoid', .*weather.example.com.*\n",
+    "signer=": r"0x\w{40}\n",
+    "client.new_events": r"price_change\nwatch_created\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def environment(stage, monkeypatch):
+    for name, value in stage.env().items():
+        monkeypatch.setenv(name, value)
+
+
+def run(mark, **names):
+    (code,) = [code for code in EXAMPLES if mark in code]
+    exec(code, names)
+    return names
+
+
+def test_no_example_goes_untested():
+    assert len(EXAMPLES) == len(PRINTS) + len(["the guard", "the receiver"])
+
+
+@pytest.mark.parametrize("mark", PRINTS)
+def test_an_example_prints_what_it_should(capsys, mark):
+    run(mark)
+
+    assert re.fullmatch(PRINTS[mark], capsys.readouterr().out)
+
+
+def test_the_guard(stage, market, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "*")
+    seller = market.seller(GOOD)
+
+    run("guard(payer)", payer=OnThreads().payer)
+
+    assert (len(stage.payments), len(seller.payments)) == (1, 1)
+
+
+def test_the_receiver(monkeypatch):
+    monkeypatch.setenv("WATCH_SECRET", "s")
+    signature = "sha256=" + hmac.new(hashlib.sha256(b"s").hexdigest().encode(), b"{}", "sha256").hexdigest()
+
+    with TestClient(run("verify_webhook")["app"]) as site:
+        replies = [site.post("/hook", content=body, headers={"x-signature": signature}) for body in (b"{}", b"{ }")]
+
+    assert [reply.status_code for reply in replies] == [200, 401]
+
+
+def test_the_manual_lists_every_variable():
+    assert set(re.findall(r"^\| `(X402_\w+)`", (ROOT / "docs/settings.md").read_text("utf-8"), re.M)) == {
+        *VARIABLES.values()
+    }
