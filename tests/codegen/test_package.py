@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from tests.support.models import untyped
 from tests.support.needs import upstream
 from x402_trust_api import arguments, models
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
@@ -22,19 +23,6 @@ CAPTURES = {
 
 def capture(name):
     return json.loads(upstream(f"responses/{name}.json").read_bytes())
-
-
-def untyped(value, at=""):
-    """The places in a parsed answer that no model describes."""
-    if isinstance(value, BaseModel):
-        yield from (f"{at}/{name}" for name in value.model_extra)
-        for name in type(value).model_fields:
-            yield from untyped(getattr(value, name), f"{at}/{name}")
-    elif isinstance(value, list):
-        for item in value:
-            yield from untyped(item, at)
-    elif isinstance(value, dict):
-        yield at
 
 
 def assert_fully_typed(model, document):

@@ -5,9 +5,9 @@ import re
 from hashlib import sha256
 
 import pytest
-from pydantic import BaseModel
 
 from tests.support.host import payload
+from tests.support.models import untyped
 from tests.support.needs import upstream
 from tests.support.stage import Raw, failure
 from x402_trust import VerificationError, verify
@@ -27,19 +27,6 @@ def capture(name):
 def with_one_digit_changed(content):
     digit = re.search(rb'"(?:score|endpointsListed)": ?\d(\d)', content).start(1)
     return content[:digit] + b"%d" % ((int(content[digit : digit + 1]) + 1) % 10) + content[digit + 1 :]
-
-
-def untyped(value, place=""):
-    """The places in a model that hold something which no field describes."""
-    if isinstance(value, BaseModel):
-        yield from (f"{place}/{name}" for name in value.model_extra)
-        for name in type(value).model_fields:
-            yield from untyped(getattr(value, name), f"{place}/{name}")
-    elif isinstance(value, list):
-        for item in value:
-            yield from untyped(item, place)
-    elif isinstance(value, dict):
-        yield place
 
 
 def test_every_signed_capture_is_listed_here():

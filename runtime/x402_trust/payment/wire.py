@@ -14,6 +14,7 @@ from x402_trust.verification.canonical import parse_object
 
 PAYMENT_HEADER = "PAYMENT-SIGNATURE"
 
+_TO_STANDARD = str.maketrans("-_", "+/")
 _DOMAIN = {"name": "string", "version": "string", "chainId": "uint256", "verifyingContract": "address"}
 _TRANSFER = {
     "from": "address",
@@ -106,6 +107,6 @@ def encode_header(value: dict[str, Any]) -> str:
 def decode_header(text: str) -> dict[str, Any] | None:
     """The JSON object in a header of either base64 alphabet, padded or not."""
     try:
-        return parse_object(base64.urlsafe_b64decode(text + "==")) if text else None
+        return parse_object(base64.b64decode(text.translate(_TO_STANDARD) + "==")) if text else None
     except (ValueError, VerificationError):
         return None
