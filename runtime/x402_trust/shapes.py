@@ -1,8 +1,10 @@
 """Results as JSON, for the MCP server and the command line. The npm package's shapes are added to, never changed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from x402_trust.errors import PaymentRequiredError
+from x402_trust.gate.check import Decision
 from x402_trust.inspection import failed
 from x402_trust.money import dollars
 from x402_trust.planner.scores import ScoreRow, Scores
@@ -53,6 +55,31 @@ def scores_json(scores: Scores) -> Json:
         "verification": {"verified": all(row.verified for row in scores.rows)},
         **marks,
     }
+
+
+def decision_json(decision: Decision) -> Json:
+    return {name: value for name, value in decision.to_json().items() if value not in (None, [])}
+
+
+def marked(document: Mapping[str, Any], *, sandbox: bool) -> Json:
+    """One of our own documents, with `sandbox` only where it is true."""
+    return {**document, "sandbox": True} if sandbox else {k: v for k, v in document.items() if k != "sandbox"}
+
+
+def without_secret(answer: Json, mask: str) -> Json:
+    """A watch's secret is shown once, to whoever made the watch. Its answer also quotes it in links and advice."""
+    secret = answer.get("secret")
+    if not secret or not isinstance(secret, str):
+        return answer
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: hide(member) for name, member in value.items()}
+        if isinstance(value, list):
+            return list(map(hide, value))
+        return value.replace(secret, mask) if isinstance(value, str) else value
+
+    return dict(hide(answer))
 
 
 def _row(row: ScoreRow) -> Json:

@@ -49,8 +49,9 @@ class Screen:
         self.write(json.dumps(document, indent=None if self.json_lines else 2) + "\n")
 
     def marked(self, document: Mapping[str, Any]) -> dict[str, Any]:
-        """One of our own documents, with `sandbox` only where it is true."""
-        return {**document, "sandbox": True} if self.sandbox else {k: v for k, v in document.items() if k != "sandbox"}
+        from x402_trust.shapes import marked
+
+        return marked(document, sandbox=self.sandbox)
 
     def write(self, text: str) -> None:
         self._mark(self._err)

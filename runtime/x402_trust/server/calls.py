@@ -19,7 +19,7 @@ from x402_trust.server import reading, summary
 from x402_trust.server.coercion import understand
 from x402_trust.server.sizing import compact, fits, force, largest
 from x402_trust.settings import Settings
-from x402_trust.shapes import Json, answer_json, scores_json
+from x402_trust.shapes import Json, answer_json, decision_json, marked, scores_json
 from x402_trust.store.database import StoreError
 from x402_trust_api.operations import Operation, Tool
 
@@ -72,8 +72,7 @@ class Calls:
         valid = validate(tool, arguments)
         match tool.name:
             case "x402_check":
-                document = (await client.check(**valid)).to_json()
-                document = {name: value for name, value in document.items() if value not in (None, [])}
+                document = decision_json(await client.check(**valid))
             case "x402_score_many":
                 document = await self._score_many(client, valid, progress)
             case "x402_spend":
@@ -134,7 +133,7 @@ class Calls:
         return largest(page, len(lines), self._limit) or page(min(1, len(lines)))
 
     def _marked(self, document: Json) -> Json:
-        return {**document, "sandbox": True} if self._sandbox else {k: v for k, v in document.items() if k != "sandbox"}
+        return marked(document, sandbox=self._sandbox)
 
     def _as_result(self, outcome: _Outcome) -> mcp_types.CallToolResult:
         document = force(outcome.document, self._limit)

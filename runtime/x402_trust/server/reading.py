@@ -8,7 +8,7 @@ from x402_trust.request import invalid
 from x402_trust.result import Result
 from x402_trust.server.sizing import fits, largest, shrink
 from x402_trust.server.summary import verdict_of
-from x402_trust.shapes import Json, answer_json
+from x402_trust.shapes import Json, answer_json, without_secret
 from x402_trust.text import plain
 from x402_trust_api.operations import LOCAL_TOOLS
 
@@ -17,7 +17,7 @@ _DEEPER = "This part is too large and was cut. Read its parts with a longer `poi
 
 
 def read(result: Result[Any], arguments: Mapping[str, Any], limit: int) -> Json:
-    answer = _without_secret(result.raw)
+    answer = without_secret(result.raw, "(stored)")
     whole = {**answer_json(result, spends=True), "result": answer}
     paging = arguments.keys() & {"offset", "limit", "verdict"}
     pointer = arguments.get("pointer")
@@ -91,19 +91,3 @@ def _resolve(part: Any, pointer: str) -> Any:
             has = f"; there is {plain(', '.join(part), 400)}" if isinstance(part, dict) else ""
             raise invalid(_TOOL, f"pointer finds nothing at {plain(name, 60)!r}{has}")
     return part
-
-
-def _without_secret(answer: Json) -> Json:
-    """A watch's secret is shown once, to whoever made the watch. The tools find it in the store."""
-    secret = answer.get("secret")
-    if not secret or not isinstance(secret, str):
-        return answer
-    return dict(_replaced(answer, secret))
-
-
-def _replaced(value: Any, secret: str) -> Any:
-    if isinstance(value, dict):
-        return {name: _replaced(member, secret) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, secret) for item in value]
-    return value.replace(secret, "(stored)") if isinstance(value, str) else value

@@ -67,9 +67,18 @@ def saved(
     elif export:
         _export(session, answer_id, export)
     else:
-        result = session.client.saved(id=answer_id)
-        view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
-        session.present(replace(result, raw=_without_secret(result.raw)), view, spends=True)
+        _show(session, answer_id)
+
+
+def _show(session: Session, answer_id: int) -> None:
+    from x402_trust.shapes import without_secret
+
+    result = session.client.saved(id=answer_id)
+    view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
+    raw = {
+        name: value for name, value in without_secret(result.raw, "***").items() if (name, value) != ("secret", "***")
+    }
+    session.present(replace(result, raw=raw), view, spends=True)
 
 
 def _list(session: Session, offset: int, limit: int | None) -> None:
@@ -95,19 +104,3 @@ def _export(session: Session, answer_id: int, path: Path) -> None:
         screen.json({"savedId": answer_id, "file": str(path), "verification": result.verification.to_json()})
     else:
         screen.show(cell(f"Wrote {len(result.content):,} bytes to {path}."), money.receipt(result, kept=True))
-
-
-def _without_secret(answer: dict[str, Any]) -> dict[str, Any]:
-    """The secret is also quoted in the answer's links and instructions."""
-    secret = answer.get("secret")
-    if not isinstance(secret, str) or not secret:
-        return answer
-
-    def hide(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: hide(member) for name, member in value.items()}
-        if isinstance(value, list):
-            return list(map(hide, value))
-        return value.replace(secret, "***") if isinstance(value, str) else value
-
-    return {name: hide(value) for name, value in answer.items() if name != "secret"}

@@ -26,6 +26,7 @@ def check(
     Exits 0 on allow, 10 on review and 11 on deny. The service publishes a URL that is new to it.
     """
     from x402_trust import GatePolicy, Quote
+    from x402_trust.shapes import decision_json
 
     policy = GatePolicy(min_score=min_score)
     decision = session.ask(
@@ -36,9 +37,7 @@ def check(
     screen = session.screen
     screen.warn(*decision.warnings)
     if screen.as_json:
-        screen.json(
-            screen.marked({name: value for name, value in decision.to_json().items() if value not in (None, [])})
-        )
+        screen.json(screen.marked(decision_json(decision)))
     else:
         screen.show(report.decision(decision))
     if decision.error and "quote" in decision.error:

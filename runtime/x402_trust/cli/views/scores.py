@@ -55,10 +55,9 @@ def batch(data: models.BulkScores) -> RenderableType:
 def summary(scores: Scores) -> RenderableType:
     tally = Counter(row.recommendation or "without a verdict" for row in _rows(scores))
     counts = ", ".join(f"{amount:,} {verdict}" for verdict, amount in tally.most_common())
-    sent = sum(payment.amount_usd or 0 for payment in scores.payments if payment.state != "void")
     proven = all(row.verified for row in scores.rows)
     proof = cell("Every verdict is signed.", "dim") if proven else cell("Some verdicts are UNVERIFIED.", "bold red")
-    return Text.assemble(cell(f"{counts}. Paid {price(sent)}. ", "dim"), proof)
+    return Text.assemble(cell(f"{counts}. Paid {price(scores.cost_usd)}. ", "dim"), proof)
 
 
 def as_csv(scores: Scores) -> str:
