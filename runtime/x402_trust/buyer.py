@@ -11,7 +11,7 @@ from x402_trust.failures import service_error
 from x402_trust.flights import Flight, Flights
 from x402_trust.inspection import Inspector
 from x402_trust.payment import ledger, outcome, outside
-from x402_trust.payment.payer import Grant, Payer, Purchase
+from x402_trust.payment.payer import Payer, Purchase
 from x402_trust.payment.policy import Budget
 from x402_trust.payment.wire import PAYMENT_HEADER, Receipt
 from x402_trust.request import Request
@@ -29,14 +29,20 @@ _NO_ANSWER = "not_json"
 
 class Buyer:
     def __init__(
-        self, settings: Settings, service: Service, payer: Payer, database: Database, inspector: Inspector
+        self,
+        settings: Settings,
+        service: Service,
+        payer: Payer,
+        database: Database,
+        inspector: Inspector,
+        archive: Archive,
     ) -> None:
         self._settings = settings
         self._service = service
         self._payer = payer
         self._database = database
         self._inspector = inspector
-        self._archive = Archive(settings.api_base, database, inspector)
+        self._archive = archive
         self._flights: Flights[Result[Any]] = Flights()
 
     async def buy(self, request: Request, budget: Budget) -> Result[Any]:
@@ -83,14 +89,13 @@ class Buyer:
         grant = await self._payer.authorize(purchase, reply)
         entry = grant.entry
         if entry.answer_id:
-            return await self._recover(request, grant)
+            return await self._recover(request, entry)
         assert entry.header is not None
         result = await self._pay(request, flight, entry.header, entry.payment, repeated=grant.repeated)
         return replace(result, warnings=(*grant.warnings, *result.warnings))
 
-    async def _recover(self, request: Request, grant: Grant) -> Result[Any]:
+    async def _recover(self, request: Request, entry: ledger.Entry) -> Result[Any]:
         """The answer that an earlier call bought and, cancelled or killed, never handed over."""
-        entry = grant.entry
         try:
             result = await self._archive.answer_to(request, entry.answer_id or 0)
         except X402TrustError as error:
@@ -123,7 +128,7 @@ class Buyer:
                     entry = await self._database.read(ledger.get, entry.id)
                 if entry.answer_id:
                     # Another process sent the same payment, and was the one to be answered.
-                    return await self._recover(request, Grant(entry, repeated=True))
+                    return await self._recover(request, entry)
                 payment = entry.payment
         if refused_again and payment.state != "void" and (payment.state == "settled" or outcome.says_used(reply)):
             if flight.callers:

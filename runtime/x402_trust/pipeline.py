@@ -47,7 +47,7 @@ class Pipeline:
         self.service = Service(settings, self.transport, self.inspector)
         self.archive = Archive(settings.api_base, self.database, self.inspector)
         self.watching = Watching(settings.api_base, self.service, self.database)
-        self._buyer = Buyer(settings, self.service, self.payer, self.database, self.inspector)
+        self._buyer = Buyer(settings, self.service, self.payer, self.database, self.inspector, self.archive)
 
     async def call(self, tool: str, arguments: Mapping[str, object], budget: Budget | None = None) -> Result[Any]:
         """Run one of the service's tools. Requests that are part of one larger call share its `budget`."""

@@ -33,6 +33,8 @@ class Request:
     headers: Mapping[str, str] = field(repr=False)
     # Equal for two requests that buy the same thing from the same service.
     key: str
+    # The URLs that the answer will hold a trust report for, each in its one spelling.
+    scored_urls: list[str] = field(repr=False)
 
     @property
     def question(self) -> dict[str, Any]:
@@ -46,12 +48,6 @@ class Request:
             if parameter.kind == "resource" or parameter.location == "path":
                 return f"{len(value)} URLs" if isinstance(value, list) else str(value)
         return ""
-
-    @property
-    def scored_urls(self) -> list[str]:
-        """The URLs that the answer will hold a trust report for, each in its one spelling."""
-        subject = self.operation.subject if self.operation.name in (SCORE, BULK) else None
-        return list(map(urls.spelling, _each(self.arguments[subject.argument]))) if subject else []
 
     @property
     def secrets(self) -> list[str]:
@@ -106,7 +102,9 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str) -> 
     url = api_base + path + (f"?{urlencode(query, doseq=True)}" if query else "")
     content = json.dumps(body, separators=(",", ":")).encode() if route.method in ("POST", "PUT", "PATCH") else None
     key = hashlib.sha256(json.dumps([api_base, route.method, route.path, identity], sort_keys=True).encode())
-    return Request(operation, route, arguments, url, content, headers, key.hexdigest())
+    subject = operation.subject if operation.name in (SCORE, BULK) else None
+    scored_urls = identity[subject.argument] if subject else []
+    return Request(operation, route, arguments, url, content, headers, key.hexdigest(), scored_urls)
 
 
 def invalid(tool: Tool, fault: str) -> ArgumentError:

@@ -28,9 +28,12 @@ def receipt_of(outcome: Reply | BrokenExchange) -> Receipt:
 
 def is_answer(reply: Reply) -> bool:
     """A success, unless all that it says is that the settlement is pending."""
-    body = error_body(reply) if reply.ok and b"settlement_" in reply.body else {}
-    only_pending = read_receipt(reply, body).error_reason in _PENDING and not body.keys() & {"signature", "watch_id"}
-    return reply.ok and not (body and only_pending)
+    if not reply.ok:
+        return False
+    body = error_body(reply) if b"settlement_" in reply.body else {}
+    if not body or body.keys() & {"signature", "watch_id"}:
+        return True
+    return read_receipt(reply, body).error_reason not in _PENDING
 
 
 def with_receipt(payment: Payment, receipt: Receipt) -> Payment:
