@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from x402_trust.result import Result
+    from x402_trust.base.records import Result
     from x402_trust_api import models
 
 

@@ -24,10 +24,10 @@ _LAZY = {
     "x402_trust.client.blocking": ["Client"],
     "x402_trust.gate.check": ["Decision"],
     "x402_trust.gate.rules": ["GatePolicy", "Reason"],
-    "x402_trust.payment.spend": ["Caps", "Spend"],
+    "x402_trust.client.spend": ["Caps", "Spend"],
     "x402_trust.payment.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
-    "x402_trust.result": ["Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
+    "x402_trust.base.records": ["Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
     "x402_trust.store.answers": ["SavedAnswer"],
     "x402_trust.store.watches": ["WatchRecord"],
     "x402_trust.verification.offline": ["verify", "verify_webhook"],
@@ -35,14 +35,14 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from x402_trust import models
+    from x402_trust.base.records import Payment, Plan, Quote, Result, Step, Unscored, Verification
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
+    from x402_trust.client.spend import Caps, Spend
     from x402_trust.gate.check import Decision
     from x402_trust.gate.rules import GatePolicy, Reason
-    from x402_trust.payment.spend import Caps, Spend
     from x402_trust.payment.wallet import Signer
     from x402_trust.planner.scores import ScoreRow, Scores
-    from x402_trust.result import Payment, Plan, Quote, Result, Step, Unscored, Verification
     from x402_trust.store.answers import SavedAnswer
     from x402_trust.store.watches import WatchRecord
     from x402_trust.verification.offline import verify, verify_webhook

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from x402_trust.result import Payment, Plan, Quote
+    from x402_trust.base.records import Payment, Plan, Quote
 
 
 class X402TrustError(Exception):

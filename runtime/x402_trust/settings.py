@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from x402_trust.chains import CHAINS, EVM_ADDRESS
+from x402_trust.base.chains import CHAINS, EVM_ADDRESS
+from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.errors import SettingsError
-from x402_trust.money import UNITS_PER_USD
 
 OFFICIAL_API_BASE = "https://x402-trust.com"
 

@@ -13,7 +13,7 @@ from x402.mechanisms.evm import FacilitatorWeb3Signer
 
 from tests.support.needs import ROOT
 from tests.support.stage import wait_for
-from x402_trust.chains import BASE
+from x402_trust.base.chains import BASE
 
 
 def compile_token():

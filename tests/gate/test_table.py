@@ -8,7 +8,7 @@ import pytest
 from tests.support.needs import upstream
 from tests.support.stage import Response, failure
 from x402_trust import GatePolicy, SettingsError
-from x402_trust.chains import BASE
+from x402_trust.base.chains import BASE
 from x402_trust.sandbox import catalogue
 
 URL = "https://weather.example.com/v1/forecast"

@@ -9,7 +9,7 @@ from eth_account import Account
 from tests.support.host import payload
 from tests.support.stage import DROP, b64, failure, url
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError
-from x402_trust.chains import BASE
+from x402_trust.base.chains import BASE
 from x402_trust.payment.wire import Authorization, decode_header
 
 

@@ -16,8 +16,8 @@ from tests.support.needs import upstream
 from tests.support.stage import Loopback, Raw, Response, failure, url
 from tests.support.strategies import json_values
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError, ServiceError, Settings
-from x402_trust.chains import BASE, CHAINS
-from x402_trust.money import dollars
+from x402_trust.base.chains import BASE, CHAINS
+from x402_trust.base.money import dollars
 from x402_trust.payment.offers import choose
 from x402_trust.payment.wire import Authorization
 

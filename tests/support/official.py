@@ -18,7 +18,7 @@ from x402.mechanisms.evm.types import TransactionReceipt
 from x402.schemas import PaymentPayload, PaymentRequirements
 
 from tests.support.stage import Loopback, Raw, Seen, wait_for
-from x402_trust.chains import BASE
+from x402_trust.base.chains import BASE
 from x402_trust.sandbox import service
 from x402_trust.sandbox.service import Response
 from x402_trust_api.operations import OPERATIONS

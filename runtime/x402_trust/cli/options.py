@@ -7,10 +7,10 @@ from typing import Annotated, Any, Concatenate
 
 import typer
 
-from x402_trust.cli.failures import reported
+from x402_trust.base.money import dollars
+from x402_trust.cli.ending import reported
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
-from x402_trust.money import dollars
 from x402_trust.settings import Settings
 from x402_trust_api.operations import OPERATIONS
 

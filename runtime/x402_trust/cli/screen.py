@@ -49,7 +49,7 @@ class Screen:
         self.write(json.dumps(document, indent=None if self.json_lines else 2) + "\n")
 
     def marked(self, document: Mapping[str, Any]) -> dict[str, Any]:
-        from x402_trust.shapes import marked
+        from x402_trust.client.shapes import marked
 
         return marked(document, sandbox=self.sandbox)
 

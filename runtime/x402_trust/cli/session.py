@@ -57,8 +57,8 @@ class Session:
         self.present(self.ask(call), view, spends=spends)
 
     def present(self, result: Result[T], view: Callable[[T], RenderableType], *, spends: bool = False) -> None:
-        from x402_trust.inspection import failed
-        from x402_trust.shapes import answer_json
+        from x402_trust.client.shapes import answer_json
+        from x402_trust.service.decoding import failed
 
         self.screen.warn(*result.warnings)
         if self.screen.as_json:

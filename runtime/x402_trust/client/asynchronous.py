@@ -4,16 +4,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from typing import Any, Self, overload
 
+from x402_trust.base.records import Result
+from x402_trust.client.spend import Spend, account
 from x402_trust.errors import SettingsError
 from x402_trust.gate.check import Decision, check
 from x402_trust.gate.rules import GatePolicy
-from x402_trust.payment.spend import Spend, account
 from x402_trust.payment.wallet import Signer
-from x402_trust.pipeline import Pipeline
 from x402_trust.planner.batch import Progress, score_many
 from x402_trust.planner.scores import Scores
-from x402_trust.request import validate
-from x402_trust.result import Result
+from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.request import validate
 from x402_trust.settings import Settings
 from x402_trust.store import answers, watches
 from x402_trust.store.answers import SavedAnswer

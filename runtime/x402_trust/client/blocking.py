@@ -9,13 +9,13 @@ from typing import Any, Self, TypeVar, overload
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient, closed_error
+from x402_trust.client.spend import Spend
 from x402_trust.gate.check import Decision
 from x402_trust.gate.rules import GatePolicy
-from x402_trust.payment.spend import Spend
 from x402_trust.payment.wallet import Signer
 from x402_trust.planner.scores import Scores
-from x402_trust.result import Result
 from x402_trust.settings import Settings
 from x402_trust.store.answers import SavedAnswer
 from x402_trust.store.watches import WatchRecord

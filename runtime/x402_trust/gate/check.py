@@ -8,15 +8,15 @@ from typing import Any
 
 from pydantic import Field, SkipValidation
 
-from x402_trust import urls
+from x402_trust.base import urls
+from x402_trust.base.clock import now_ms
+from x402_trust.base.money import usd
+from x402_trust.base.records import Payment, Record, Result, Usd, Verification
 from x402_trust.errors import X402TrustError
 from x402_trust.gate import rules
 from x402_trust.gate.rules import GatePolicy, Outcome, Reason, Terms
-from x402_trust.money import usd
-from x402_trust.pipeline import Pipeline
-from x402_trust.request import SCORE, invalid, validate
-from x402_trust.result import Payment, Record, Result, Usd, Verification
-from x402_trust.store.database import now_ms
+from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.request import SCORE, invalid, validate
 from x402_trust_api.models import BetterAlternative, TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from x402_trust.chains import CHAINS, EVM_ADDRESS
+from x402_trust.base.chains import CHAINS, EVM_ADDRESS
+from x402_trust.base.records import Record
+from x402_trust.base.text import plain
 from x402_trust.errors import SettingsError
-from x402_trust.result import Record
-from x402_trust.text import plain
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import ENUMS
 

@@ -17,14 +17,14 @@ import secrets
 from dataclasses import dataclass, field
 from sqlite3 import Connection, Row
 
-from x402_trust.chains import CHAINS
-from x402_trust.money import usd
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.clock import now_ms
+from x402_trust.base.money import usd
+from x402_trust.base.records import Payment, PaymentState
 from x402_trust.payment import policy
 from x402_trust.payment.wire import Authorization, Receipt
-from x402_trust.request import Request
-from x402_trust.result import Payment, PaymentState
+from x402_trust.service.request import Request
 from x402_trust.settings import Limits
-from x402_trust.store.database import now_ms
 
 _DAY_MS = 86_400_000
 _MINUTE_MS = 60_000

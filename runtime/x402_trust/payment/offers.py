@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from x402_trust.chains import CHAINS, EVM_ADDRESS, Chain
+from x402_trust.base.chains import CHAINS, EVM_ADDRESS, Chain
+from x402_trust.base.money import usd
+from x402_trust.base.records import Quote
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
 from x402_trust.errors import PaymentRequiredError, ServiceError, VerificationError
-from x402_trust.money import usd
+from x402_trust.http.transport import Reply
 from x402_trust.payment.wire import decode_header
-from x402_trust.result import Quote
 from x402_trust.settings import Limits
-from x402_trust.text import plain
-from x402_trust.transport import Reply
-from x402_trust.verification.canonical import parse_object
 
 # Parts of a quote go back in a request header, and servers refuse large ones.
 MAX_QUOTE_BYTES = 64 * 1024

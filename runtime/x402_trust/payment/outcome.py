@@ -7,12 +7,12 @@ import re
 import time
 from collections.abc import Sequence
 
+from x402_trust.base.money import dollars
+from x402_trust.base.records import Payment
 from x402_trust.errors import PaymentUnknownError, ServiceError, X402TrustError
-from x402_trust.failures import error_body, remark, service_error
-from x402_trust.money import dollars
+from x402_trust.http.status import error_body, remark, service_error
+from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment.wire import Receipt, read_receipt
-from x402_trust.result import Payment
-from x402_trust.transport import BrokenExchange, Reply
 
 _PENDING = ("settlement_pending", "settlement_uncertain")
 _NONCE_USED = re.compile(

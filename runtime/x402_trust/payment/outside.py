@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from x402_trust.money import usd
+from x402_trust.base.clock import now_ms
+from x402_trust.base.money import usd
+from x402_trust.base.records import Payment
 from x402_trust.payment.offers import MAX_QUOTE_BYTES
 from x402_trust.payment.wire import decode_header
-from x402_trust.request import Request, invalid
-from x402_trust.result import Payment
-from x402_trust.store.database import now_ms
+from x402_trust.service.request import Request, invalid
 
 
 def describe(request: Request, header: str) -> Payment:

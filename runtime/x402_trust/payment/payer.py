@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from sqlite3 import Connection
 from typing import Any
 
+from x402_trust.base.clock import now_ms
+from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError, PaymentUnknownError
-from x402_trust.flights import Flight
-from x402_trust.money import dollars
+from x402_trust.http.transport import Reply
 from x402_trust.payment import ledger, offers, policy
+from x402_trust.payment.flights import Flight
 from x402_trust.payment.ledger import Entry, Funds
 from x402_trust.payment.offers import Offer
 from x402_trust.payment.policy import Budget, Clocks
@@ -24,10 +26,9 @@ from x402_trust.payment.reconciler import Reconciler
 from x402_trust.payment.rpc import Rpc, RpcError
 from x402_trust.payment.wallet import Wallet
 from x402_trust.payment.wire import Authorization
-from x402_trust.request import Request
+from x402_trust.service.request import Request
 from x402_trust.settings import Settings
-from x402_trust.store.database import Database, StoreError, now_ms
-from x402_trust.transport import Reply
+from x402_trust.store.database import Database, StoreError
 
 # Another process that is making the same purchase is taken for dead after this long without a sign of life.
 _PATIENCE_MS = 4000

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError
-from x402_trust.money import dollars
 from x402_trust.settings import Limits, Settings
 
 MAX_VALIDITY_SECONDS = 300

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from x402_trust.chains import Chain
+from x402_trust.base.chains import Chain
 from x402_trust.payment import ledger
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.rpc import Block, Rpc, RpcError

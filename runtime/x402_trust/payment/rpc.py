@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from x402_trust.chains import Chain
+from x402_trust.base.chains import Chain
+from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import X402TrustError
+from x402_trust.http.transport import Transport
 from x402_trust.settings import Settings
-from x402_trust.transport import Transport
-from x402_trust.verification.canonical import parse_object
 
 # The caps do not depend on the node, so a payment does not wait long for it.
 RPC_SECONDS = 3.0

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 from typing import TYPE_CHECKING, Any, Protocol
 
-from x402_trust.chains import EVM_ADDRESS
+from x402_trust.base.chains import EVM_ADDRESS
 from x402_trust.errors import PaymentRequiredError, SettingsError
 from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
 from x402_trust.settings import Settings, usable_key

@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from x402_trust.chains import Chain
+from x402_trust.base.chains import Chain
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError
-from x402_trust.text import plain
-from x402_trust.transport import Reply
-from x402_trust.verification.canonical import parse_object
+from x402_trust.http.transport import Reply
 
 PAYMENT_HEADER = "PAYMENT-SIGNATURE"
 

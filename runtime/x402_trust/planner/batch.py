@@ -7,16 +7,16 @@ from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any
 
-from x402_trust import urls
-from x402_trust.archive import awaiting_its_key, passed_over
+from x402_trust.base import urls
+from x402_trust.base.money import usd
+from x402_trust.base.records import Payment, Plan, Result, Step, Unscored
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
-from x402_trust.money import usd
 from x402_trust.payment import ledger, policy
-from x402_trust.pipeline import Pipeline
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
-from x402_trust.request import BULK, SCORE, validate
-from x402_trust.result import Payment, Plan, Result, Step, Unscored
+from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.request import BULK, SCORE, validate
+from x402_trust.service.saved import awaiting_its_key, passed_over
 from x402_trust.store import answers
 from x402_trust.store.database import StoreError
 from x402_trust.verification.envelope import UNKNOWN_KEY

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from x402_trust import urls
-from x402_trust.chains import BASE
+from x402_trust.base import urls
+from x402_trust.base.chains import BASE
 
 SITE = "https://sandbox.example.com"
 DAY_MS = 86_400_000

@@ -9,7 +9,7 @@ from eth_account import Account
 from eth_account.messages import encode_typed_data
 from eth_keys.exceptions import BadSignature
 
-from x402_trust.chains import BASE, Chain
+from x402_trust.base.chains import BASE, Chain
 from x402_trust.payment.rpc import AUTHORIZATION_STATE, BALANCE_OF
 from x402_trust.payment.wire import Authorization
 

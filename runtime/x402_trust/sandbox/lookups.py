@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from statistics import fmean
 
-from x402_trust.chains import BASE
+from x402_trust.base.chains import BASE
 from x402_trust.sandbox import catalogue
 from x402_trust.sandbox.catalogue import CATALOGUE, Endpoint, Json, envelope
 from x402_trust_api.operations import OPERATIONS

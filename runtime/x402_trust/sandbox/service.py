@@ -10,12 +10,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from nacl.signing import SigningKey
 
+from x402_trust.base.clock import now_ms
 from x402_trust.payment.wire import decode_header, encode_header
 from x402_trust.sandbox.catalogue import SITE, Json
 from x402_trust.sandbox.chain import Rejected, Token
 from x402_trust.sandbox.lookups import ANSWERS
 from x402_trust.sandbox.watches import Watches
-from x402_trust.store.database import now_ms
 from x402_trust.verification.canonical import signed_bytes
 from x402_trust.verification.envelope import SUITE, to_base64url
 from x402_trust_api.operations import OPERATIONS, Operation, Route

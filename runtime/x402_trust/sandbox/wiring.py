@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import httpx
 
-from x402_trust.pipeline import Pipeline
 from x402_trust.sandbox.catalogue import SITE
 from x402_trust.sandbox.service import RPC_PATH, SandboxService
+from x402_trust.service.pipeline import Pipeline
 from x402_trust.settings import Settings
 
 

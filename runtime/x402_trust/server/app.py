@@ -13,10 +13,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
+from x402_trust.base.text import plain
 from x402_trust.errors import SettingsError
 from x402_trust.server import listing
 from x402_trust.settings import Settings
-from x402_trust.text import plain
 from x402_trust.version import __version__
 
 if TYPE_CHECKING:

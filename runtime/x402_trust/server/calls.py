@@ -10,16 +10,16 @@ from typing import Any
 
 import mcp_types
 
+from x402_trust.base.records import Payment, Result
 from x402_trust.client.asynchronous import SAVED_PAGE, AsyncClient
+from x402_trust.client.shapes import Json, answer_json, decision_json, marked, scores_json
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
-from x402_trust.request import build, invalid, validate
-from x402_trust.result import Payment, Result
 from x402_trust.server import reading, summary
 from x402_trust.server.coercion import understand
 from x402_trust.server.sizing import compact, fits, force, largest
+from x402_trust.service.request import build, invalid, validate
 from x402_trust.settings import Settings
-from x402_trust.shapes import Json, answer_json, decision_json, marked, scores_json
 from x402_trust.store.database import StoreError
 from x402_trust_api.operations import Operation, Tool
 

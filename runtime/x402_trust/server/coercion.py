@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from x402_trust.payment.wire import encode_header
-from x402_trust.request import invalid, no_such_argument
+from x402_trust.service.request import invalid, no_such_argument
 from x402_trust_api.operations import Parameter, Tool
 
 PAYMENT_META = "x402/payment"

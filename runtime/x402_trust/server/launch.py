@@ -6,8 +6,8 @@ import gc
 import logging
 import sys
 
+from x402_trust.base.money import dollars
 from x402_trust.errors import SettingsError
-from x402_trust.money import dollars
 from x402_trust.payment.policy import why_off
 from x402_trust.payment.wallet import Wallet
 from x402_trust.settings import Settings

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust.request import invalid
-from x402_trust.result import Result
+from x402_trust.base.records import Result
+from x402_trust.base.text import plain
+from x402_trust.client.shapes import Json, answer_json, without_secret
 from x402_trust.server.sizing import fits, largest, shrink
 from x402_trust.server.summary import verdict_of
-from x402_trust.shapes import Json, answer_json, without_secret
-from x402_trust.text import plain
+from x402_trust.service.request import invalid
 from x402_trust_api.operations import LOCAL_TOOLS
 
 _TOOL = LOCAL_TOOLS["x402_saved"]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from x402_trust.shapes import Json
+from x402_trust.client.shapes import Json
 
 _ESSENTIAL = ("paid", "status", "decision", "reason", "savedId", "sandbox")
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from x402_trust.request import BULK
+from x402_trust.client.shapes import Json
 from x402_trust.server.sizing import force, largest, shrink
-from x402_trust.shapes import Json
+from x402_trust.service.request import BULK
 
 _HISTORY = "x402_endpoint_history"
 # Worst first. A verdict that is not listed comes after the two that forbid paying.

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection, Row
 from typing import Any
 
+from x402_trust.base.clock import now_ms
+from x402_trust.base.records import Payment, Record, Verification
 from x402_trust.errors import VerificationError
-from x402_trust.request import Request
-from x402_trust.result import Payment, Record, Verification
-from x402_trust.store.database import now_ms
+from x402_trust.service.request import Request
 
 RETENTION_DAYS = 30
 RETENTION_BYTES = 128 * 1024 * 1024

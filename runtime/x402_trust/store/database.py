@@ -34,10 +34,6 @@ class StoreError(SettingsError):
     """The state file cannot be used."""
 
 
-def now_ms() -> int:
-    return int(time.time() * 1000)
-
-
 class Database:
     def __init__(self, directory: str | Path | None) -> None:
         chosen = Path(directory).expanduser() if directory else platformdirs.user_state_path("x402-trust", False)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from sqlite3 import Connection, Row
 from typing import Any, Literal
 
-from x402_trust.result import Record
-from x402_trust.store.database import now_ms
+from x402_trust.base.clock import now_ms
+from x402_trust.base.records import Record
 
 CREATE, EVENTS, EDIT, CANCEL, RENEW = TOOLS = tuple(
     f"x402_watch_{verb}" for verb in ("create", "events", "edit", "cancel", "renew")

@@ -8,10 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import ServiceError, SettingsError, VerificationError
+from x402_trust.http.transport import Transport
 from x402_trust.settings import OFFICIAL_API_BASE, Settings, is_protected
-from x402_trust.transport import Transport
-from x402_trust.verification.canonical import parse_object
 from x402_trust.verification.envelope import KEY_ID, from_base64url
 
 OFFICIAL_KEY_DOCUMENT = f"{OFFICIAL_API_BASE}/.well-known/x402-trust-keys.json"

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust import urls
+from x402_trust.base import urls
+from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError
-from x402_trust.text import plain
 from x402_trust_api.operations import OPERATIONS, SCHEMA_TYPES, Operation
 
 _HINT = "Do not rely on it: a genuine answer to another question was put in its place."

@@ -71,7 +71,7 @@ def saved(
 
 
 def _show(session: Session, answer_id: int) -> None:
-    from x402_trust.shapes import without_secret
+    from x402_trust.client.shapes import without_secret
 
     result = session.client.saved(id=answer_id)
     view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Fresh
@@ -16,7 +17,6 @@ from x402_trust.cli.views import money
 from x402_trust.cli.views import scores as views
 from x402_trust.cli.views.cells import price
 from x402_trust.errors import ArgumentError, PaymentRequiredError
-from x402_trust.money import UNITS_PER_USD
 from x402_trust_api.operations import LOCAL_TOOLS
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def bulk(
 
     The price is shown first, and on a terminal you are asked. --max-usd caps the whole plan.
     """
-    from x402_trust.shapes import scores_json
+    from x402_trust.client.shapes import scores_json
 
     screen = session.screen
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
@@ -107,7 +107,7 @@ def _text(source: str) -> str:
 
 
 def _fault(entry: Entry) -> str | None:
-    from x402_trust import urls
+    from x402_trust.base import urls
 
     try:
         if "\ufffd" in entry.text:
@@ -156,7 +156,7 @@ def _clear(session: Session, plan: "Plan", *, ask: bool) -> None:
 
 
 def _deliver(session: Session, scores: "Scores", output: str | None) -> None:
-    from x402_trust.shapes import scores_json
+    from x402_trust.client.shapes import scores_json
 
     screen = session.screen
     screen.warn(*scores.warnings, *dict.fromkeys(f"{error['error']} {error['hint']}" for error in scores.errors))

@@ -11,7 +11,7 @@ from x402_trust.cli.wording import reworded
 
 def doctor(session: Session) -> None:
     """Check the set-up without paying, and say how to fix it."""
-    from x402_trust.cli.checkup import examine
+    from x402_trust.client.doctor import examine
 
     screen = session.screen
     with screen.waiting():

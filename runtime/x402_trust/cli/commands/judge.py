@@ -26,7 +26,7 @@ def check(
     Exits 0 on allow, 10 on review and 11 on deny. The service publishes a URL that is new to it.
     """
     from x402_trust import GatePolicy, Quote
-    from x402_trust.shapes import decision_json
+    from x402_trust.client.shapes import decision_json
 
     policy = GatePolicy(min_score=min_score)
     decision = session.ask(

@@ -22,7 +22,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check a signed answer offline."""
-    from x402_trust.cli.evidence import examine
+    from x402_trust.client.evidence import examine
 
     configured = Settings.from_env(api_base=Settings.api_base).keys
     offline = None if "://" in str(configured) else configured

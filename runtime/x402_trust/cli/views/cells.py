@@ -10,8 +10,8 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from x402_trust.chains import CHAINS
-from x402_trust.text import plain
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.text import plain
 
 NOTHING = "-"
 _COLOURS = {

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
+from x402_trust.base.text import plain
 from x402_trust.cli.views.cells import aside, cell, coloured, graded, lines, price, table
-from x402_trust.text import plain
 
 if TYPE_CHECKING:
     from x402_trust import Scores

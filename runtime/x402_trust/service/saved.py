@@ -4,10 +4,10 @@ from dataclasses import replace
 from sqlite3 import Connection
 from typing import Any
 
+from x402_trust.base.records import Result
 from x402_trust.errors import ArgumentError, X402TrustError
-from x402_trust.inspection import Inspector
-from x402_trust.request import Request
-from x402_trust.result import Result
+from x402_trust.service.decoding import Inspector
+from x402_trust.service.request import Request
 from x402_trust.store import answers
 from x402_trust.store.answers import Stored
 from x402_trust.store.database import Database

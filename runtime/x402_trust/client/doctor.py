@@ -5,17 +5,17 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal, NamedTuple
 
-from x402_trust.chains import CHAINS, Chain
+from x402_trust.base.chains import CHAINS, Chain
+from x402_trust.base.money import dollars
 from x402_trust.cli.session import Session
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
-from x402_trust.failures import service_error
-from x402_trust.money import dollars
+from x402_trust.http.status import service_error
+from x402_trust.http.transport import Reply
 from x402_trust.payment.policy import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.rpc import RpcError
-from x402_trust.pipeline import Pipeline
-from x402_trust.request import SCORE, Request, build
-from x402_trust.transport import Reply
+from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.request import SCORE, Request, build
 from x402_trust_api.operations import OPERATIONS
 
 _FREE = OPERATIONS["x402_ecosystem_stats"]

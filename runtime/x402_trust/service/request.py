@@ -10,9 +10,9 @@ from urllib.parse import quote, urlencode
 
 from pydantic import ValidationError
 
-from x402_trust import urls
+from x402_trust.base import urls
+from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
-from x402_trust.text import plain
 from x402_trust_api import arguments as argument_models
 from x402_trust_api.operations import Operation, Parameter, Route, Tool
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from x402_trust.text import plain
+from x402_trust.base.text import plain
 
 MAX_URL_LENGTH = 2048
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from x402_trust.text import plain
+from x402_trust.base.text import plain
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -5,12 +5,12 @@ from sqlite3 import Connection
 
 from pydantic import Field
 
-from x402_trust.chains import CHAINS
-from x402_trust.money import usd
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.money import usd
+from x402_trust.base.records import Payment, Record, Usd
 from x402_trust.payment import ledger, policy
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.rpc import Rpc, RpcError
-from x402_trust.result import Payment, Record, Usd
 from x402_trust.settings import Limits, Settings
 from x402_trust.store.database import Database
 

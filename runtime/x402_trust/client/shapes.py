@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from x402_trust.base.money import dollars
+from x402_trust.base.records import Result
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.gate.check import Decision
-from x402_trust.inspection import failed
-from x402_trust.money import dollars
 from x402_trust.planner.scores import ScoreRow, Scores
-from x402_trust.result import Result
+from x402_trust.service.decoding import failed
 
 Json = dict[str, Any]
 

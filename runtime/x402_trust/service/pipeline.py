@@ -5,22 +5,22 @@ from typing import Any
 
 import httpx
 
-from x402_trust.archive import Archive
-from x402_trust.buyer import Buyer
-from x402_trust.inspection import Inspector
+from x402_trust.base.records import Result
+from x402_trust.http.transport import Transport
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.policy import Budget
 from x402_trust.payment.rpc import Rpc
 from x402_trust.payment.wallet import Signer, Wallet
-from x402_trust.request import build, validate
-from x402_trust.result import Result
-from x402_trust.service import Service
+from x402_trust.service.connection import Service
+from x402_trust.service.decoding import Inspector
+from x402_trust.service.purchase import Buyer
+from x402_trust.service.request import build, validate
+from x402_trust.service.saved import Archive
+from x402_trust.service.watches import Watching
 from x402_trust.settings import Settings
 from x402_trust.store import watches
 from x402_trust.store.database import Database
-from x402_trust.transport import Transport
 from x402_trust.verification.keys import KeyRing
-from x402_trust.watching import Watching
 from x402_trust_api.operations import OPERATIONS
 
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from x402_trust.base.records import Result, Verification
+from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import ServiceError, VerificationError
-from x402_trust.modelling import build_model
-from x402_trust.result import Result, Verification
-from x402_trust.verification.canonical import parse_object
+from x402_trust.service.salvage import build_model
 from x402_trust.verification.envelope import UNKNOWN_KEY, check_signature, drop_stowaways, key_id
 from x402_trust.verification.keys import KeyRing
 from x402_trust.verification.subject import check_subject

@@ -5,23 +5,23 @@ from dataclasses import replace
 from sqlite3 import Connection
 from typing import Any
 
-from x402_trust.archive import Archive
+from x402_trust.base.records import Payment, Result, Verification
+from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import VerificationError, X402TrustError
-from x402_trust.failures import service_error
-from x402_trust.flights import Flight, Flights
-from x402_trust.inspection import Inspector
+from x402_trust.http.status import service_error
+from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment import ledger, outcome, outside
+from x402_trust.payment.flights import Flight, Flights
 from x402_trust.payment.payer import Payer, Purchase
 from x402_trust.payment.policy import Budget
 from x402_trust.payment.wire import PAYMENT_HEADER, Receipt
-from x402_trust.request import Request
-from x402_trust.result import Payment, Result, Verification
-from x402_trust.service import Service
+from x402_trust.service.connection import Service
+from x402_trust.service.decoding import Inspector
+from x402_trust.service.request import Request
+from x402_trust.service.saved import Archive
 from x402_trust.settings import Settings
 from x402_trust.store import answers, watches
 from x402_trust.store.database import Database, StoreError
-from x402_trust.transport import BrokenExchange, Reply
-from x402_trust.verification.canonical import parse_object
 
 # A success whose body was cut off, or is a proxy's page, is a lost answer: its payment stays open for a repeat.
 _NO_ANSWER = "not_json"

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from x402_trust.base.records import Result
 from x402_trust.errors import ServiceError
-from x402_trust.failures import service_error
-from x402_trust.inspection import Inspector
-from x402_trust.request import Request
-from x402_trust.result import Result
+from x402_trust.http.status import service_error
+from x402_trust.http.transport import Reply, Transport
+from x402_trust.service.decoding import Inspector
+from x402_trust.service.request import Request
 from x402_trust.settings import Settings
-from x402_trust.transport import Reply, Transport
 
 
 class Service:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from sqlite3 import Connection
 from typing import Any
 
-from x402_trust.inspection import failed
-from x402_trust.request import build, invalid
-from x402_trust.result import Result
-from x402_trust.service import Service
+from x402_trust.base.records import Result
+from x402_trust.service.connection import Service
+from x402_trust.service.decoding import failed
+from x402_trust.service.request import build, invalid
 from x402_trust.store import watches
 from x402_trust.store.database import Database, StoreError
 from x402_trust_api import models

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
 from x402_trust.errors import ServiceError, VerificationError
-from x402_trust.text import plain
-from x402_trust.transport import Reply
-from x402_trust.verification.canonical import parse_object
+from x402_trust.http.transport import Reply
 
 _MAX_ERROR_BODY_BYTES = 64 * 1024
 _MAX_QUOTED_CHARACTERS = 300

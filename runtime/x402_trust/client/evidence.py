@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from x402_trust.base.records import Payment, Record, Verification
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError
-from x402_trust.result import Payment, Record, Verification
-from x402_trust.text import plain
-from x402_trust.verification.canonical import parse_object
 from x402_trust.verification.envelope import drop_stowaways
 from x402_trust.verification.keys import OFFICIAL_KEY_DOCUMENT, shipped_keys
 from x402_trust.verification.offline import verify

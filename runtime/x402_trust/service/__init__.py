@@ -1,0 +1,1 @@
+"""x402-trust.com: its requests, its answers, and watches."""
