@@ -117,6 +117,7 @@ class Tools(Entry):
     shared: dict[str, Argument] = Field(default_factory=dict)
     payment: Argument
     fresh: Argument
+    idempotency_key: Argument
     local: dict[ToolName, LocalTool]
     service: dict[ToolName, ServiceTool]
 

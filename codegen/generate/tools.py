@@ -100,6 +100,7 @@ def plan_tools(contract: Contract, overlay: Overlay, answers: dict[str, Answer],
         )
         by_rule = {"fresh": overlay.tools.fresh} if operation.cacheable else {}
         by_rule |= {"payment": overlay.tools.payment} if spends else {}
+        by_rule |= {"idempotency_key": overlay.tools.idempotency_key} if spends and not operation.cacheable else {}
         capacities = [route.capacity for route in routes[name] if route.capacity]
         parameters = _parameters(entry, by_rule, entry.route, capacities, where)
         _check_request(entry, parameters, contract, where)

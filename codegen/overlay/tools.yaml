@@ -23,9 +23,11 @@ shared:
   webhook_url: &webhook_url {type: strings, also: string, max: 5, kind: webhook, wire: delivery.webhook_url}
   slack_url: &slack_url {type: strings, also: string, max: 5, kind: webhook, wire: delivery.slack_url}
 
-# Every paid tool gets `payment`, and every paid look-up gets `fresh`.
+# Every paid tool gets `payment`. A look-up also gets `fresh`, and any other paid tool `idempotency_key`.
 payment: {type: string, location: client, hidden: true, description: PAYMENT-SIGNATURE from your own wallet}
 fresh: &fresh {type: boolean, location: client, description: Skip the cache}
+idempotency_key: &idempotency_key
+  {type: string, location: client, min: 1, max: 200, description: A repeat with the same key never pays again}
 
 local:
   x402_spend:
@@ -75,6 +77,7 @@ local:
       amount: {type: string, also: integer, description: "Base units, as in the 402"}
       network: {type: string}
       asset: {type: string}
+      quote: {type: string, description: "The 402's PAYMENT-REQUIRED header or JSON, in place of the terms"}
       fresh: *fresh
 
 service:

@@ -116,6 +116,7 @@ class WatchCreateArguments(Arguments):
     webhook_url: Annotated[list[str], Field(max_length=5)] | str | None = Field(default=None, repr=False)
     slack_url: Annotated[list[str], Field(max_length=5)] | str | None = Field(default=None, repr=False)
     payment: str | None = Field(default=None, repr=False)
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
 
 class WatchEventsArguments(Arguments):
@@ -166,6 +167,7 @@ class WatchRenewArguments(Arguments):
 
     watch_id: Annotated[str, Field(min_length=1)]
     payment: str | None = Field(default=None, repr=False)
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
 
 class SpendArguments(Arguments):
@@ -203,4 +205,5 @@ class CheckArguments(Arguments):
     amount: str | int | None = None
     network: str | None = None
     asset: str | None = None
+    quote: str | None = None
     fresh: bool | None = None

@@ -167,6 +167,7 @@ class SyncMethods(ABC):
         webhook_url: Sequence[str] | str | None = None,
         slack_url: Sequence[str] | str | None = None,
         payment: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Result[models.Watch]:
         """Watch an endpoint.
 
@@ -177,6 +178,7 @@ class SyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
+            idempotency_key: A repeat with the same key never pays again
         """
         return self._call(
             "x402_watch_create",
@@ -187,6 +189,7 @@ class SyncMethods(ABC):
                 "webhook_url": webhook_url,
                 "slack_url": slack_url,
                 "payment": payment,
+                "idempotency_key": idempotency_key,
             },
         )
 
@@ -267,15 +270,20 @@ class SyncMethods(ABC):
         """
         return self._call("x402_watch_cancel", {"watch_id": watch_id, "secret": secret})
 
-    def watch_renew(self, *, watch_id: str, payment: str | None = None) -> Result[models.WatchRenewal]:
+    def watch_renew(
+        self, *, watch_id: str, payment: str | None = None, idempotency_key: str | None = None
+    ) -> Result[models.WatchRenewal]:
         """Renew a watch.
 
         Add 30 days to a watch. Costs $0.20.
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
+            idempotency_key: A repeat with the same key never pays again
         """
-        return self._call("x402_watch_renew", {"watch_id": watch_id, "payment": payment})
+        return self._call(
+            "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}
+        )
 
 
 class AsyncMethods(ABC):
@@ -436,6 +444,7 @@ class AsyncMethods(ABC):
         webhook_url: Sequence[str] | str | None = None,
         slack_url: Sequence[str] | str | None = None,
         payment: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Result[models.Watch]:
         """Watch an endpoint.
 
@@ -446,6 +455,7 @@ class AsyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
+            idempotency_key: A repeat with the same key never pays again
         """
         return await self._call(
             "x402_watch_create",
@@ -456,6 +466,7 @@ class AsyncMethods(ABC):
                 "webhook_url": webhook_url,
                 "slack_url": slack_url,
                 "payment": payment,
+                "idempotency_key": idempotency_key,
             },
         )
 
@@ -536,12 +547,17 @@ class AsyncMethods(ABC):
         """
         return await self._call("x402_watch_cancel", {"watch_id": watch_id, "secret": secret})
 
-    async def watch_renew(self, *, watch_id: str, payment: str | None = None) -> Result[models.WatchRenewal]:
+    async def watch_renew(
+        self, *, watch_id: str, payment: str | None = None, idempotency_key: str | None = None
+    ) -> Result[models.WatchRenewal]:
         """Renew a watch.
 
         Add 30 days to a watch. Costs $0.20.
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
+            idempotency_key: A repeat with the same key never pays again
         """
-        return await self._call("x402_watch_renew", {"watch_id": watch_id, "payment": payment})
+        return await self._call(
+            "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}
+        )
