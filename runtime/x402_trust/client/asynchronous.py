@@ -1,6 +1,6 @@
 """The client for asyncio. The service's tools are generated methods; our own five are written here."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Self, overload
 
@@ -62,6 +62,7 @@ class AsyncClient(methods.AsyncMethods):
         self,
         *,
         resource: str,
+        quote: str | bytes | Mapping[str, object] | None = None,
         pay_to: str | None = None,
         amount: str | int | None = None,
         network: str | None = None,
@@ -71,9 +72,10 @@ class AsyncClient(methods.AsyncMethods):
     ) -> Decision:
         """Should this endpoint be paid on these terms? `amount` is in base units, as a 402 gives it.
 
+        `quote` stands in for the four terms: the 402's PAYMENT-REQUIRED header, or its JSON as text or a mapping.
         A look-up that fails or is not paid for gives a decision other than allow, not an error.
         """
-        terms = {"pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
+        terms = {"quote": quote, "pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
         return await check(self._pipeline, {"resource": resource, "fresh": fresh, **terms}, policy or GatePolicy())
 
     async def score_many(

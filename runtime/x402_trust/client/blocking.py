@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self, TypeVar, overload
@@ -65,6 +65,7 @@ class Client(methods.SyncMethods):
         self,
         *,
         resource: str,
+        quote: str | bytes | Mapping[str, object] | None = None,
         pay_to: str | None = None,
         amount: str | int | None = None,
         network: str | None = None,
@@ -74,9 +75,10 @@ class Client(methods.SyncMethods):
     ) -> Decision:
         """Should this endpoint be paid on these terms? `amount` is in base units, as a 402 gives it.
 
+        `quote` stands in for the four terms: the 402's PAYMENT-REQUIRED header, or its JSON as text or a mapping.
         A look-up that fails or is not paid for gives a decision other than allow, not an error.
         """
-        terms = {"pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
+        terms = {"quote": quote, "pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
         return self._run(self._client.check, resource=resource, fresh=fresh, policy=policy, **terms)
 
     def score_many(
