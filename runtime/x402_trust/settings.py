@@ -7,19 +7,23 @@ repeats a value, since a key pasted into the wrong variable would then reach a l
 import ipaddress
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from x402_trust.base.chains import CHAINS, EVM_ADDRESS
-from x402_trust.base.money import UNITS_PER_USD
+import platformdirs
+
+from x402_trust.base import parsers
+from x402_trust.base.environment import expand, near_miss
+from x402_trust.base.text import plain
 from x402_trust.errors import SettingsError
 
 OFFICIAL_API_BASE = "https://x402-trust.com"
 
+# The variable for each field of `Settings`. The search for misspelt names and `x402-trust config` work from this table.
 VARIABLES = {
     "api_base": "X402_TRUST_API_BASE",
     "private_key": "X402_PRIVATE_KEY",
@@ -37,13 +41,12 @@ VARIABLES = {
     "cache_seconds": "X402_TRUST_CACHE_SECONDS",
     "max_result_bytes": "X402_TRUST_MAX_RESULT_BYTES",
     "http_token": "X402_TRUST_HTTP_TOKEN",
+    "quote_format": "X402_TRUST_QUOTE_FORMAT",
 }
 
-# A summary with its payment record and proof needs about this much.
-MIN_RESULT_BYTES = 2000
-_SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-_DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
+# What a host leaves in place of a state directory that its user did not give. Any other placeholder is part of a path.
+_NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|input:)[^}]*|\w+:-)\}")
 
 V = TypeVar("V")
 
@@ -64,7 +67,7 @@ class Limits:
 class Settings:
     """Everything that can be configured. `Settings(...)` ignores the environment; `Settings.from_env()` reads it.
 
-    `problems` lists what has turned auto-pay off, and `warnings` what was replaced by its default.
+    `problems` lists what has turned auto-pay off, and `warnings` what was ignored or may not do what was meant.
     """
 
     api_base: str = OFFICIAL_API_BASE
@@ -84,38 +87,50 @@ class Settings:
     cache_seconds: int = 300
     max_result_bytes: int = 32_000
     http_token: str | None = field(default=None, repr=False)
+    quote_format: Literal["npm", "x402"] = "npm"
+    # What `from_env` noticed. It is an argument so that `dataclasses.replace` keeps it.
+    _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
     problems: tuple[str, ...] = field(init=False, default=())
     warnings: tuple[str, ...] = field(init=False, default=())
     _limits: Limits = field(init=False, repr=False)
+    # The state directory, absolute and expanded.
+    _state_path: Path = field(init=False, repr=False)
 
     @classmethod
     def from_env(cls, environ: Mapping[str, str] | None = None, /, **overrides: Any) -> Self:
         """Read the `X402_*` variables. Blank values and unexpanded `${...}` placeholders count as unset."""
-        environ = os.environ if environ is None else environ
-        typed = {name: environ.get(variable, "").strip() for name, variable in VARIABLES.items()}
-        given: dict[str, Any] = {
-            name: text for name, text in typed.items() if text and not _PLACEHOLDER.fullmatch(text)
-        }
-        return cls(**given | overrides)
+        given, warnings = _read_environment(os.environ if environ is None else environ, overridden=overrides)
+        return cls(**given | overrides, _environment_warnings=tuple(warnings))
 
     def __post_init__(self) -> None:
+        self._set("warnings", self._environment_warnings)
         self._set("api_base", _api_base(self.api_base))
-        self._guard("private_key", _private_key, None)
-        self._guard("base_rpc_url", _rpc_url, None)
+        self._guard("private_key", parsers.private_key, None)
+        self._guard("base_rpc_url", parsers.rpc_url, None)
         limits = Limits(
-            per_call=self._guard("max_usd", _units, 0, optional=False),
-            total=self._guard("max_total_usd", _units_or_unlimited, None, optional=False),
-            calls=self._guard("max_calls", _whole, 0, optional=False) or None,
-            daily=self._guard("max_daily_usd", _units, None),
-            chains=self._guard("allowed_chains", _chains, (), optional=False),
-            payees=self._guard("allowed_pay_to", _payees, None),
+            per_call=self._guard("max_usd", parsers.units, 0, optional=False),
+            total=self._guard("max_total_usd", parsers.units_or_unlimited, None, optional=False),
+            calls=self._guard("max_calls", parsers.whole, 0, optional=False) or None,
+            daily=self._guard("max_daily_usd", parsers.units, None),
+            chains=self._guard("allowed_chains", parsers.chains, (), optional=False),
+            payees=self._guard("allowed_pay_to", parsers.payees, None),
         )
         self._set("_limits", limits)
-        self._prefer("timeout_ms", _positive)
-        self._prefer("cache_seconds", _whole)
-        self._prefer("max_result_bytes", _result_bytes)
-        self._prefer("verify", _verify_mode)
+        self._set("_state_path", self._find_state_directory())
+        self._prefer("timeout_ms", parsers.positive)
+        self._prefer("cache_seconds", parsers.whole)
+        self._prefer("max_result_bytes", parsers.result_bytes)
+        self._prefer("verify", parsers.one_of("require", "warn"))
+        self._prefer("quote_format", parsers.one_of("npm", "x402"))
+
+    def _find_state_directory(self) -> Path:
+        chosen = self._guard("state_dir", parsers.directory, None) if self.state_dir else None
+        if chosen and not chosen.is_absolute():
+            self._warn(
+                "X402_TRUST_STATE_DIR is a relative path, so each working directory has its own ledger and daily cap."
+            )
+        return (chosen or platformdirs.user_state_path("x402-trust", False)).absolute()
 
     def _guard(self, name: str, read: Callable[[Any], V], unset: V, *, optional: bool = True) -> V:
         # The field keeps what was given, so that a copy of these settings has the same problem.
@@ -134,10 +149,39 @@ class Settings:
         except ValueError as error:
             default = getattr(Settings, name)
             self._set(name, default)
-            self._set("warnings", (*self.warnings, f"{VARIABLES[name]} {error}; using {default}."))
+            self._warn(f"{VARIABLES[name]} {error}; using {default}.")
+
+    def _warn(self, warning: str) -> None:
+        self._set("warnings", (*self.warnings, warning))
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+
+
+def _read_environment(environ: Mapping[str, str], overridden: Container[str]) -> tuple[dict[str, Any], list[str]]:
+    """The values that are set, by field, and warnings about what was set and has no effect."""
+    warnings = [
+        f"{plain(variable, 60)} is not a setting and is ignored. Did you mean {meant}?"
+        for variable in sorted(environ)
+        if environ[variable].strip() and (meant := near_miss(variable, VARIABLES.values()))
+    ]
+    given = {}
+    for name, variable in VARIABLES.items():
+        text = environ.get(variable, "").strip()
+        if not text or name in overridden:
+            continue
+        if name == "state_dir" and not _NO_STATE_DIR.fullmatch(expand(text, environ)):
+            given[name] = expand(text, environ)
+            if given[name] != text and os.path.isdir(text):  # noqa: PTH112
+                warnings.append(
+                    f"{variable} is expanded, but {Path(text).absolute()} exists too. "
+                    "Payments and watches in a state file there are not seen."
+                )
+        elif not _PLACEHOLDER.fullmatch(text):
+            given[name] = text
+        elif name != "private_key":
+            warnings.append(f"{variable} holds a placeholder that the host did not fill in, so it counts as unset.")
+    return given, warnings
 
 
 def is_protected(url: str) -> bool:
@@ -160,7 +204,7 @@ def is_loopback(host: str) -> bool:
 
 def usable_key(settings: Settings) -> bool:
     try:
-        _private_key(settings.private_key)
+        parsers.private_key(settings.private_key)
     except ValueError:
         return False
     return True
@@ -176,73 +220,3 @@ def _api_base(text: str) -> str:
         )
     parts = urlsplit(text)
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path}"
-
-
-def _private_key(value: object) -> None:
-    match = re.fullmatch(r"(?:0[xX])?([0-9a-fA-F]{64})", value.strip()) if isinstance(value, str) else None
-    if not match or not 0 < int(match[1], 16) < _SECP256K1_ORDER:
-        raise ValueError("is malformed: a private key is 64 hex digits, with or without 0x")
-
-
-def _rpc_url(value: object) -> None:
-    if not re.fullmatch(r"https?://[^\s/?#]+\S*", str(value), re.IGNORECASE):
-        raise ValueError("is not an http(s) URL")
-
-
-def _dollars(value: object) -> Decimal:
-    text = format(Decimal(str(value)), "f") if type(value) in (float, Decimal) else str(value).strip()
-    if not (match := _DOLLARS.fullmatch(text)):
-        raise ValueError("cannot be read: write dollars with a point and no comma or sign, such as 0.10")
-    return Decimal(match[1])
-
-
-def _units(value: object) -> int:
-    return int(_dollars(value) * UNITS_PER_USD)
-
-
-def _units_or_unlimited(value: object) -> int | None:
-    # Only a true zero lifts the limit, not an amount that rounds down to no units.
-    return _units(value) if _dollars(value) else None
-
-
-def _whole(value: object) -> int:
-    if not re.fullmatch(r"[0-9]{1,12}", text := str(value).strip()):
-        raise ValueError("cannot be read: write a whole number, digits only")
-    return int(text)
-
-
-def _positive(value: object) -> int:
-    if not (number := _whole(value)):
-        raise ValueError("must be above 0")
-    return number
-
-
-def _result_bytes(value: object) -> int:
-    if 0 < (number := _whole(value)) < MIN_RESULT_BYTES:
-        raise ValueError(f"must be 0 or at least {MIN_RESULT_BYTES}")
-    return number
-
-
-def _verify_mode(value: object) -> str:
-    if (mode := str(value).strip().lower()) not in ("require", "warn"):
-        raise ValueError("must be require or warn")
-    return mode
-
-
-def _listed(value: object) -> list[str]:
-    text = " ".join(map(str, value)) if isinstance(value, list | tuple | set | frozenset) else str(value)
-    return re.findall(r"[^\s,;]+", text.lower())
-
-
-def _chains(value: object) -> tuple[int, ...]:
-    known = {name: chain.id for chain in CHAINS.values() for name in (str(chain.id), chain.network)}
-    if not (names := _listed(value)) or not known.keys() >= set(names):
-        choices = " and ".join(f"{chain.id} ({chain.name})" for chain in CHAINS.values())
-        raise ValueError(f"must list chain ids out of {choices}")
-    return tuple(dict.fromkeys(known[name] for name in names))
-
-
-def _payees(value: object) -> frozenset[str]:
-    if not (addresses := _listed(value)) or not all(map(EVM_ADDRESS.fullmatch, addresses)):
-        raise ValueError("must list 0x addresses, separated by commas")
-    return frozenset(addresses)

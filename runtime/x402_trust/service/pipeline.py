@@ -39,7 +39,7 @@ class Pipeline:
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network)
-        self.database = Database(settings.state_dir)
+        self.database = Database(settings._state_path)
         self.rpc = Rpc(settings, self.transport)
         self.payer = Payer(settings, Wallet.of(settings, signer), self.database, self.rpc)
         keys = KeyRing(settings, self.transport, pinned_keys)

@@ -1,0 +1,106 @@
+"""The values of settings, as people type them.
+
+Each parser raises a ValueError whose text continues a sentence that starts with the variable's name.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+
+from x402_trust.base.chains import CHAINS, EVM_ADDRESS
+from x402_trust.base.environment import REFERENCE, expand
+from x402_trust.base.money import UNITS_PER_USD
+from x402_trust.base.text import plain
+
+# A summary with its payment record and proof needs about this much.
+MIN_RESULT_BYTES = 2000
+_SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+_DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
+
+
+def private_key(value: object) -> None:
+    match = re.fullmatch(r"(?:0[xX])?([0-9a-fA-F]{64})", value.strip()) if isinstance(value, str) else None
+    if not match or not 0 < int(match[1], 16) < _SECP256K1_ORDER:
+        raise ValueError("is malformed: a private key is 64 hex digits, with or without 0x")
+
+
+def rpc_url(value: object) -> None:
+    if not re.fullmatch(r"https?://[^\s/?#]+\S*", str(value), re.IGNORECASE):
+        raise ValueError("is not an http(s) URL")
+
+
+def _dollars(value: object) -> Decimal:
+    text = format(Decimal(str(value)), "f") if type(value) in (float, Decimal) else str(value).strip()
+    if not (match := _DOLLARS.fullmatch(text)):
+        raise ValueError("cannot be read: write dollars with a point and no comma or sign, such as 0.10")
+    return Decimal(match[1])
+
+
+def units(value: object) -> int:
+    return int(_dollars(value) * UNITS_PER_USD)
+
+
+def units_or_unlimited(value: object) -> int | None:
+    # Only a true zero lifts the limit, not an amount that rounds down to no units.
+    return units(value) if _dollars(value) else None
+
+
+def whole(value: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}", text := str(value).strip()):
+        raise ValueError("cannot be read: write a whole number, digits only")
+    return int(text)
+
+
+def positive(value: object) -> int:
+    if not (number := whole(value)):
+        raise ValueError("must be above 0")
+    return number
+
+
+def result_bytes(value: object) -> int:
+    if 0 < (number := whole(value)) < MIN_RESULT_BYTES:
+        raise ValueError(f"must be 0 or at least {MIN_RESULT_BYTES}")
+    return number
+
+
+def one_of(*choices: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise ValueError(f"must be {' or '.join(choices)}")
+        return choice
+
+    return read
+
+
+def _listed(value: object) -> list[str]:
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple | set | frozenset) else str(value)
+    return re.findall(r"[^\s,;]+", text.lower())
+
+
+def chains(value: object) -> tuple[int, ...]:
+    known = {name: chain.id for chain in CHAINS.values() for name in (str(chain.id), chain.network)}
+    if not (names := _listed(value)) or not known.keys() >= set(names):
+        choices = " and ".join(f"{chain.id} ({chain.name})" for chain in CHAINS.values())
+        raise ValueError(f"must list chain ids out of {choices}")
+    return tuple(dict.fromkeys(known[name] for name in names))
+
+
+def payees(value: object) -> frozenset[str]:
+    if not (addresses := _listed(value)) or not all(map(EVM_ADDRESS.fullmatch, addresses)):
+        raise ValueError("must list 0x addresses, separated by commas")
+    return frozenset(addresses)
+
+
+def directory(value: str | Path) -> Path:
+    """A directory with `~` expanded, and variables too if it is given as text."""
+    if isinstance(value, str):
+        value = expand(value, os.environ)
+        # A directory that exists may really have a $ or a % in its name.
+        if (unknown := REFERENCE.search(value)) and not (Path(value).is_absolute() and os.path.isdir(value)):  # noqa: PTH112
+            raise ValueError(f"refers to {plain(unknown[0], 40)}, which is not set here: write the full path")
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError("starts with a home directory that is not known: write the full path") from None
