@@ -8,10 +8,11 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -67,7 +68,8 @@ class Limits:
 class Settings:
     """Everything that can be configured. `Settings(...)` ignores the environment; `Settings.from_env()` reads it.
 
-    `problems` lists what has turned auto-pay off, and `warnings` what was ignored or may not do what was meant.
+    A field that is left out of the repr is a secret. `problems` lists what has turned auto-pay off, and `warnings`
+    what was ignored or may not do what was meant.
     """
 
     api_base: str = OFFICIAL_API_BASE
@@ -125,7 +127,7 @@ class Settings:
         self._prefer("quote_format", parsers.one_of("npm", "x402"))
 
     def _find_state_directory(self) -> Path:
-        chosen = self._guard("state_dir", parsers.directory, None) if self.state_dir else None
+        chosen = self._guard("state_dir", parsers.path, None) if self.state_dir else None
         if chosen and not chosen.is_absolute():
             self._warn(
                 "X402_TRUST_STATE_DIR is a relative path, so each working directory has its own ledger and daily cap."
@@ -156,6 +158,28 @@ class Settings:
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+
+
+def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The variables that give a process elsewhere these settings and this ledger, and the names of secrets left out."""
+    given, _ = _read_environment(environ, overridden=())
+    portable, secrets = {}, []
+    for setting in fields(Settings):
+        if (text := given.get(setting.name)) is None:
+            continue
+        if not setting.repr or parsers.KEY.fullmatch(text):
+            secrets.append(VARIABLES[setting.name])
+            continue
+        if Path in get_args(setting.type) and "://" not in text:
+            # A path that cannot be expanded stays as it is, and is reported below or when it is read.
+            with suppress(ValueError):
+                text = str(parsers.path(text).absolute())
+        portable[VARIABLES[setting.name]] = text
+    settings = Settings.from_env(portable)
+    if settings.problems:
+        raise SettingsError("invalid_settings", " ".join(settings.problems), "Correct or unset it.")
+    # The default directory depends on variables, such as XDG_STATE_HOME, that a host may not pass on.
+    return portable | {VARIABLES["state_dir"]: str(settings._state_path)}, secrets
 
 
 def _read_environment(environ: Mapping[str, str], overridden: Container[str]) -> tuple[dict[str, Any], list[str]]:

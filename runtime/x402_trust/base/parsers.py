@@ -16,12 +16,13 @@ from x402_trust.base.text import plain
 
 # A summary with its payment record and proof needs about this much.
 MIN_RESULT_BYTES = 2000
+KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 _SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 
 
 def private_key(value: object) -> None:
-    match = re.fullmatch(r"(?:0[xX])?([0-9a-fA-F]{64})", value.strip()) if isinstance(value, str) else None
+    match = KEY.fullmatch(value.strip()) if isinstance(value, str) else None
     if not match or not 0 < int(match[1], 16) < _SECP256K1_ORDER:
         raise ValueError("is malformed: a private key is 64 hex digits, with or without 0x")
 
@@ -93,8 +94,8 @@ def payees(value: object) -> frozenset[str]:
     return frozenset(addresses)
 
 
-def directory(value: str | Path) -> Path:
-    """A directory with `~` expanded, and variables too if it is given as text."""
+def path(value: str | Path) -> Path:
+    """A path with `~` expanded, and variables too if it is given as text."""
     if isinstance(value, str):
         value = expand(value, os.environ)
         # A directory that exists may really have a $ or a % in its name.

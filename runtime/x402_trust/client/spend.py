@@ -50,7 +50,7 @@ async def account(settings: Settings, payer: Payer, database: Database, rpc: Rpc
     address = payer.wallet.address if payer.wallet else None
     chain = CHAINS[limits.chains[0]] if limits.chains else None
     off = policy.why_off(settings, has_wallet=address is not None)
-    warnings = [str(off)] if off else []
+    warnings = [*([str(off)] if off else []), *settings.warnings]
 
     async def read_balance() -> int | None:
         try:

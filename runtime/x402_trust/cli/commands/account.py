@@ -37,7 +37,8 @@ _VIEWS: dict[str, Callable[[Any], RenderableType]] = {
 def spend(session: Session) -> None:
     """Show the wallet, its caps and its recent payments."""
     account, screen = session.ask(lambda client: client.spend()), session.screen
-    screen.warn(*account.warnings)
+    # The session has already shown the warnings about settings.
+    screen.warn(*(warning for warning in account.warnings if warning not in session.settings.warnings))
     if screen.as_json:
         screen.json(screen.marked(account.to_json()))
     else:

@@ -1,5 +1,6 @@
 """The block that adds the MCP server to a host. It refers to the wallet's key and never holds it."""
 
+import os
 import shutil
 import sys
 import sysconfig
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from x402_trust.cli.session import Session
+from x402_trust.settings import portable_variables
 
 
 class Host(StrEnum):
@@ -39,12 +41,16 @@ _VSCODE_PROMPT = {
 
 
 def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP host.")]) -> None:
-    """Print the MCP server's entry for a host."""
+    """Print the MCP server's entry for a host, with this shell's settings."""
     place, key, advice = _HOSTS[host]
     command, *arguments = _server_command()
-    env = {} if session.sandbox else {"X402_PRIVATE_KEY": key}
-    if session.max_usd:
-        env["X402_MAX_USD"] = session.max_usd
+    env = {"X402_MAX_USD": session.max_usd} if session.max_usd else {}
+    if not session.sandbox:
+        session.screen.warn(*session.settings.warnings)
+        portable, secrets = portable_variables({**os.environ, **env})
+        env = {"X402_PRIVATE_KEY": key, **portable}
+        if left_out := [name for name in secrets if name not in env]:
+            advice += f" Add {' and '.join(left_out)} yourself if the server needs it: a secret is never printed."
     server = {"command": command, "args": arguments + ["--sandbox"] * session.sandbox, "env": env}
     block: dict[str, Any] = {"mcpServers": {"x402-trust": server}}
     if host is Host.VSCODE:
