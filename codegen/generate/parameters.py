@@ -43,6 +43,8 @@ def plan_parameter(name: str, argument: Argument, route: str | None, capacities:
     high = capacities[-1] if argument.max == "capacity" else argument.max
     if low is None and argument.required and argument.type == "string":
         low = 1
+    if argument.type == "tier":
+        low, high = capacities[0], capacities[-1]
     values = capacities if argument.type == "tier" else argument.values
     schema = _schema(argument, values, low, high)
     field_type, method_type = _python_types(argument, values, low, high)
@@ -75,13 +77,18 @@ def _schema(
     argument: Argument, values: list[int] | list[str] | None, low: int | None, high: int | None
 ) -> dict[str, Any]:
     enum = {"enum": values} if values else {}
+    description = argument.description
+    if argument.type == "tier":
+        # Gemini refuses a whole tool list for one enum of integers, so the description lists the tiers.
+        enum = {}
+        description = f"One of {', '.join(map(str, values or ()))}. {description or ''}".strip()
     schema: dict[str, Any]
     if argument.type == "strings":
         schema = {"type": "array", "items": {"type": "string", **enum}}
     else:
         schema = {"type": "integer" if argument.type == "tier" else argument.type, **enum}
     schema |= zip(_SCHEMA_BOUNDS.get(argument.type, ("minimum", "maximum")), (low, high), strict=True)
-    schema["description"] = argument.description
+    schema["description"] = description
     return {key: value for key, value in schema.items() if value is not None}
 
 

@@ -59,7 +59,8 @@ class Tool:
 
     @property
     def read_only(self) -> bool:
-        return not self.spends and self.effect in ("reads", "polls")
+        # A poll moves the stored cursors.
+        return not self.spends and self.effect == "reads"
 
     @property
     def destructive(self) -> bool:

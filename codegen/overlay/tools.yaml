@@ -199,7 +199,7 @@ service:
 
   x402_watch_events:
     title: Events of a watch
-    description: Read what a watch has seen. {cost}.
+    description: Read what a watch has seen, and mark it as read. {cost}.
     route: GET /v1/watch/{id}/events
     answer: watch-events
     effect: polls
@@ -214,7 +214,7 @@ service:
 
   x402_watch_edit:
     title: Edit a watch
-    description: Change a watch. A list given replaces the old one; what is omitted stays. {cost}.
+    description: Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. {cost}.
     route: PATCH /v1/watch/{id}
     answer: watch-view
     effect: overwrites

@@ -139,7 +139,7 @@ class SyncMethods(ABC):
         tier. x402_score_many is often cheaper.
 
         Args:
-            tier: Default: the smallest that fits
+            tier: One of 10, 50, 100, 200, 500. Default: the smallest that fits
             fresh: Skip the cache
             payment: PAYMENT-SIGNATURE from your own wallet
         """
@@ -204,7 +204,7 @@ class SyncMethods(ABC):
     ) -> Result[models.WatchEvents]:
         """Events of a watch.
 
-        Read what a watch has seen. Free.
+        Read what a watch has seen, and mark it as read. Free.
 
         Args:
             secret: Omit if stored here
@@ -242,7 +242,7 @@ class SyncMethods(ABC):
     ) -> Result[models.WatchView]:
         """Edit a watch.
 
-        Change a watch. A list given replaces the old one; what is omitted stays. Free.
+        Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. Free.
 
         Args:
             secret: Omit if stored here
@@ -414,7 +414,7 @@ class AsyncMethods(ABC):
         tier. x402_score_many is often cheaper.
 
         Args:
-            tier: Default: the smallest that fits
+            tier: One of 10, 50, 100, 200, 500. Default: the smallest that fits
             fresh: Skip the cache
             payment: PAYMENT-SIGNATURE from your own wallet
         """
@@ -481,7 +481,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.WatchEvents]:
         """Events of a watch.
 
-        Read what a watch has seen. Free.
+        Read what a watch has seen, and mark it as read. Free.
 
         Args:
             secret: Omit if stored here
@@ -519,7 +519,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.WatchView]:
         """Edit a watch.
 
-        Change a watch. A list given replaces the old one; what is omitted stays. Free.
+        Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. Free.
 
         Args:
             secret: Omit if stored here

@@ -506,8 +506,9 @@ OPERATIONS: Mapping[str, Operation] = {
                 kind="plain",
                 schema={
                     "type": "integer",
-                    "enum": [10, 50, 100, 200, 500],
-                    "description": "Default: the smallest that fits",
+                    "minimum": 10,
+                    "maximum": 500,
+                    "description": "One of 10, 50, 100, 200, 500. Default: the smallest that fits",
                 },
             ),
             Parameter(
@@ -671,7 +672,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_events",
         method="watch_events",
         title="Events of a watch",
-        description="Read what a watch has seen. Free.",
+        description="Read what a watch has seen, and mark it as read. Free.",
         parameters=(
             Parameter(
                 name="watch_id",
@@ -721,7 +722,7 @@ OPERATIONS: Mapping[str, Operation] = {
         ),
         arguments="WatchEventsArguments",
         spends=False,
-        read_only=True,
+        read_only=False,
         destructive=False,
         idempotent=False,
         open_world=True,
@@ -739,7 +740,7 @@ OPERATIONS: Mapping[str, Operation] = {
         name="x402_watch_edit",
         method="watch_edit",
         title="Edit a watch",
-        description="Change a watch. A list given replaces the old one; what is omitted stays. Free.",
+        description=("Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. Free."),
         parameters=(
             Parameter(
                 name="watch_id",

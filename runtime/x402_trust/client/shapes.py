@@ -12,6 +12,11 @@ from x402_trust.service.decoding import failed
 
 Json = dict[str, Any]
 
+_QUOTE_FIELDS = ("x402Version", "resource", "accepts", "extensions")
+_KEEP_THE_SECRET = (
+    "The service gives a watch's secret only once. It is needed to verify webhooks, so keep it safe."
+)
+
 
 def answer_json(result: Result[Any], *, spends: bool) -> Json:
     """A free answer is the body itself, untouched so that it can be verified again. A paid one is wrapped."""
@@ -26,7 +31,15 @@ def answer_json(result: Result[Any], *, spends: bool) -> Json:
         "charged": result.charged,
         **({"cached": True, "ageSeconds": result.age_seconds} if result.cached else {}),
         **_present(savedId=result.saved_id, sandbox=result.sandbox),
+        **({"important": _KEEP_THE_SECRET} if "secret" in result.raw else {}),
     }
+
+
+def x402_quote_json(refusal: Json) -> Json:
+    """A refusal with the service's 402 at its top level, where the official x402 SDK's MCP client looks for it."""
+    ours = dict(refusal)
+    quote = ours.pop("paymentRequired")
+    return {"x402Version": 2} | {name: quote[name] for name in _QUOTE_FIELDS if name in quote} | ours
 
 
 def scores_json(scores: Scores) -> Json:

@@ -12,13 +12,13 @@ import mcp_types
 
 from x402_trust.base.records import Payment, Result
 from x402_trust.client.asynchronous import SAVED_PAGE, AsyncClient
-from x402_trust.client.shapes import Json, answer_json, decision_json, marked, scores_json
+from x402_trust.client.shapes import Json, answer_json, decision_json, marked, scores_json, x402_quote_json
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
 from x402_trust.server import reading, summary
 from x402_trust.server.coercion import understand
 from x402_trust.server.sizing import compact, fits, force, largest
-from x402_trust.service.request import build, invalid, validate
+from x402_trust.service.request import BULK, build, invalid, validate
 from x402_trust.settings import Settings
 from x402_trust.store.database import StoreError
 from x402_trust_api.operations import Operation, Tool
@@ -38,6 +38,7 @@ class _Outcome:
 class Calls:
     def __init__(self, settings: Settings | SettingsError, *, sandbox: bool) -> None:
         self._sandbox = sandbox
+        self._x402_quotes = isinstance(settings, Settings) and settings.quote_format == "x402"
         self._last_read: Result[Any] | None = None
         self._client: AsyncClient | SettingsError
         if isinstance(settings, SettingsError):
@@ -60,6 +61,9 @@ class Calls:
         except X402TrustError as error:
             is_quote = isinstance(error, PaymentRequiredError)
             outcome = _Outcome(self._marked(error.to_json()), is_error=not is_quote, payment=error.payment)
+            # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
+            if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in outcome.document:
+                outcome = _Outcome(x402_quote_json(outcome.document), is_error=True)
         except Exception as error:
             outcome = _Outcome(self._marked(_internal(error).to_json()), is_error=True)
         return self._as_result(outcome)
@@ -87,14 +91,18 @@ class Calls:
 
     async def _answer(self, client: AsyncClient, operation: Operation, arguments: dict[str, Any]) -> _Outcome:
         result = await client._call(operation.name, arguments)
-        document = answer_json(result, spends=operation.spends)
+        # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
+        tier = {}
+        if operation.name == BULK:
+            tier["tier"] = build(operation, validate(operation, arguments), client.settings.api_base).route.capacity
+        document = answer_json(result, spends=operation.spends) | tier
         payment = result.payment if result.charged else None
         # Writing megabytes of JSON only to measure them would hold up every other call.
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
             return _Outcome(document, payment=payment, notes=notes)
-        wrapped = answer_json(result, spends=True)
+        wrapped = answer_json(result, spends=True) | tier
         if not operation.spends:
             request = build(operation, validate(operation, arguments), client.settings.api_base)
             del wrapped["paid"], wrapped["charged"]
@@ -141,8 +149,8 @@ class Calls:
         result = mcp_types.CallToolResult(
             content=[mcp_types.TextContent(type="text", text=text) for text in texts], is_error=outcome.is_error
         )
-        # Hosts check structured content against the output schema even on an error.
-        if not outcome.is_error:
+        # Hosts check structured content against the output schema even on an error. Of errors, only a quote fits it.
+        if not outcome.is_error or "accepts" in document:
             result.structured_content = document
         if (payment := outcome.payment) and payment.success is not None:
             names = ("success", "transaction", "network", "payer", "errorReason")

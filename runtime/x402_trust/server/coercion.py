@@ -1,5 +1,6 @@
 """Arguments as hosts and models really send them, turned into what the strict argument models take."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,10 @@ from x402_trust.service.request import invalid, no_such_argument
 from x402_trust_api.operations import Parameter, Tool
 
 PAYMENT_META = "x402/payment"
+# n8n adds these fields of its own to the arguments of every call, and `action: "sendMessage"` with them.
+_HOST_FIELDS = ("toolCallId", "sessionId", "chatInput")
+# String arguments that hold JSON. A model often sends the object itself.
+_JSON_ARGUMENTS = ("quote", "body")
 
 
 def understand(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,9 +26,11 @@ def understand(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) ->
         parameter = parameters.get(name)
         if _is_unset(value, parameter):
             continue
-        if parameter is None:
+        if parameter is not None:
+            arguments[parameter.attribute] = _convert(value, parameter)
+        elif name not in _HOST_FIELDS and (name, value) != ("action", "sendMessage"):
             raise invalid(tool, no_such_argument(tool, name))
-        arguments[parameter.attribute] = _convert(value, parameter)
+    arguments = _without_filler(tool, arguments)
 
     if tool.spends and not _is_unset(payment := arguments.get("payment", meta.get(PAYMENT_META)), None):
         # To ignore it would be to pay from our own wallet for a caller who meant to pay from theirs.
@@ -41,8 +48,32 @@ def _is_unset(value: object, parameter: Parameter | None) -> bool:
     return not value.strip() or (value.strip() == "null" and not is_text)
 
 
+def _without_filler(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Drop what a model wrote only because it fills in every optional argument."""
+    # An empty list of webhooks removes them. Nobody wants a watch on no events, so a model that sends an empty list
+    # there is filling in every list.
+    fills_lists = _is_blank_list(arguments.get("events"))
+
+    def is_filler(value: object, schema: Mapping[str, Any]) -> bool:
+        if value == [] and schema["type"] == "array":
+            return fills_lists
+        is_impossible_zero = type(value) is int and value == 0 < schema.get("minimum", 0)
+        return is_impossible_zero or value == {} or _is_blank_list(value)
+
+    optional = {parameter.attribute: parameter.schema for parameter in tool.parameters if not parameter.required}
+    return {
+        name: value for name, value in arguments.items() if name not in optional or not is_filler(value, optional[name])
+    }
+
+
+def _is_blank_list(value: object) -> bool:
+    return isinstance(value, list) and all(_is_unset(item, None) for item in value)
+
+
 def _convert(value: Any, parameter: Parameter) -> Any:
     kind = parameter.schema["type"]
+    if parameter.name in _JSON_ARGUMENTS and isinstance(value, dict | list):
+        return json.dumps(value, separators=(",", ":"))
     if isinstance(value, str):
         text = value.strip()
         if kind == "boolean":

@@ -25,6 +25,9 @@ class Watching:
     async def call(self, operation: Operation, arguments: Mapping[str, Any]) -> Result[Any]:
         arguments = await self._completed(operation, arguments)
         result = await self._service.ask(build(operation, arguments, self._api_base))
+        if emptied := [name for name, value in arguments.items() if value == []]:
+            warning = f"An empty list cleared {' and '.join(emptied)}. To keep a list as it is, omit it."
+            result = replace(result, warnings=(*result.warnings, warning))
         try:
             await self._database.write(self._record, operation, arguments, result)
         except StoreError as error:
