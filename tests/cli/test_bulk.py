@@ -198,3 +198,9 @@ def test_verdicts_are_shown_if_their_file_fails_after_paying(cli, stage, tmp_pat
     stage.on_paid = once(lambda seen, serve: folder.rmdir() or serve())
     run = cli("bulk", A, "-o", folder / "out.csv")
     assert run.code == Exit.INCOMPLETE and A in run.out
+
+
+def test_unknown_urls_over_the_cap_are_rows_that_say_why(cli, stage):
+    stage.on_paid = lambda seen, serve: Raw(400, b'{"notCharged": true}') if "bulk" in seen.target else serve()
+    run = cli("bulk", *map(url, range(9)), "-o", "-")
+    assert (run.code, [row["problem"] for row in table(run.out)]) == (Exit.INCOMPLETE, [""] + ["call_cap"] * 8)

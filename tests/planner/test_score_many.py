@@ -152,3 +152,9 @@ def test_a_request_whose_payment_is_open_is_repeated_as_it_was(stage):
     scores = client.score_many(resources=urls(11)[::-1])
 
     assert (len(scores.rows), stage.signed) == (11, 45_000 + 5000)
+
+
+def test_a_total_cap_stops_a_plan_part_way(stage):
+    scores = stage.client(max_total_usd="0.01").score_many(resources=urls(3))
+
+    assert (len(scores.rows), [row.reason for row in scores.missing]) == (2, ["total_cap"])

@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from x402_trust.cli.views import money
+from x402_trust.errors import PaymentRequiredError
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from x402_trust import Client, Result
+    from x402_trust import Client, Plan, Result
     from x402_trust.cli.screen import Screen
 
 T = TypeVar("T")
@@ -45,6 +46,13 @@ class Session:
         from x402_trust import Client
 
         return self._stack.enter_context(Client.sandbox(settings) if self.sandbox else Client(settings))
+
+    def confirm(self, question: str, plan: Plan | None = None) -> None:
+        """Ask the person at the terminal, and end the command unless they agree to pay."""
+        if not self.screen.confirm(question):
+            refusal = PaymentRequiredError("declined", "You declined.", "Nothing was signed.")
+            refusal.plan = plan
+            raise refusal
 
     def ask(self, call: Callable[[Client], T]) -> T:
         client = self.client

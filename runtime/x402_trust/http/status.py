@@ -11,6 +11,12 @@ from x402_trust.http.transport import Reply
 
 _MAX_ERROR_BODY_BYTES = 64 * 1024
 _MAX_QUOTED_CHARACTERS = 300
+# `title` and `detail` are those of RFC 9457, in which Cloudflare answers when it cannot reach the service.
+_EXPLANATIONS = ("title", "error", "errorReason", "reason", "message", "detail", "hint")
+
+
+class NotCharged(ServiceError):
+    """A rejected request for which the service says, unsigned, that it took no money."""
 
 
 def error_body(reply: Reply) -> dict[str, Any]:
@@ -23,7 +29,7 @@ def error_body(reply: Reply) -> dict[str, Any]:
 def remark(reply: Reply, secrets: Iterable[str], *more: object) -> str:
     """The reason that the service gave, as a sentence to append. It is unsigned, so it is marked as a quotation."""
     body = error_body(reply)
-    parts = (*more, *(body.get(name) for name in ("error", "errorReason", "reason", "message", "detail", "hint")))
+    parts = (*more, *map(body.get, _EXPLANATIONS))
     said = "; ".join(dict.fromkeys(part for part in parts if part and isinstance(part, str)))
     for secret in secrets:
         said = said.replace(secret, "***")
@@ -47,7 +53,8 @@ def service_error(reply: Reply, secrets: Iterable[str]) -> ServiceError:
         reason, what, hint = "not_found", "found nothing", "Check the arguments and X402_TRUST_API_BASE."
     else:
         reason, what, hint = "request_rejected", "rejected the request", "Correct the request before trying again."
-    error = ServiceError(reason, f"The service {what} (HTTP {status}).{remark(reply, secrets)}", hint, status=status)
+    kind = NotCharged if status == 400 and error_body(reply).get("notCharged") is True else ServiceError
+    error = kind(reason, f"The service {what} (HTTP {status}).{remark(reply, secrets)}", hint, status=status)
     error.retry_after = wait
     return error
 

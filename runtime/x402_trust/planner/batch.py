@@ -1,4 +1,8 @@
-"""One `score_many`: drop what is invalid, repeated or already saved, plan the rest, and buy it side by side."""
+"""One `score_many`: drop what is invalid, repeated or already saved, plan the rest, and buy it side by side.
+
+A batch only reports the URLs that the service knows, while a single look-up probes a new one. So a URL that a batch
+has already turned away, in this call or in a saved answer, is looked up singly, as far as the cap for the call goes.
+"""
 
 import asyncio
 import time
@@ -11,7 +15,9 @@ from x402_trust.base import urls
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, Plan, Result, Step, Unscored
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.http.status import NotCharged
 from x402_trust.payment import ledger, policy
+from x402_trust.planner.caps import check_can_start
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
 from x402_trust.service.pipeline import Pipeline
@@ -24,6 +30,7 @@ from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
 # A large answer is megabytes in memory while it waits for its verification.
 AT_ONCE = 4
+_SINGLE = OPERATIONS[SCORE].routes[0]
 
 Progress = Callable[[int, int], Awaitable[object] | object]
 
@@ -46,6 +53,10 @@ class _Batch:
         self._duplicates = 0
         self._rows: dict[str, ScoreRow] = {}
         self._failed: dict[str, str] = {}
+        # The URLs of the batches that the service rejected because it knows none of them.
+        self._turned_away: list[str] = []
+        # Why no further request of this call is made.
+        self._halted: str | None = None
         self._done = 0
         self._errors: list[X402TrustError] = []
         self._payments: list[Payment] = []
@@ -55,15 +66,19 @@ class _Batch:
         self._sort_out()
         if not self._arguments.get("fresh"):
             await self._reuse()
+        has_wallet = self._pipeline.payer.wallet is not None
         requests = await self._requests()
+        if policy.why_off(self._pipeline.settings, has_wallet=has_wallet) is None:
+            requests += self._probes(sum(route.price for route, _ in requests))
         plan = self._describe(requests)
         dry_run = bool(self._arguments.get("dry_run"))
         if requests and not dry_run:
-            self._check_affordable(plan)
+            check_can_start(plan, self._pipeline.settings, has_wallet=has_wallet)
             await self._advance(len(self._wanted) - plan.to_buy)
             await self._buy_all(requests)
-        # With several payments, or anything obtained, one error would not tell the whole story.
-        if self._errors and not dry_run and not self._rows and len(self._payments) <= 1:
+            await self._buy_turned_away()
+        # With several payments, or anything learnt, one error would not tell the whole story.
+        if self._errors and not dry_run and not self._rows and not self._turned_away and len(self._payments) <= 1:
             raise max(self._errors, key=lambda error: error.payment is not None)
         missing = [url for url in self._wanted.values() if url not in self._rows and not dry_run]
         return Scores(
@@ -121,6 +136,16 @@ class _Batch:
         queue = iter(left.values())
         return repeats + [(route, list(islice(queue, size))) for route, size in cheapest(len(left), routes)]
 
+    def _probes(self, planned_price: int) -> list[tuple[Route, list[str]]]:
+        """Single look-ups for the saved rows that say `found: false`. Those over the cap keep their saved row."""
+        if self._arguments.get("bulk_only"):
+            return []
+        unknown = [url for url in self._wanted.values() if url in self._rows and not self._rows[url].found]
+        room = max(0, self._pipeline.settings._limits.per_call - planned_price) // _SINGLE.price
+        if left_out := unknown[room:]:
+            self._warnings.append(f"X402_MAX_USD leaves no room to probe {len(left_out)} of the URLs not found before.")
+        return [(_SINGLE, [url]) for url in unknown[:room]]
+
     async def _open_batches(self) -> list[tuple[int | None, list[str]]]:
         pipeline = self._pipeline
         with suppress(StoreError):
@@ -141,18 +166,10 @@ class _Batch:
             price=total,
             price_usd=usd(total),
             to_buy=sum(step.urls for step in steps),
-            cached=len(self._rows),
+            cached=len(self._rows.keys() - {url for _, resources in requests for url in resources}),
             duplicates=self._duplicates,
             invalid=self._invalid,
         )
-
-    def _check_affordable(self, plan: Plan) -> None:
-        try:
-            policy.check_on(self._pipeline.settings, has_wallet=self._pipeline.payer.wallet is not None)
-            self._budget.check(plan.price)
-        except PaymentRequiredError as refusal:
-            refusal.plan, refusal.status = plan, 402
-            raise
 
     async def _buy_all(self, requests: list[tuple[Route, list[str]]]) -> None:
         tasks = [asyncio.create_task(self._buy(*request)) for request in requests]
@@ -162,26 +179,50 @@ class _Batch:
             for task in tasks:
                 task.cancel()
 
+    async def _buy_turned_away(self) -> None:
+        """These come last, so that they cannot use up the cap before the planned requests are made."""
+        if self._turned_away and self._arguments.get("bulk_only"):
+            self._failed |= dict.fromkeys(self._turned_away, "not_found")
+            await self._advance(len(self._turned_away))
+        else:
+            await self._buy_all([(_SINGLE, [url]) for url in self._turned_away])
+
     async def _buy(self, route: Route, resources: list[str]) -> None:
         single = route.capacity is None
         question = {"resource": resources[0]} if single else {"resources": resources, "tier": route.capacity}
         async with self._slots:
-            if any(error.reason == UNKNOWN_KEY for error in self._errors):
-                # No further answer could be verified either.
-                self._failed |= dict.fromkeys(resources, "not_bought")
+            if self._halted:
+                self._failed |= dict.fromkeys(resources, self._halted)
                 return
             try:
                 result = await self._pipeline.call(
                     SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._budget
                 )
             except X402TrustError as error:
+                if isinstance(error, NotCharged) and not single:
+                    self._turn_away(error, resources)
+                    return
                 self._fail(error, resources)
             else:
                 self._payments += [result.payment] if result.payment and result.charged else []
                 await self._take(result, resources)
         await self._advance(len(resources))
 
+    def _turn_away(self, error: NotCharged, resources: list[str]) -> None:
+        self._turned_away += resources
+        self._payments += [error.payment] if error.payment else []
+        warning = f"A batch was rejected, as happens when the service knows none of its URLs. {error.message}"
+        if error.payment:
+            warning += " Its signed amount counts in the cost and against the caps until it expires unused."
+        self._warnings.append(warning)
+
     def _fail(self, error: X402TrustError, resources: list[str]) -> None:
+        if error.reason == UNKNOWN_KEY:
+            # No further answer could be verified either.
+            self._halted = "not_bought"
+        elif isinstance(error, PaymentRequiredError) and resources[0] in self._turned_away:
+            # Only single look-ups are left, and each would be refused in the same way.
+            self._halted = self._halted or error.reason
         self._errors.append(error)
         self._payments += [error.payment] if error.payment else []
         self._failed |= dict.fromkeys(resources, error.reason)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Fresh
@@ -20,7 +19,7 @@ from x402_trust.errors import ArgumentError, PaymentRequiredError
 from x402_trust_api.operations import LOCAL_TOOLS
 
 if TYPE_CHECKING:
-    from x402_trust import Plan, Scores
+    from x402_trust import Scores
 
 _MEGABYTES = 10
 _MAX_URLS: int = next(p.schema["maxItems"] for p in LOCAL_TOOLS["x402_score_many"].parameters if p.name == "resources")
@@ -45,6 +44,7 @@ def bulk(
     The price is shown first, and on a terminal you are asked. --max-usd caps the whole plan.
     """
     from x402_trust.client.shapes import scores_json
+    from x402_trust.planner.caps import check_can_finish
 
     screen = session.screen
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
@@ -64,7 +64,10 @@ def bulk(
         return
     screen.tell(money.plan(planned.plan))
     ask = screen.interactive and not yes
-    _clear(session, planned.plan, ask=ask)
+    if planned.plan.price:
+        check_can_finish(planned.plan, session.settings, session.ask(lambda client: client.spend()))
+        if ask:
+            session.confirm(f"Pay {price(planned.plan.price_usd)}?", planned.plan)
     # While the question waits, saved answers expire and the price can rise. What was agreed to is the most paid.
     client = session.client_capped_at(planned.plan.price_usd) if ask else session.client
     try:
@@ -130,31 +133,6 @@ def _check_output(output: str, sources: list[str], *, as_json: bool) -> None:
         raise _refusal(f"--output would overwrite the list in {output}.", "Choose another path.")
 
 
-def _clear(session: Session, plan: "Plan", *, ask: bool) -> None:
-    """Raise unless the plan may be bought. A plan that a cap would stop half way is not begun."""
-    from x402_trust.payment import policy
-
-    client = session.client
-    if not plan.price:
-        return
-    account, limits = session.ask(lambda client: client.spend()), client.settings._limits
-    try:
-        policy.check_on(client.settings, has_wallet=account.address is not None)
-        policy.Budget(limits.per_call).check(plan.price)
-        calls = sum(step.requests for step in plan.steps)
-        if limits.calls is not None and calls > limits.calls:
-            needed = f"The plan takes {calls} paid calls, and the limit is {limits.calls}."
-            raise PaymentRequiredError("call_limit", needed, "Raise X402_MAX_CALLS.")
-        policy.check_caps(plan.price, policy.Spent(0, 0, int(account.spent_24h_usd * UNITS_PER_USD)), limits)
-        if account.address and account.balance_usd is not None:
-            policy.check_balance(plan.price, int(account.balance_usd * UNITS_PER_USD), 0, account.address)
-        if ask and not session.screen.confirm(f"Pay {price(plan.price_usd)}?"):
-            raise PaymentRequiredError("declined", "You declined.", "Nothing was signed.")
-    except PaymentRequiredError as refusal:
-        refusal.plan = plan
-        raise
-
-
 def _deliver(session: Session, scores: "Scores", output: str | None) -> None:
     from x402_trust.client.shapes import scores_json
 
@@ -175,7 +153,7 @@ def _deliver(session: Session, scores: "Scores", output: str | None) -> None:
         screen.tell(views.summary(scores))
     else:
         screen.show("" if output else views.verdicts(scores), views.summary(scores))
-    if any(payment.state in ("sent", "unknown") for payment in scores.payments) and scores.errors:
+    if any(error.get("payment", {}).get("state") in ("sent", "unknown") for error in scores.errors):
         raise typer.Exit(Exit.PAYMENT_UNKNOWN)
     if not complete:
         raise typer.Exit(Exit.INCOMPLETE)
