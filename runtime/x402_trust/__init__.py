@@ -1,6 +1,6 @@
 """A client for x402-trust.com: check an x402 endpoint before paying it.
 
-The names in `__all__` and `x402_trust.guard.guard` are the public interface. Every other module is private.
+The names in `__all__` and in `x402_trust.guard` are the public interface. Every other module is private.
 """
 
 from importlib import import_module
@@ -22,8 +22,9 @@ from x402_trust.version import __version__
 _LAZY = {
     "x402_trust.client.asynchronous": ["AsyncClient"],
     "x402_trust.client.blocking": ["Client"],
-    "x402_trust.gate.check": ["Decision"],
-    "x402_trust.gate.rules": ["GatePolicy", "Reason"],
+    "x402_trust.gate.decision": ["Decision", "OtherOffer", "SellerTerms"],
+    "x402_trust.gate.rules": ["GatePolicy"],
+    "x402_trust.gate.reasons": ["Reason", "ReasonCode"],
     "x402_trust.client.spend": ["Caps", "Spend"],
     "x402_trust.payment.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
@@ -39,8 +40,9 @@ if TYPE_CHECKING:
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
     from x402_trust.client.spend import Caps, Spend
-    from x402_trust.gate.check import Decision
-    from x402_trust.gate.rules import GatePolicy, Reason
+    from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
+    from x402_trust.gate.reasons import Reason, ReasonCode
+    from x402_trust.gate.rules import GatePolicy
     from x402_trust.payment.wallet import Signer
     from x402_trust.planner.scores import ScoreRow, Scores
     from x402_trust.store.answers import SavedAnswer
@@ -67,16 +69,19 @@ __all__ = [
     "Client",
     "Decision",
     "GatePolicy",
+    "OtherOffer",
     "Payment",
     "PaymentRequiredError",
     "PaymentUnknownError",
     "Plan",
     "Quote",
     "Reason",
+    "ReasonCode",
     "Result",
     "SavedAnswer",
     "ScoreRow",
     "Scores",
+    "SellerTerms",
     "ServiceError",
     "Settings",
     "SettingsError",

@@ -15,15 +15,22 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from x402 import x402Client, x402ClientSync
 from x402.http import x402HTTPClient, x402HTTPClientSync
+from x402.schemas import PaymentAbortedError
 from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequiredContext
 
 from x402_trust.client.asynchronous import AsyncClient, closed_error
 from x402_trust.client.blocking import Client
 from x402_trust.errors import SettingsError, X402TrustError
-from x402_trust.gate.check import Decision
+from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
 
-__all__ = ["guard"]
+__all__ = ["decision_of", "guard"]
+
+
+class _RefusedError(PaymentAbortedError):
+    """The SDK's own error for an aborted payment, with the decision that an `AbortResult` cannot carry."""
+
+    decision: Decision
 
 
 @dataclass(frozen=True)
@@ -83,11 +90,20 @@ def guard(
     return http.on_payment_required(remember)
 
 
+def decision_of(error: BaseException) -> Decision | None:
+    """The gate's decision behind an error from a guarded request, or None if something else went wrong."""
+    if isinstance(error, _RefusedError):
+        return error.decision
+    return decision_of(error.__cause__) if error.__cause__ else None
+
+
 def _before_signing(context: PaymentCreationContext) -> AbortResult | None:
     try:
         trust, question = _question(context)
         assert isinstance(trust, Client)
         return _unless_allowed(trust.check(**question))
+    except _RefusedError:
+        raise
     except Exception as error:
         return _gate_failed(error)
 
@@ -102,6 +118,8 @@ async def _before_signing_async(context: PaymentCreationContext) -> AbortResult 
         # On the client's own loop. A worker thread would go on to buy the report after a cancellation.
         check = trust._portal.start_task_soon(partial(trust._client.check, **question))
         return _unless_allowed(await asyncio.wrap_future(check))
+    except _RefusedError:
+        raise
     except Exception as error:
         return _gate_failed(error)
 
@@ -113,13 +131,18 @@ def _question(context: PaymentCreationContext) -> tuple[AsyncClient | Client, di
         raise SettingsError(
             "unknown_url", "The requested URL is not known.", "Make requests with the client that guard() returned."
         )
-    terms = {"pay_to": offer.pay_to, "amount": offer.get_amount(), "network": offer.network, "asset": offer.asset}
-    return challenge.trust, {"resource": challenge.received.request_url, "policy": challenge.policy, **terms}
+    # Only the offer that is about to be signed matters here.
+    quote = {"accepts": [offer.model_dump(by_alias=True)]}
+    return challenge.trust, {"resource": challenge.received.request_url, "policy": challenge.policy, "quote": quote}
 
 
 def _unless_allowed(decision: Decision) -> AbortResult | None:
+    if decision.allowed:
+        return None
     reasons = " ".join(f"[{reason.code}] {reason.message}" for reason in decision.reasons)
-    return None if decision.allowed else AbortResult(f"x402-trust says {decision.decision}: {reasons}")
+    refusal = _RefusedError(f"x402-trust says {decision.decision}: {reasons}")
+    refusal.decision = decision
+    raise refusal
 
 
 def _gate_failed(error: Exception) -> AbortResult:

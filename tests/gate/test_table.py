@@ -1,11 +1,15 @@
 """The gate's table, row by row."""
 
 import json
+import re
 import time
+from typing import get_args
 
 import pytest
+from x402.mechanisms.evm.v1.constants import V1_NETWORK_CHAIN_IDS
 
-from tests.support.needs import upstream
+import x402_trust
+from tests.support.needs import ROOT, upstream
 from tests.support.stage import Response, failure
 from x402_trust import GatePolicy, SettingsError
 from x402_trust.base.chains import BASE
@@ -16,6 +20,7 @@ PAYEE = catalogue.find(URL).pay_to
 STRANGER = "0x" + "ab" * 20
 SOLANA_PAYEE = "7EcDhSYGxXyscszYEp35KHN8vvw3svAuLKTzXwCFLtV"
 TERMS = {"pay_to": PAYEE, "amount": "5000", "network": "eip155:8453", "asset": BASE.usdc}
+VARYING = {"payToVaries": True, "payToDistinct30d": [PAYEE, "0x" + "AB" * 20]}
 RANGE = {"minUnits": "1000", "maxUnits": "9000"}
 
 
@@ -67,6 +72,14 @@ TABLE = [
     ({"advertised": {"amount": None}}, {}, "review", "price_unconfirmed"),
     ({"advertised": {"network": None}}, {}, "review", "network_unconfirmed"),
     ({"advertised": {"asset": None}}, {}, "review", "asset_unconfirmed"),
+    ({"stats": {"payToStale": True}}, {}, "review", "stale_payee"),
+    ({"freshness": None}, {}, "review", "stale_probe"),
+    ({"stats": VARYING}, {"pay_to": STRANGER}, "allow", "proceed"),
+    ({"stats": VARYING}, {"pay_to": "0x" + "cd" * 20}, "review", "payee_varies"),
+    ({"stats": VARYING | {"payToVaries": False}}, {"pay_to": STRANGER}, "deny", "payee_mismatch"),
+    ({}, {"pay_to": "thief.eth"}, "deny", "payee_mismatch"),
+    ({}, {"pay_to": SOLANA_PAYEE}, "deny", "payee_mismatch"),
+    ({}, {"pay_to": SOLANA_PAYEE, "network": None}, "review", "payee_unconfirmed"),
 ]
 
 
@@ -138,3 +151,44 @@ def test_the_three_real_reports(stage, client, clock):
         "median": ("avoid", "deny", "deny"),
         "worst": ("avoid", "deny", "deny"),
     }
+
+
+def test_a_report_on_solana_neither_confirms_nor_denies_an_offer_on_base(stage, client):
+    solana = {"stats": {"payTo": SOLANA_PAYEE}, "advertised": {"network": "solana", "asset": SOLANA_PAYEE[::-1]}}
+    stage.edit_answer = lambda report: merge(report, solana)
+
+    found = client.check(resource=URL, **TERMS)
+
+    assert outcome(found) == ("review", ["payee_unconfirmed", "network_mismatch", "asset_mismatch"])
+    assert "pay_to" in found.not_compared
+
+
+@pytest.mark.parametrize("network", ["polygon", "solana", "made:up"])
+def test_another_evm_payee_is_denied_on_any_network(client, network):
+    assert client.check(resource=URL, pay_to=STRANGER, network=network).decision == "deny"
+
+
+def test_every_version_1_network_name_of_the_official_sdk_is_known(stage, client):
+    names = {name: f"eip155:{chain}" for name, chain in V1_NETWORK_CHAIN_IDS.items()}
+    names["solana-testnet"] = "solana:4uhcVJyU9pJkvQyS88uRDiswHXSCkY3z"
+    for name, network in names.items():
+        stage.edit_answer = lambda report, network=network: report["advertised"].update(network=network)
+
+        assert client.check(resource=URL, network=name, fresh=True).allowed, name
+
+
+@pytest.mark.parametrize(("hours", "expected"), [(9, ("allow", ["proceed"])), (9 * 24, ("review", ["stale_probe"]))])
+def test_a_new_report_on_an_old_probe(stage, client, hours, expected):
+    probed = {"live": False, "probedAtTs": int(time.time() - hours * 3600) * 1000, "ageSeconds": hours * 3600}
+    stage.edit_answer = lambda report: report.update(freshness=probed)
+
+    found = client.check(resource=URL, **TERMS)
+
+    assert outcome(found) == expected
+    assert found.probed_at == probed["probedAtTs"]
+
+
+def test_the_manual_explains_every_reason_code():
+    rows = re.findall(r"^\|([^|]*)\| (?:allow|review|deny) \|", (ROOT / "docs/gate.md").read_text("utf-8"), re.M)
+
+    assert sorted(re.findall(r"\w+", " ".join(rows))) == sorted(get_args(x402_trust.ReasonCode))

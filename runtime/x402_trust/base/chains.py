@@ -1,4 +1,7 @@
-"""The chains that we can pay on. The token and its EIP-712 domain are ours, never taken from a quote."""
+"""The chains that we can pay on, and the names of all networks.
+
+The token and its EIP-712 domain are ours, never taken from a quote.
+"""
 
 import re
 from dataclasses import dataclass
@@ -24,3 +27,48 @@ BASE_SEPOLIA = Chain(
     84532, "Base Sepolia", "0x036CbD53842c5426634e7929541eC2318f3dCF7e", "USDC", "https://sepolia.base.org"
 )
 CHAINS = {chain.id: chain for chain in (BASE, BASE_SEPOLIA)}
+
+# The names that x402 version 1 gave to networks. Sellers still use them, in quotes of either version.
+_VERSION_1_CHAIN_IDS = {
+    "abstract": 2741,
+    "abstract-testnet": 11124,
+    "arbitrum": 42161,
+    "arbitrum-sepolia": 421614,
+    "avalanche": 43114,
+    "avalanche-fuji": 43113,
+    "base": 8453,
+    "base-sepolia": 84532,
+    "bsc": 56,
+    "celo": 42220,
+    "educhain": 656476,
+    "ethereum": 1,
+    "flare": 14,
+    "iotex": 4689,
+    "megaeth": 4326,
+    "monad": 143,
+    "monad-testnet": 10143,
+    "optimism": 10,
+    "optimism-sepolia": 11155420,
+    "peaq": 3338,
+    "polygon": 137,
+    "polygon-amoy": 80002,
+    "sei": 1329,
+    "sei-testnet": 1328,
+    "sepolia": 11155111,
+    "skale-base-sepolia": 1444673419,
+    "stable": 988,
+    "stable-testnet": 2201,
+    "story": 1513,
+    "xlayer": 196,
+}
+_VERSION_1_NETWORKS = {name: f"eip155:{chain_id}" for name, chain_id in _VERSION_1_CHAIN_IDS.items()} | {
+    "solana": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
+    "solana-devnet": "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1",
+    "solana-testnet": "solana:4uhcVJyU9pJkvQyS88uRDiswHXSCkY3z",
+}
+
+
+def caip2(network: str) -> str:
+    """The CAIP-2 name of a network, however either version spells it. An unknown bare name comes back in lower case."""
+    namespace, colon, reference = network.partition(":")
+    return f"{namespace.lower()}:{reference}" if colon else _VERSION_1_NETWORKS.get(network.lower(), network.lower())

@@ -18,6 +18,8 @@ _PRIVATE_SUFFIXES = (
 _HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re.IGNORECASE)
 # Up to the last @, as a password that was not escaped may hold any character.
 _CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
+# Such as `;jsessionid=...`, up to the end of its segment. An escaped semicolon counts only before `name=`.
+_PATH_PARAMETERS = re.compile(r"(;|%3B[\w.-]+(=|%3D))[^/]*", re.IGNORECASE)
 
 
 def parse(text: str, *, credentials: bool = False) -> httpx.URL:
@@ -64,8 +66,10 @@ def without_query(text: str) -> str:
 
 
 def without_secrets(url: httpx.URL) -> str:
-    """The URL without user name, password, query and fragment."""
-    return _origin(url) + url.raw_path.partition(b"?")[0].decode()
+    """The URL without user name, password, path parameters, query and fragment."""
+    path = _PATH_PARAMETERS.sub("", url.raw_path.partition(b"?")[0].decode())
+    # Parsed again, as a segment such as `..;x` has now become a step up.
+    return spelling(_origin(url) + path)
 
 
 def is_private(url: httpx.URL) -> bool:

@@ -13,9 +13,7 @@ from x402_trust.service.decoding import failed
 Json = dict[str, Any]
 
 _QUOTE_FIELDS = ("x402Version", "resource", "accepts", "extensions")
-_KEEP_THE_SECRET = (
-    "The service gives a watch's secret only once. It is needed to verify webhooks, so keep it safe."
-)
+_KEEP_THE_SECRET = "The service gives a watch's secret only once. It is needed to verify webhooks, so keep it safe."
 
 
 def answer_json(result: Result[Any], *, spends: bool) -> Json:
@@ -71,7 +69,14 @@ def scores_json(scores: Scores) -> Json:
 
 
 def decision_json(decision: Decision) -> Json:
-    return {name: value for name, value in decision.to_json().items() if value not in (None, [])}
+    """A model could take the report's settled `payment` for the seller's, so the result says whose it is."""
+    note = "The seller has not been paid."
+    if decision.payment:
+        note += " `payment` is for the trust report only."
+    if decision.other_offers:
+        note += f" The decision covers accepts[{decision.offer_index}] only, and no other offer."
+    fields = {name: value for name, value in decision.to_json().items() if value not in (None, [])}
+    return {"decision": decision.decision, "sellerPaid": False, "note": note, **fields}
 
 
 def marked(document: Mapping[str, Any], *, sandbox: bool) -> Json:

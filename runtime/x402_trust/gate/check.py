@@ -1,124 +1,147 @@
 """One check: get the verified report on an endpoint, telling the service no more than it needs, and decide."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from pydantic import Field, SkipValidation
-
 from x402_trust.base import urls
+from x402_trust.base.chains import CHAINS
 from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
-from x402_trust.base.records import Payment, Record, Result, Usd, Verification
+from x402_trust.base.text import plain
 from x402_trust.errors import X402TrustError
-from x402_trust.gate import rules
-from x402_trust.gate.rules import GatePolicy, Outcome, Reason, Terms
+from x402_trust.gate import choice, comparison, rules, terms
+from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
+from x402_trust.gate.lookup import Lookup, look_up
+from x402_trust.gate.reasons import ReasonCode
+from x402_trust.gate.rules import GatePolicy
+from x402_trust.gate.terms import Terms
 from x402_trust.service.pipeline import Pipeline
-from x402_trust.service.request import SCORE, invalid, validate
-from x402_trust_api.models import BetterAlternative, TrustReport
+from x402_trust.service.request import invalid, validate
+from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 
+__all__ = ["Decision", "check"]
+
 _TOOL = LOCAL_TOOLS["x402_check"]
-
-
-class Decision(Record):
-    """`resource` is the URL as it was looked up. If there is no report, `error` holds why the look-up failed.
-
-    Its truth value is `allowed`, so that `if client.check(...)` cannot wave a denial through.
-    """
-
-    decision: Outcome
-    reasons: list[Reason]
-    resource: str
-    recommendation: str | None = None
-    score: float | None = None
-    grade: str | None = None
-    report_age_seconds: int | None = None
-    cost_usd: Usd = Decimal(0)
-    cached: bool = False
-    better_alternative: SkipValidation[BetterAlternative | None] = None
-    saved_id: int | None = None
-    payment: Payment | None = None
-    verification: Verification | None = None
-    error: dict[str, Any] | None = None
-    warnings: list[str] = Field(default_factory=list)
-    sandbox: bool = False
-    report: SkipValidation[TrustReport | None] = Field(default=None, exclude=True, repr=False)
-
-    @property
-    def allowed(self) -> bool:
-        return self.decision == "allow"
-
-    def __bool__(self) -> bool:
-        return self.allowed
+# The usual hints for these also offer the `payment` argument, which a check does not take.
+_HINTS = {
+    "no_wallet": "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base, so that the report can be bought.",
+    "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
+}
 
 
 async def check(pipeline: Pipeline, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
-    valid = validate(_TOOL, arguments)
-    terms = _terms(valid)
+    # A quote may be bytes or a mapping, which the tool's schema does not know.
+    quote = arguments.get("quote")
+    valid = validate(_TOOL, {**arguments, "quote": None})
+    offers = _offers(valid, quote)
     try:
         url = urls.parse(urls.without_query(valid["resource"].strip()), credentials=True)
+        resource = urls.without_secrets(url)
     except ValueError as error:
         raise invalid(_TOOL, f"resource {error}") from None
-    case = _Case(urls.without_secrets(url), policy, pipeline.sandbox)
+    facts: dict[str, Any] = {"resource": resource, "sandbox": pipeline.sandbox}
     if urls.is_private(url):
-        return case.without_report("private_address", "The host is private, so it was not looked up.")
+        return _without_report("private_address", "The host is private, so it was not looked up.", policy, facts)
 
-    question = {"resource": case.resource, "fresh": valid.get("fresh")}
+    found = await look_up(pipeline, resource, offers, policy, fresh=valid.get("fresh"))
+    facts |= _lookup_facts(found)
+    if found.error and not found.result:
+        return _without_report("no_report", f"There is no verified report. {_explained(found.error)}", policy, facts)
+    if not found.result or not found.result.verification.verified:
+        return _without_report("no_report", "The report failed verification.", policy, facts)
+    return _judge(found.result.data, offers, policy, facts, quoted=quote is not None)
+
+
+def _offers(valid: Mapping[str, Any], quote: object) -> list[Terms]:
     try:
-        result = await pipeline.call(SCORE, question)
-        if (result.age_seconds or 0) > policy.max_age_seconds:
-            result = await pipeline.call(SCORE, question | {"fresh": True})
-    except X402TrustError as error:
-        paid = error.payment.amount if error.payment and error.payment.state != "void" else 0
-        facts = {"error": error.to_json(), "payment": error.payment, "cost_usd": usd(paid or 0)}
-        return case.without_report("no_report", f"There is no verified report. {error}", **facts)
-    return case.judge(result, terms)
+        given = terms.from_arguments(valid)
+        if quote is not None and given != Terms():
+            raise ValueError("give either quote or pay_to, amount, network and asset, not both")
+        return [given] if quote is None else terms.from_quote(quote)
+    except ValueError as error:
+        raise invalid(_TOOL, str(error)) from None
 
 
-@dataclass(frozen=True)
-class _Case:
-    resource: str
-    policy: GatePolicy
-    sandbox: bool
-
-    def without_report(self, code: str, message: str, **facts: Any) -> Decision:
-        decision, reasons = rules.decide_without_report(code, message, self.policy)
-        return Decision(decision=decision, reasons=reasons, resource=self.resource, sandbox=self.sandbox, **facts)
-
-    def judge(self, result: Result[TrustReport], terms: Terms) -> Decision:
-        facts: dict[str, Any] = {
-            name: getattr(result, name) for name in ("cached", "saved_id", "payment", "verification", "warnings")
-        }
+def _lookup_facts(found: Lookup) -> dict[str, Any]:
+    """The fields of a decision that say where the report came from and what it cost."""
+    facts: dict[str, Any] = {}
+    if result := found.result:
+        facts = {name: getattr(result, name) for name in ("cached", "saved_id", "payment", "verification", "warnings")}
         facts["cost_usd"] = usd(result.cost)
-        if not result.verification.verified:
-            return self.without_report("no_report", "The report failed verification.", **facts)
-        report, now = result.data, now_ms()
-        decision, reasons = rules.decide(report, terms, self.policy, now)
-        return Decision(
-            decision=decision,
-            reasons=reasons,
-            resource=self.resource,
-            recommendation=report.recommendation,
-            score=report.score,
-            grade=report.grade,
-            report_age_seconds=rules.age_seconds(report, now),
-            better_alternative=report.better_alternative,
-            sandbox=self.sandbox,
-            report=report,
-            **facts,
-        )
+    if error := found.error:
+        paid = error.payment.amount if error.payment and error.payment.state != "void" else 0
+        facts["error"] = error.to_json() | {"hint": _hint(error)}
+        facts |= {"payment": error.payment, "cost_usd": usd(paid or 0)}
+    if result and error:
+        warning = f"The terms differ from the saved report, and a fresh one could not be had. {_explained(error)}"
+        facts["warnings"] = [*result.warnings, warning]
+    return facts
 
 
-def _terms(arguments: Mapping[str, Any]) -> Terms:
-    given = {
-        name: str(arguments[name]).strip() for name in ("pay_to", "amount", "network", "asset") if name in arguments
+def _hint(error: X402TrustError) -> str:
+    return _HINTS.get(error.reason, error.hint)
+
+
+def _explained(error: X402TrustError) -> str:
+    return f"{error.message} {_hint(error)}"
+
+
+def _without_report(code: ReasonCode, message: str, policy: GatePolicy, facts: dict[str, Any]) -> Decision:
+    outcome, reasons = rules.decide_without_report(code, message, policy)
+    return Decision(decision=outcome, reasons=reasons, not_compared=comparison.not_compared(None, Terms()), **facts)
+
+
+def _judge(
+    report: TrustReport, offers: Sequence[Terms], policy: GatePolicy, facts: dict[str, Any], *, quoted: bool
+) -> Decision:
+    now = now_ms()
+    chosen, outcome, reasons = choice.decide_for_any_payer(report, offers, policy, now)
+    others = []
+    for index, offer in enumerate(offers):
+        if index != chosen:
+            alone, why = rules.decide(report, offer, policy, now)
+            codes = [reason.code for reason in why]
+            others.append(OtherOffer(index=index, decision=alone, reasons=codes, **_described(offer, report)))
+    seen = comparison.observed(report)
+    return Decision(
+        decision=outcome,
+        reasons=reasons,
+        offer=SellerTerms(**_described(offers[chosen], report)) if offers[chosen] != Terms() else None,
+        offer_index=chosen if quoted else None,
+        other_offers=others,
+        observed=SellerTerms(**_described(seen, report)) if seen != Terms() else None,
+        not_compared=comparison.not_compared(report, offers[chosen]),
+        recommendation=report.recommendation,
+        score=report.score,
+        grade=report.grade,
+        report_age_seconds=rules.age_seconds(report, now),
+        probed_at=report.freshness.probed_at_ts if report.freshness else None,
+        better_alternative=report.better_alternative,
+        report=report,
+        **facts,
+    )
+
+
+def _described(offer: Terms, report: TrustReport) -> dict[str, Any]:
+    texts = {name: getattr(offer, name) for name in ("pay_to", "network", "asset", "scheme")}
+    return {
+        **{name: text and plain(text, 128) for name, text in texts.items()},
+        "amount": None if offer.amount is None else str(offer.amount),
+        "amount_usd": _dollars(offer, report),
     }
-    if blank := [name for name, text in given.items() if not text]:
-        raise invalid(_TOOL, f"{blank[0]} is empty")
-    amount = given.get("amount")
-    if amount is not None and not re.fullmatch(r"[0-9]{1,78}", amount):
-        raise invalid(_TOOL, "amount must be base units in plain digits, as the 402 gives it (5000 is $0.005 in USDC)")
-    return Terms(given.get("pay_to"), None if amount is None else int(amount), given.get("network"), given.get("asset"))
+
+
+def _dollars(offer: Terms, report: TrustReport) -> Decimal | None:
+    """The price, if it is in a USDC that we know or in the asset that the report puts a value on."""
+    if offer.amount is None:
+        return None
+    given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report))
+    currency = (given.network or seen.network, given.asset or seen.asset)
+    if any(currency == (chain.network, chain.usdc.lower()) for chain in CHAINS.values()):
+        return usd(offer.amount)
+    value = report.advertised and report.advertised.amount_usd
+    if currency == (seen.network, seen.asset) and value and seen.amount:
+        return Decimal(str(value)) * offer.amount / seen.amount
+    return None

@@ -3,34 +3,34 @@
 Each rule yields what it finds, and the gravest finding decides. Whatever cannot be read counts against allowing.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from x402_trust.base.chains import CHAINS, EVM_ADDRESS
-from x402_trust.base.records import Record
-from x402_trust.base.text import plain
 from x402_trust.errors import SettingsError
+from x402_trust.gate import comparison
+from x402_trust.gate.reasons import Outcome, Reason, ReasonCode, reason, shown
+from x402_trust.gate.terms import Terms
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import ENUMS
 
-Outcome = Literal["allow", "review", "deny"]
-
-_VERDICTS: dict[str, tuple[Outcome, str]] = {
-    "avoid": ("deny", "The service says to avoid this endpoint."),
-    "not-payable": ("deny", "The service found that this endpoint cannot be paid."),
-    "caution": ("review", "The service advises caution."),
-    "parameterize": ("review", "The URL is a template: its placeholders need values before it can be judged."),
-    "unverified": ("review", "The service has not been able to verify this endpoint."),
-    "free": ("review", "The endpoint is known to answer for free, so there is no payment to vouch for."),
+_VERDICTS: dict[str, tuple[ReasonCode, Outcome, str]] = {
+    "avoid": ("verdict_avoid", "deny", "The service says to avoid this endpoint."),
+    "not-payable": ("verdict_not_payable", "deny", "The service found that this endpoint cannot be paid."),
+    "caution": ("verdict_caution", "review", "The service advises caution."),
+    "parameterize": (
+        "verdict_parameterize",
+        "review",
+        "The URL is a template: its placeholders need values before it can be judged.",
+    ),
+    "unverified": ("verdict_unverified", "review", "The service has not been able to verify this endpoint."),
+    "free": (
+        "verdict_free",
+        "review",
+        "The endpoint is known to answer for free, so there is no payment to vouch for.",
+    ),
 }
-# The names that x402 version 1 gave to networks.
-_NETWORKS = {
-    **{chain.name.lower().replace(" ", "-"): chain.network for chain in CHAINS.values()},
-    "solana": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
-    "solana-devnet": "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1",
-}
+# A real report's last probe can be nine hours old. Two days without one means that nobody is looking.
+_MAX_PROBE_AGE_SECONDS = 48 * 3600
 # A report may be dated this far ahead of our clock before its age counts as unknown.
 _CLOCK_SLACK_SECONDS = 300
 
@@ -58,24 +58,6 @@ class GatePolicy:
         raise SettingsError("invalid_settings", f"The gate's {fault}.", "Correct the policy.")
 
 
-@dataclass(frozen=True)
-class Terms:
-    """What an endpoint asks for. A term that is None was not given, and is not checked."""
-
-    pay_to: str | None = None
-    amount: int | None = None
-    network: str | None = None
-    asset: str | None = None
-
-
-class Reason(Record):
-    """One finding. `code` is stable, and `level` is what this finding alone would decide."""
-
-    code: str
-    level: Outcome
-    message: str
-
-
 def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -> tuple[Outcome, list[Reason]]:
     """The decision on a verified report, with its reasons, gravest first."""
     found = [
@@ -83,19 +65,26 @@ def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -
         *_flags(report),
         *_score(report, policy),
         *_age(report, policy, now_ms),
-        *_payee(report, terms),
-        *_price(report, terms),
-        *_currency(report, terms),
+        *_observations(report, now_ms),
+        *comparison.compare(report, terms),
     ]
-    if not found:
-        given = "every given term matches" if terms != Terms() else "no terms were given to compare"
-        return "allow", [_reason("proceed", "allow", f"The verdict is proceed, and {given}.")]
-    found.sort(key=lambda reason: reason.level != "deny")
-    return "deny" if found[0].level == "deny" else policy.on_review, found
+    if found:
+        return conclude(found, policy)
+    given = "no terms were given to compare" if terms == Terms() else "the terms that were compared match"
+    message = f"The verdict is proceed, and {given}."
+    if left_out := comparison.not_compared(report, terms):
+        message += f" Not compared: {', '.join(left_out)}."
+    return "allow", [reason("proceed", "allow", message)]
 
 
-def decide_without_report(code: str, message: str, policy: GatePolicy) -> tuple[Outcome, list[Reason]]:
-    return "deny" if policy.on_review == "deny" else "review", [_reason(code, "review", message)]
+def conclude(found: list[Reason], policy: GatePolicy) -> tuple[Outcome, list[Reason]]:
+    """The decision on one or more findings against an offer, which come back gravest first."""
+    ordered = sorted(found, key=lambda one: one.level != "deny")
+    return "deny" if ordered[0].level == "deny" else policy.on_review, ordered
+
+
+def decide_without_report(code: ReasonCode, message: str, policy: GatePolicy) -> tuple[Outcome, list[Reason]]:
+    return "deny" if policy.on_review == "deny" else "review", [reason(code, "review", message)]
 
 
 def age_seconds(report: TrustReport, now_ms: int) -> int | None:
@@ -105,102 +94,59 @@ def age_seconds(report: TrustReport, now_ms: int) -> int | None:
     return max(0, now_ms - report.generated_at) // 1000
 
 
+def _probe_age_seconds(report: TrustReport, now_ms: int) -> int | None:
+    """How long ago the service last saw the endpoint itself. The report says so in two ways, and the older counts."""
+    if (freshness := report.freshness) is None:
+        return None
+    by_date = None if freshness.probed_at_ts is None else (now_ms - freshness.probed_at_ts) // 1000
+    if ages := [age for age in (by_date, freshness.age_seconds) if age is not None]:
+        return max(0, *ages)
+    return age_seconds(report, now_ms) if freshness.live else None
+
+
 def _verdict(report: TrustReport, terms: Terms) -> Iterator[Reason]:
     verdict = report.recommendation
     if verdict == "free" and terms != Terms():
-        yield _reason(
-            "free_endpoint_asks_payment", "review", "The endpoint is known as free, and now asks for payment."
-        )
+        yield reason("free_endpoint_asks_payment", "review", "The endpoint is known as free, and now asks for payment.")
     elif verdict in _VERDICTS:
-        yield _reason(f"verdict_{verdict.replace('-', '_')}", *_VERDICTS[verdict])
+        yield reason(*_VERDICTS[verdict])
     elif verdict != "proceed":
-        yield _reason("unknown_verdict", "review", f"The verdict {_shown(verdict)} is not one that this client knows.")
+        yield reason("unknown_verdict", "review", f"The verdict {shown(verdict)} is not one that this client knows.")
 
 
 def _flags(report: TrustReport) -> Iterator[Reason]:
     if report.flags_detailed is None:
-        yield _reason("unknown_flags", "review", "The report's flags cannot be read.")
+        yield reason("unknown_flags", "review", "The report's flags cannot be read.")
     for flag in report.flags_detailed or ():
         if str(flag.severity).lower() == "error":
-            yield _reason("error_flag", "deny", f"The report has the error flag {_shown(flag.code)}.")
+            yield reason("error_flag", "deny", f"The report has the error flag {shown(flag.code)}.")
         elif flag.severity not in ENUMS["severity"]:
-            yield _reason("unknown_flags", "review", f"The flag {_shown(flag.code)} has an unknown severity.")
+            yield reason("unknown_flags", "review", f"The flag {shown(flag.code)} has an unknown severity.")
 
 
 def _score(report: TrustReport, policy: GatePolicy) -> Iterator[Reason]:
     if not policy.min_score:
         return
     if report.score is None:
-        yield _reason("no_score", "review", "The report has no score to compare with the minimum.")
+        yield reason("no_score", "review", "The report has no score to compare with the minimum.")
     elif not report.score >= policy.min_score:
-        yield _reason(
-            "low_score", "deny", f"The score, {report.score:g}, is below the minimum of {policy.min_score:g}."
-        )
+        yield reason("low_score", "deny", f"The score, {report.score:g}, is below the minimum of {policy.min_score:g}.")
 
 
 def _age(report: TrustReport, policy: GatePolicy, now_ms: int) -> Iterator[Reason]:
     age = age_seconds(report, now_ms)
     if age is None:
-        yield _reason("unknown_age", "review", "The report has no date, or one ahead of this machine's clock.")
+        yield reason("unknown_age", "review", "The report has no date, or one ahead of this machine's clock.")
     elif age > policy.max_age_seconds:
-        yield _reason("stale_report", "review", f"The report is {age} s old; the limit is {policy.max_age_seconds} s.")
+        yield reason("stale_report", "review", f"The report is {age} s old; the limit is {policy.max_age_seconds} s.")
 
 
-def _payee(report: TrustReport, terms: Terms) -> Iterator[Reason]:
-    if terms.pay_to is None:
-        return
-    observed = report.stats and report.stats.pay_to
-    if not observed:
-        yield _unconfirmed("payee")
-    elif _address(observed) != _address(terms.pay_to):
-        message = f"The payee is {_shown(terms.pay_to)}, and the observed one is {_shown(observed)}."
-        if report.stats.pay_to_varies:
-            yield _reason("payee_varies", "review", f"{message} This endpoint's payees vary by design.")
-        else:
-            yield _reason("payee_mismatch", "deny", message)
-
-
-def _price(report: TrustReport, terms: Terms) -> Iterator[Reason]:
-    if terms.amount is None:
-        return
-    advertised = report.advertised
-    highest = advertised and (advertised.amount_range30d.max_units if advertised.amount_range30d else advertised.amount)
-    if not highest or not re.fullmatch(r"[0-9]{1,78}", highest):
-        yield _unconfirmed("price")
-    elif terms.amount > int(highest):
-        message = f"The price is {terms.amount} units, above the advertised {highest}."
-        yield _reason("price_above_advertised", "review", message)
-
-
-def _currency(report: TrustReport, terms: Terms) -> Iterator[Reason]:
-    for name, same in (("network", _network), ("asset", _address)):
-        given, observed = getattr(terms, name), getattr(report.advertised, name, None)
-        if given is None:
-            continue
-        if not observed:
-            yield _unconfirmed(name)
-        elif same(given) != same(observed):
-            message = f"The {name} is {_shown(given)}, and the advertised one is {_shown(observed)}."
-            yield _reason(f"{name}_mismatch", "review", message)
-
-
-def _address(text: str) -> str:
-    """Letter case is a checksum in an EVM address, and part of the address on Solana."""
-    return text.lower() if EVM_ADDRESS.fullmatch(text.lower()) else text
-
-
-def _network(text: str) -> str:
-    namespace, colon, reference = text.partition(":")
-    return f"{namespace.lower()}:{reference}" if colon else _NETWORKS.get(text.lower(), text.lower())
-
-
-def _unconfirmed(term: str) -> Reason:
-    return _reason(f"{term}_unconfirmed", "review", f"The report has no {term} to compare with.")
-
-
-def _reason(code: str, level: Outcome, message: str) -> Reason:
-    return Reason(code=code, level=level, message=message)
-
-
-def _shown(text: str | None) -> str:
-    return repr(plain(str(text), 70))
+def _observations(report: TrustReport, now_ms: int) -> Iterator[Reason]:
+    """A new report can rest on old observations."""
+    age = _probe_age_seconds(report, now_ms)
+    if age is None:
+        yield reason("stale_probe", "review", "The report does not say when the endpoint was last probed.")
+    elif age > _MAX_PROBE_AGE_SECONDS:
+        yield reason("stale_probe", "review", f"The service last probed this endpoint {age // 86_400} days ago.")
+    if report.stats and report.stats.pay_to_stale:
+        yield reason("stale_payee", "review", "The service has not seen this endpoint's payee lately.")

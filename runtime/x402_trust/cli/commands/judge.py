@@ -14,6 +14,9 @@ from x402_trust.cli.views import listings, money, report
 def check(
     session: Session,
     url: Url,
+    quote: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The 402's header or JSON, in place of the terms.")
+    ] = None,
     pay_to: Annotated[str | None, typer.Option(metavar="ADDRESS", help="The payee in the 402.")] = None,
     amount: Annotated[str | None, typer.Option(metavar="UNITS", help="Its amount: 5000 is $0.005 in USDC.")] = None,
     network: Annotated[str | None, typer.Option(metavar="NAME", help="Its network, such as base.")] = None,
@@ -31,7 +34,14 @@ def check(
     policy = GatePolicy(min_score=min_score)
     decision = session.ask(
         lambda client: client.check(
-            resource=url, pay_to=pay_to, amount=amount, network=network, asset=asset, fresh=fresh, policy=policy
+            resource=url,
+            quote=quote,
+            pay_to=pay_to,
+            amount=amount,
+            network=network,
+            asset=asset,
+            fresh=fresh,
+            policy=policy,
         )
     )
     screen = session.screen

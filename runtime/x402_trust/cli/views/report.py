@@ -11,6 +11,7 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
+from x402_trust.base.chains import caip2
 from x402_trust.cli.views.cells import (
     aside,
     cell,
@@ -30,7 +31,7 @@ from x402_trust.cli.views.charts import Bar
 from x402_trust.cli.wording import reworded
 
 if TYPE_CHECKING:
-    from x402_trust import Decision
+    from x402_trust import Decision, SellerTerms
     from x402_trust_api import models
 
 _PARTS = ("uptime", "compliance", "latency", "age", "activity", "stability")
@@ -45,6 +46,8 @@ def card(report: models.TrustReport) -> RenderableType:
         *((coloured(flag.severity), cell(flag.message or flag.code, limit=600)) for flag in flags),
         *(("note", cell(note, limit=600)) for note in report.explanations or () if note not in said),
     ]
+    if report.recommendation == "avoid" and not grave:
+        findings.insert(0, ("why", cell(_why_avoid(report))))
     head = lines(
         Text.assemble(_verdict(report.recommendation), "  ", _standing(report)),
         cell("A flag of severity error means avoid.", "bold red")
@@ -66,22 +69,54 @@ def preview(data: models.TrustPreview) -> RenderableType:
 
 
 def decision(decided: Decision) -> RenderableType:
-    age = decided.report_age_seconds
+    age, index = decided.report_age_seconds, decided.offer_index
+    said_so = any(reason.code == "proceed" for reason in decided.reasons)
     verdict = Text.assemble(
         coloured(decided.recommendation),
         ", ",
         graded(decided.score, decided.grade),
         "" if age is None else f", {duration(age)} old",
     )
+    cost = "free, from a saved answer" if decided.cached and not decided.cost_usd else price(decided.cost_usd)
     rows = facts(
-        *((reason.code, reworded(reason.message)) for reason in decided.reasons),
+        *((cell(reason.code, "dim"), reworded(reason.message)) for reason in decided.reasons),
+        ("Offer" if index is None else f"accepts[{index}]", _asked(decided.offer)),
+        *(
+            (f"accepts[{other.index}]", f"not covered ({other.decision} on its own): {_asked(other) or 'unreadable'}")
+            for other in decided.other_offers
+        ),
+        ("Observed", _asked(decided.observed)),
+        ("Not compared", ", ".join(decided.not_compared) if decided.report and not said_so else None),
         ("Report", verdict if decided.report else None),
         ("Signed by", decided.verification.key_id if decided.report and decided.verification else None),
         ("Better", _better(decided.better_alternative)),
-        ("Look-up", "free, from a saved answer" if decided.cached else price(decided.cost_usd)),
+        ("Look-up", f"{cost}; the seller has not been paid"),
     )
     head = Text.assemble(_verdict(decided.decision), "  ", cell(decided.resource, "bold"))
     return _framed([head, rows], colour(decided.decision))
+
+
+def _asked(terms: SellerTerms | None) -> str | None:
+    if terms is None:
+        return None
+    words = [
+        terms.amount and (f"{terms.amount} units" if terms.amount_usd is None else price(terms.amount_usd)),
+        terms.network and f"on {network(caip2(terms.network))}",
+        terms.pay_to and f"to {terms.pay_to}",
+    ]
+    return " ".join(filter(None, words)) or None
+
+
+def _why_avoid(report: models.TrustReport) -> str:
+    """The service gives no reason for this verdict unless it is a flag, so say what the figures show."""
+    words = f"No flag is an error, but the score is {_score(report.score)} (grade {report.grade or 'unknown'})."
+    shares = {name: share for name in _PARTS if (share := getattr(report.breakdown, name, None)) is not None}
+    weakest = " and ".join(f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=shares.__getitem__)[:2])
+    return f"{words} It is weakest in {weakest}." if shares else words
+
+
+def _score(value: float | None) -> str:
+    return number(None) if value is None else f"{value:.1f}"
 
 
 def _framed(sections: Iterable[RenderableType | None], style: str) -> Panel:
@@ -98,7 +133,7 @@ def _standing(report: models.TrustReport) -> Text:
     return Text.assemble(
         "score ",
         graded(report.score, report.grade),
-        (f"  range {number(span.low)} to {number(span.high)}" if span else "", "dim"),
+        (f"  range {_score(span.low)} to {_score(span.high)}" if span else "", "dim"),
         ("" if report.confidence is None else f"  confidence {report.confidence:.0%}", "dim"),
     )
 

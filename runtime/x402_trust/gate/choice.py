@@ -1,0 +1,67 @@
+"""Pure decisions on a quote, which may have several offers."""
+
+import math
+from collections.abc import Sequence
+
+from x402_trust.gate import comparison, rules
+from x402_trust.gate.reasons import Outcome, Reason, reason, shown
+from x402_trust.gate.rules import GatePolicy
+from x402_trust.gate.terms import Terms
+from x402_trust_api.models import TrustReport
+
+
+def choose(report: TrustReport, offers: Sequence[Terms]) -> int:
+    """The index of the cheapest offer that the report confirms or, if it confirms none, of the closest one.
+
+    The policy plays no part, so one that allows reviews never prefers a cheap unconfirmed offer to a confirmed one.
+    """
+
+    def rank(index: int) -> tuple[bool, bool, int, float]:
+        offer = offers[index]
+        found = comparison.compare(report, offer)
+        denied = any(one.level == "deny" for one in found)
+        return bool(offer.unreadable), denied, len(found), math.inf if offer.amount is None else offer.amount
+
+    return min(range(len(offers)), key=rank)
+
+
+def decide_for_any_payer(
+    report: TrustReport, offers: Sequence[Terms], policy: GatePolicy, now_ms: int
+) -> tuple[int, Outcome, list[Reason]]:
+    """The chosen offer and the decision on it, for a caller whose own payer might take another offer of the quote.
+
+    A swapped payee in any offer therefore counts against the whole quote.
+    """
+    chosen = choose(report, offers)
+    outcome, found = rules.decide(report, offers[chosen], policy, now_ms)
+    swapped = [
+        _swapped(report, index, offer)
+        for index, offer in enumerate(offers)
+        if index != chosen and any(one.code == "payee_mismatch" for one in comparison.compare(report, offer))
+    ]
+    if swapped:
+        outcome, found = rules.conclude([one for one in found if one.level != "allow"] + swapped, policy)
+    return chosen, outcome, found
+
+
+def differences(report: TrustReport, offers: Sequence[Terms]) -> list[tuple[str, str]]:
+    """The live terms that a newer report might confirm, by name and value. None matter if the quote would pass."""
+    found = [comparison.compare(report, offer) for offer in offers]
+    if not all(found) and not any(one.level == "deny" for reasons in found for one in reasons):
+        return []
+    return sorted(
+        {
+            (name, str(getattr(comparison.normal(offer), name)))
+            for offer, reasons in zip(offers, found, strict=True)
+            for one in reasons
+            if (name := comparison.DIFFERENCES.get(one.code))
+        }
+    )
+
+
+def _swapped(report: TrustReport, index: int, offer: Terms) -> Reason:
+    message = f"The offer accepts[{index}] pays {shown(offer.pay_to)}, which is not the observed payee."
+    # Honest sellers do keep another wallet for another network.
+    if any(one.code == "network_mismatch" for one in comparison.compare(report, offer)):
+        return reason("other_offer_payee_mismatch", "review", f"{message} It is on another network.")
+    return reason("other_offer_payee_mismatch", "deny", message)

@@ -1,0 +1,151 @@
+"""An offer's terms against those that the service observed. A report describes one offer, even if there are more."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from x402_trust.base.chains import EVM_ADDRESS, caip2
+from x402_trust.gate.reasons import Reason, ReasonCode, reason, shown
+from x402_trust.gate.terms import Terms, units
+from x402_trust_api.models import TrustReport
+
+_SOLANA_ADDRESS = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,44}")
+_TERMS = ("pay_to", "amount", "network", "asset", "scheme")
+
+# The findings that a newer report could take back, each with the term that it is about.
+DIFFERENCES: dict[ReasonCode, str] = {
+    "payee_mismatch": "pay_to",
+    "price_above_advertised": "amount",
+    "network_mismatch": "network",
+    "asset_mismatch": "asset",
+    "scheme_mismatch": "scheme",
+}
+
+
+def observed(report: TrustReport) -> Terms:
+    advertised = report.advertised
+    return Terms(
+        pay_to=(report.stats and report.stats.pay_to) or None,
+        amount=units(advertised and advertised.amount),
+        network=(advertised and advertised.network) or None,
+        asset=(advertised and advertised.asset) or None,
+        scheme=(advertised and advertised.scheme) or None,
+    )
+
+
+def compare(report: TrustReport, terms: Terms) -> list[Reason]:
+    given, seen = normal(terms), normal(observed(report))
+    return [
+        *_completeness(given),
+        *_payee(report, given, seen),
+        *_price(report, given),
+        *_same("network", given.network, seen.network, "network_mismatch", "network_unconfirmed"),
+        *_same("asset", given.asset, seen.asset, "asset_mismatch", "asset_unconfirmed"),
+        *_scheme(given, seen),
+    ]
+
+
+def not_compared(report: TrustReport | None, terms: Terms) -> list[str]:
+    """The terms that were not given, or for which the report has no counterpart."""
+    if report is None:
+        return list(_TERMS)
+    given, seen = normal(terms), normal(observed(report))
+    missing = {name for name in _TERMS if getattr(given, name) is None}
+    missing |= {name for name in ("network", "asset", "scheme") if getattr(seen, name) is None}
+    if _highest_price(report) is None:
+        missing.add("amount")
+    if any(found.code == "payee_unconfirmed" for found in _payee(report, given, seen)):
+        missing.add("pay_to")
+    return [name for name in _TERMS if name in missing]
+
+
+def normal(terms: Terms) -> Terms:
+    """One spelling for terms that mean the same."""
+    return replace(
+        terms,
+        pay_to=terms.pay_to and _address(terms.pay_to),
+        network=terms.network and caip2(terms.network),
+        asset=terms.asset and _address(terms.asset),
+    )
+
+
+def _completeness(given: Terms) -> Iterator[Reason]:
+    if given.unreadable:
+        yield reason("unreadable_offer", "review", f"The offer lacks a valid {', '.join(given.unreadable)}.")
+
+
+def _payee(report: TrustReport, given: Terms, seen: Terms) -> Iterator[Reason]:
+    if given.pay_to is None or given.pay_to == seen.pay_to:
+        return
+    stats = report.stats
+    varies = stats and stats.pay_to_varies
+    if varies and given.pay_to in map(_address, stats.pay_to_distinct30d or ()):
+        return
+    message = f"The payee is {shown(given.pay_to)}, and the observed one is {shown(seen.pay_to)}."
+    if seen.pay_to is None:
+        yield _unconfirmed("payee_unconfirmed", "payee")
+    elif _on_different_kinds_of_chain(given, seen):
+        yield reason("payee_unconfirmed", "review", f"{message} They are on different kinds of chain.")
+    elif varies:
+        yield reason("payee_varies", "review", f"{message} This endpoint's payees vary by design.")
+    else:
+        yield reason("payee_mismatch", "deny", message)
+
+
+def _on_different_kinds_of_chain(given: Terms, seen: Terms) -> bool:
+    kinds = {_kind_of_chain(given), _kind_of_chain(seen)}
+    return len(kinds) == 2 and None not in kinds
+
+
+def _kind_of_chain(terms: Terms) -> str | None:
+    """A CAIP-2 namespace. An EVM address counts as one on any network, so a made-up network cannot excuse it."""
+    if EVM_ADDRESS.fullmatch(terms.pay_to or ""):
+        return "eip155"
+    if terms.network and ":" in terms.network:
+        return terms.network.partition(":")[0]
+    return "solana" if _SOLANA_ADDRESS.fullmatch(terms.pay_to or "") else None
+
+
+def _price(report: TrustReport, given: Terms) -> Iterator[Reason]:
+    if given.amount is None:
+        return
+    if (highest := _highest_price(report)) is None:
+        yield _unconfirmed("price_unconfirmed", "price")
+    elif given.amount > highest:
+        message = f"The price is {given.amount} units, above the advertised {highest}."
+        yield reason("price_above_advertised", "review", message)
+
+
+def _highest_price(report: TrustReport) -> int | None:
+    span = report.advertised and report.advertised.amount_range30d
+    return units(span.max_units) if span else observed(report).amount
+
+
+def _same(
+    name: str, given: str | None, seen: str | None, mismatch: ReasonCode, unconfirmed: ReasonCode
+) -> Iterator[Reason]:
+    if given is None or given == seen:
+        return
+    if seen is None:
+        yield _unconfirmed(unconfirmed, name)
+    else:
+        yield reason(mismatch, "review", f"The {name} is {shown(given)}, and the advertised one is {shown(seen)}.")
+
+
+def _scheme(given: Terms, seen: Terms) -> Iterator[Reason]:
+    # Real reports often name no scheme. `exact` needs no confirmation then, as it can take only the stated price.
+    if (given.scheme, seen.scheme) != ("exact", None):
+        yield from _same("scheme", given.scheme, seen.scheme, "scheme_mismatch", "scheme_unconfirmed")
+    # No report names a transfer method. Other schemes have their own, so confirming the scheme confirms it too.
+    if given.scheme in (None, "exact") and given.transfer_method not in (None, "eip3009"):
+        message = f"The offer is paid by {shown(given.transfer_method)}, not EIP-3009, which no report can confirm."
+        yield reason("transfer_method_unconfirmed", "review", message)
+
+
+def _address(text: str) -> str:
+    """Letter case is a checksum in an EVM address, and part of the address on Solana."""
+    return text.lower() if EVM_ADDRESS.fullmatch(text.lower()) else text
+
+
+def _unconfirmed(code: ReasonCode, term: str) -> Reason:
+    return reason(code, "review", f"The report has no {term} to compare with.")

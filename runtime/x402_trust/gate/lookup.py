@@ -1,0 +1,75 @@
+"""The report for a check: a saved one where that will do, and otherwise one purchase."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from x402_trust.base.records import Result
+from x402_trust.errors import X402TrustError
+from x402_trust.gate import choice
+from x402_trust.gate.rules import GatePolicy
+from x402_trust.gate.terms import Terms
+from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.request import SCORE
+from x402_trust.store import answers
+from x402_trust.store.database import StoreError
+from x402_trust_api.models import TrustReport
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """With both a result and an error, the result is a saved report that could not be replaced by a fresh one."""
+
+    result: Result[TrustReport] | None
+    error: X402TrustError | None = None
+
+
+async def look_up(
+    pipeline: Pipeline, resource: str, offers: Sequence[Terms], policy: GatePolicy, *, fresh: bool | None
+) -> Lookup:
+    """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into."""
+    anew = {"resource": resource, "fresh": True}
+    try:
+        result = await pipeline.call(SCORE, {"resource": resource, "fresh": fresh})
+        if (result.age_seconds or 0) > policy.max_age_seconds:
+            result = await pipeline.call(SCORE, anew)
+    except X402TrustError as error:
+        return Lookup(None, error)
+
+    if result.cached and await _is_new_difference(pipeline, _difference(resource, result, offers)):
+        try:
+            result = await pipeline.call(SCORE, anew)
+        except X402TrustError as error:
+            # The saved report still stands, so that a failure cannot soften a denial into a review.
+            if error.payment:
+                await _remember(pipeline, _difference(resource, result, offers), error.saved_id or result.saved_id)
+            return Lookup(result, error)
+    if not result.cached:
+        await _remember(pipeline, _difference(resource, result, offers), result.saved_id)
+    return Lookup(result)
+
+
+def _difference(resource: str, result: Result[TrustReport], offers: Sequence[Terms]) -> str | None:
+    """A name for the way in which the offers differ from the report, or None if they do not.
+
+    It goes into the index of scored URLs, so that every process sees it for as long as the report is cached. No real
+    URL in that index has a fragment.
+    """
+    found = choice.differences(result.data, offers) if result.verification.verified else []
+    return f"{resource}#{hashlib.sha256(json.dumps(found).encode()).hexdigest()}" if found else None
+
+
+async def _is_new_difference(pipeline: Pipeline, difference: str | None) -> bool:
+    if difference:
+        api_base, max_age = pipeline.settings.api_base, pipeline.settings.cache_seconds
+        with suppress(StoreError):
+            return not await pipeline.database.read(answers.scored, api_base, [difference], max_age)
+    return False
+
+
+async def _remember(pipeline: Pipeline, difference: str | None, saved_id: int | None) -> None:
+    if difference and saved_id:
+        with suppress(StoreError):
+            await pipeline.database.write(answers.index_scores, pipeline.settings.api_base, [difference], saved_id)
