@@ -1,16 +1,12 @@
 # Written by `make generate` from codegen/contract and codegen/overlay. Do not edit.
 """One typed method for each of the service's tools. A client supplies `_call`."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from x402_trust.base.records import Result
-    from x402_trust_api import models
+from x402_trust.base.records import Result
+from x402_trust_api import models
 
 
 class SyncMethods(ABC):

@@ -5,11 +5,9 @@ hook sees the real URL. A context variable carries that from the one to the othe
 own, and it holds only for the very 402 that it came with.
 """
 
-import asyncio
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, overload
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -18,7 +16,7 @@ from x402.http import x402HTTPClient, x402HTTPClientSync
 from x402.schemas import PaymentAbortedError
 from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequiredContext
 
-from x402_trust.client.asynchronous import AsyncClient, closed_error
+from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
 from x402_trust.errors import SettingsError, X402TrustError
 from x402_trust.gate.decision import Decision
@@ -74,7 +72,6 @@ def guard(
         )
     with _hooking:
         if trust is None:
-            # A Client also for an async payer, which may be used on one event loop after another.
             trust = _default_trust[payer] = _default_trust.get(payer) or Client()
         if payer not in _hooked:
             if isinstance(payer, x402Client):
@@ -111,13 +108,9 @@ def _before_signing(context: PaymentCreationContext) -> AbortResult | None:
 async def _before_signing_async(context: PaymentCreationContext) -> AbortResult | None:
     try:
         trust, question = _question(context)
-        if isinstance(trust, AsyncClient):
-            return _unless_allowed(await trust.check(**question))
-        if not trust._unclosed.alive:
-            raise closed_error()
-        # On the client's own loop. A worker thread would go on to buy the report after a cancellation.
-        check = trust._portal.start_task_soon(partial(trust._client.check, **question))
-        return _unless_allowed(await asyncio.wrap_future(check))
+        # Never in a worker thread, which would go on to buy the report after a cancellation.
+        client = trust if isinstance(trust, AsyncClient) else trust._client
+        return _unless_allowed(await client.check(**question))
     except _RefusedError:
         raise
     except Exception as error:

@@ -17,19 +17,21 @@ import os, signal, sys
 from x402_trust import Client
 from x402_trust.store.database import Database
 
-left, moment, write = int(sys.argv[1]), sys.argv[2], Database.write
+left, moment = int(sys.argv[1]), sys.argv[2]
 
-async def write_and_die(self, work, *args, **kwargs):
-    global left
-    left -= 1
-    def die_if(now):
-        if not left and moment == now:
-            os.kill(os.getpid(), signal.SIGKILL)
-    result = await write(self, lambda db: (work(db, *args, **kwargs), die_if("before"))[0])
-    die_if("after")
-    return result
+def dying(write):
+    async def write_and_die(self, work, *args, **kwargs):
+        global left
+        left -= 1
+        def die_if(now):
+            if not left and moment == now:
+                os.kill(os.getpid(), signal.SIGKILL)
+        result = await write(self, lambda db: (work(db, *args, **kwargs), die_if("before"))[0])
+        die_if("after")
+        return result
+    return write_and_die
 
-Database.write = write_and_die
+Database.write, Database.note = dying(Database.write), dying(Database.note)
 Client().trust_score(resource=sys.argv[3])
 """
 COMMITS = ["reservation", "signature", "answer", "verification"]

@@ -22,7 +22,7 @@ def test_the_files_are_private_and_never_hold_the_key(stage, client):
 
 
 def newer(stage):
-    stage.alter("PRAGMA user_version = 2")
+    stage.alter("PRAGMA user_version = 99")
 
 
 def garbage(stage):

@@ -7,6 +7,7 @@ until the chain has seen it expire unused.
 import asyncio
 import itertools
 import tempfile
+import threading
 import time
 from pathlib import Path
 from unittest.mock import patch
@@ -18,7 +19,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from tests.support.stage import DROP, Clock, Raw, Response, Stage, settle_then, url
 from x402_trust import X402TrustError
-from x402_trust.payment import ledger, policy
+from x402_trust.payment import policy
+from x402_trust.store import payments
 
 PER_CALL, TOTAL, CALLS, DAILY = 10_000, 20_000, 3, 30_000
 FAULTS = {
@@ -40,7 +42,10 @@ class Wallet(RuleBasedStateMachine):
         self.runner = asyncio.Runner()
         self.clock, self.runs = Clock(), itertools.count()
         self.run = next(self.runs)
-        self.patches = [patch.object(time, "time", self.clock), patch.object(ledger, "this_run", lambda: str(self.run))]
+        self.patches = [
+            patch.object(time, "time", self.clock),
+            patch.object(payments, "this_run", lambda: str(self.run)),
+        ]
         for change in self.patches:
             change.start()
         self.stage = Stage(Path(self.directory.name))
@@ -147,13 +152,13 @@ def test_the_caps_hold_whatever_happens():
 
 
 def test_the_state_machine_catches_a_reservation_that_does_not_check_the_caps(monkeypatch):
-    reserve = ledger.reserve
+    check_caps = policy.check_caps
 
-    def unchecked(*arguments):
-        with patch.object(policy, "check_caps"):
-            return reserve(*arguments)
+    def unchecked_in_the_transaction(*arguments):
+        if threading.current_thread().name != "x402-trust-worker":
+            check_caps(*arguments)
 
-    monkeypatch.setattr(ledger, "reserve", unchecked)
+    monkeypatch.setattr(policy, "check_caps", unchecked_in_the_transaction)
     with pytest.raises((AssertionError, ExceptionGroup)) as caught:
         explore()
     assert "a cap was exceeded" in str(caught.getrepr(style="native"))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
+import typer
+
+from x402_trust.cli.exits import Exit
 from x402_trust.cli.views import money
-from x402_trust.errors import PaymentRequiredError
+from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.payment.handover import Handover
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
 
     from x402_trust import Client, Plan, Result
     from x402_trust.cli.screen import Screen
+    from x402_trust.client.internal import InternalClient
 
 T = TypeVar("T")
 
@@ -28,6 +33,7 @@ class Session:
         self.sandbox = screen.sandbox
         self.max_usd = max_usd
         self._stack = ExitStack()
+        self._handover = Handover()
 
     @cached_property
     def settings(self) -> Settings:
@@ -54,6 +60,20 @@ class Session:
             refusal.plan = plan
             raise refusal
 
+    def run(self, call: Callable[[InternalClient], Awaitable[T]]) -> T:
+        """For what the command line does and the library does not offer."""
+        import asyncio
+
+        from x402_trust.client.internal import InternalClient
+
+        async def run() -> T:
+            async with (
+                InternalClient.sandbox(self.settings) if self.sandbox else InternalClient(self.settings) as client
+            ):
+                return await call(client)
+
+        return asyncio.run(run())
+
     def ask(self, call: Callable[[Client], T]) -> T:
         client = self.client
         with self.screen.waiting():
@@ -77,7 +97,12 @@ class Session:
         self.screen.show(view(result.data), money.receipt(result, kept=not self.sandbox))
 
     def __enter__(self) -> Self:
+        self._stack.enter_context(self._handover.collecting())
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        # After an interrupt or a failure to write, payments stay open and the same command gets its answer free.
+        has_exit_code = isinstance(error, typer.Exit) and error.exit_code != Exit.CLOSED_PIPE
+        if error is None or has_exit_code or isinstance(error, X402TrustError):
+            self._handover.complete()
         self._stack.close()

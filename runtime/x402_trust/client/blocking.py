@@ -1,16 +1,10 @@
 """The blocking client, with the same names as the one for asyncio."""
 
-import threading
-import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import partial
 from typing import Any, Self, TypeVar, overload
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
-
 from x402_trust.base.records import Result
-from x402_trust.client.asynchronous import AsyncClient, closed_error
+from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.spend import Spend
 from x402_trust.gate.check import Decision
 from x402_trust.gate.rules import GatePolicy
@@ -25,7 +19,7 @@ T = TypeVar("T")
 
 
 class Client(methods.SyncMethods):
-    """The blocking client: an `AsyncClient` on a thread of its own. Any number of threads may share it."""
+    """The blocking client: any number of threads may share it, and it may be inherited over a fork or left unclosed."""
 
     def __init__(self, settings: Settings | None = None, *, signer: Signer | None = None) -> None:
         self._start(AsyncClient(settings, signer=signer))
@@ -40,23 +34,9 @@ class Client(methods.SyncMethods):
     def _start(self, client: AsyncClient) -> None:
         self.settings = client.settings
         self._client = client
-        stack = ExitStack()
-        self._portal: BlockingPortal = stack.enter_context(start_blocking_portal())
-        stack.callback(self._portal.call, client.aclose)
-        self._stack = stack
-        # The collector may run on the portal's own thread, which cannot wait for itself.
-        self._unclosed = weakref.finalize(self, threading.Thread(target=stack.close, daemon=True).start)
-        self._unclosed.atexit = False
 
     def _run(self, work: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
-        if not self._unclosed.alive:
-            raise closed_error()
-        future = self._portal.start_task_soon(partial(work, *args, **kwargs))
-        try:
-            return future.result()
-        finally:
-            # After Ctrl-C the call must not go on to sign.
-            future.cancel()
+        return self._client._engine.block(lambda _: work(*args, **kwargs))
 
     def _call(self, tool: str, arguments: dict[str, object]) -> Result[Any]:
         return self._run(self._client._call, tool, arguments)
@@ -127,8 +107,8 @@ class Client(methods.SyncMethods):
 
     def close(self) -> None:
         """Payments in flight finish and are saved first."""
-        if self._unclosed.detach():
-            self._stack.close()
+        if closing := self._client._engine.close():
+            closing.result()
 
     def __enter__(self) -> Self:
         return self

@@ -1,14 +1,13 @@
 """What `doctor` examines. Nothing here can sign a payment."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal, NamedTuple
 
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
-from x402_trust.cli.session import Session
-from x402_trust.client.asynchronous import AsyncClient
+from x402_trust.client.core import Core
+from x402_trust.client.spend import calls_to_repeat
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply
@@ -29,23 +28,14 @@ class Finding(NamedTuple):
     fix: str | None = None
 
 
-def examine(session: Session) -> list[Finding]:
-    try:
-        settings = session.settings
-    except SettingsError as error:
-        return [_failed("settings", error)]
-
-    async def run() -> list[Finding]:
-        async with AsyncClient.sandbox(settings) if session.sandbox else AsyncClient(settings) as client:
-            pipeline = client._pipeline
-            return [
-                *_settings(pipeline),
-                *[finding async for finding in _money(pipeline)],
-                await _state(pipeline),
-                *[finding async for finding in _service(pipeline)],
-            ]
-
-    return asyncio.run(run())
+async def examine(core: Core) -> list[Finding]:
+    pipeline = core.service
+    return [
+        *_settings(pipeline),
+        *[finding async for finding in _money(pipeline)],
+        *await _state(core),
+        *[finding async for finding in _service(pipeline)],
+    ]
 
 
 def _settings(pipeline: Pipeline) -> Iterator[Finding]:
@@ -55,9 +45,9 @@ def _settings(pipeline: Pipeline) -> Iterator[Finding]:
         *(Finding("settings", "warn", fault, "Correct or unset it.") for fault in settings.warnings),
     ]
     try:
-        pipeline.inspector.check_ready()
+        pipeline.decoder.check_ready()
     except SettingsError as error:
-        findings.append(_failed("settings", error))
+        findings.append(failed("settings", error))
     if settings.verify == "warn":
         findings.append(Finding("settings", "warn", "Unverified answers are handed over.", "Unset X402_TRUST_VERIFY."))
     cap = dollars(settings._limits.per_call)
@@ -78,8 +68,8 @@ async def _money(pipeline: Pipeline) -> AsyncIterator[Finding]:
         return
     chain = CHAINS[chains[0]]
     try:
-        await pipeline.rpc.confirm(chain)
-        balance = wallet and _balance(await pipeline.rpc.balance(chain, wallet.address), chain, wallet.address)
+        await pipeline.payer.rpc.confirm(chain)
+        balance = wallet and _balance(await pipeline.payer.rpc.balance(chain, wallet.address), chain, wallet.address)
     except RpcError as error:
         fix = f"Set X402_BASE_RPC_URL to a working node of {chain.name}."
         yield Finding("rpc", "fail" if wallet else "warn", f"The RPC {error}.", fix)
@@ -97,23 +87,25 @@ def _balance(units: int, chain: Chain, address: str) -> Finding:
     return Finding("balance", "ok", f"{dollars(units)} in USDC.")
 
 
-async def _state(pipeline: Pipeline) -> Finding:
+async def _state(core: Core) -> list[Finding]:
     try:
-        await pipeline.database.write(lambda db: None)
+        await core.database.write(lambda db: None)
+        unheard = await calls_to_repeat(core)
     except SettingsError as error:
-        return _failed("state", error)
-    return Finding("state", "ok", "A throwaway directory." if pipeline.sandbox else str(pipeline.database.path.parent))
+        return [failed("state", error)]
+    place = "A throwaway directory." if core.sandbox else str(core.database.path.parent)
+    return [Finding("state", "ok", place), *(Finding("payments", "warn", call) for call in unheard)]
 
 
 async def _service(pipeline: Pipeline) -> AsyncIterator[Finding]:
     settings = pipeline.settings
     request = build(_FREE, {}, settings.api_base)
     try:
-        reply = await pipeline.service.send(request)
+        reply = await pipeline.connection.send(request)
         if not reply.ok:
             raise service_error(reply, request.secrets)
     except X402TrustError as error:
-        yield _failed("service", error)
+        yield failed("service", error)
         for check in ("clock", "signature", "schema"):
             yield Finding(check, "skip", "It needs the service.")
         return
@@ -129,18 +121,18 @@ def _clock(reply: Reply) -> Finding:
     clocks = Clocks.compare(time.time(), reply.time())
     if clocks.complaint is None:
         return Finding("clock", "ok", "It agrees with the service's.")
-    too_far = abs(clocks.local - clocks.service) > MAX_SKEW_SECONDS
+    too_far = abs(clocks.local - clocks.seller) > MAX_SKEW_SECONDS
     return Finding("clock", "fail" if too_far else "warn", clocks.complaint, "Set the system clock.")
 
 
 async def _answer(pipeline: Pipeline, request: Request, reply: Reply) -> tuple[Finding, Finding]:
     try:
-        result = await pipeline.inspector.open(_FREE, request.question, reply.body)
+        result = await pipeline.decoder.open(_FREE, request.question, reply.body)
         if not result.verification.verified:
             fix = "Check X402_TRUST_API_BASE, X402_TRUST_KEYS and any proxy."
             raise VerificationError("unverified", result.warnings[0], fix)
     except X402TrustError as error:
-        return _failed("signature", error), Finding("schema", "skip", "It needs a verified answer.")
+        return failed("signature", error), Finding("schema", "skip", "It needs a verified answer.")
     signature = Finding("signature", "ok", f"A free answer is signed by {result.verification.key_id}.")
     version = f"Version {result.data.schema_version}."
     if result.warnings:
@@ -148,5 +140,5 @@ async def _answer(pipeline: Pipeline, request: Request, reply: Reply) -> tuple[F
     return signature, Finding("schema", "ok", version)
 
 
-def _failed(check: str, error: X402TrustError) -> Finding:
+def failed(check: str, error: X402TrustError) -> Finding:
     return Finding(check, "fail", error.message, error.hint)

@@ -1,6 +1,7 @@
 """The account of a wallet: its balance, what was spent, and the room that is left."""
 
 import asyncio
+import time
 from sqlite3 import Connection
 
 from pydantic import Field
@@ -8,11 +9,12 @@ from pydantic import Field
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, Record, Usd
-from x402_trust.payment import ledger, policy
-from x402_trust.payment.payer import Payer
-from x402_trust.payment.rpc import Rpc, RpcError
-from x402_trust.settings import Limits, Settings
-from x402_trust.store.database import Database
+from x402_trust.client.core import Core
+from x402_trust.payment import policy
+from x402_trust.payment.outcome import on_repeating
+from x402_trust.payment.rpc import RpcError
+from x402_trust.settings import Limits
+from x402_trust.store import payments
 
 _LISTED = 10
 
@@ -45,12 +47,12 @@ class Spend(Record):
     sandbox: bool
 
 
-async def account(settings: Settings, payer: Payer, database: Database, rpc: Rpc, *, sandbox: bool) -> Spend:
-    limits = settings._limits
-    address = payer.wallet.address if payer.wallet else None
+async def account(core: Core) -> Spend:
+    payer, limits, rpc = core.payer, core.payer.limits, core.payer.rpc
+    address = payer.address or None
     chain = CHAINS[limits.chains[0]] if limits.chains else None
-    off = policy.why_off(settings, has_wallet=address is not None)
-    warnings = [*([str(off)] if off else []), *settings.warnings]
+    off = payer.why_off()
+    warnings = [*([str(off)] if off else []), *core.settings.warnings]
 
     async def read_balance() -> int | None:
         try:
@@ -61,15 +63,17 @@ async def account(settings: Settings, payer: Payer, database: Database, rpc: Rpc
 
     def read_ledger(db: Connection, wallet: str) -> tuple[policy.Spent, list[Payment], list[Payment], int]:
         recent, unknown = (
-            [entry.payment for entry in entries(db, wallet, _LISTED)] for entries in (ledger.recent, ledger.unresolved)
+            [entry.payment for entry in entries(db, wallet, _LISTED)]
+            for entries in (payments.recent, payments.unresolved)
         )
-        return ledger.spent(db, wallet), recent, unknown, ledger.count_unresolved(db, wallet)
+        return payments.spent(db, wallet, None), recent, unknown, payments.count_unresolved(db, wallet)
 
     balance = asyncio.create_task(read_balance())
     try:
         if address:
             await payer.reconciler.free_room(address, in_flight=True)
-        spent, recent, unknown, unknown_count = await database.read(read_ledger, address or "")
+        spent, recent, unknown, unknown_count = await core.database.read(read_ledger, address or "")
+        warnings += await calls_to_repeat(core)
         units = await balance
     finally:
         balance.cancel()
@@ -87,8 +91,18 @@ async def account(settings: Settings, payer: Payer, database: Database, rpc: Rpc
         unknown=unknown,
         unknown_count=unknown_count,
         warnings=warnings,
-        sandbox=sandbox,
+        sandbox=core.sandbox,
     )
+
+
+async def calls_to_repeat(core: Core) -> list[str]:
+    """A sentence for each call that has paid and whose caller has had no answer, with what a repeat would do."""
+    now = time.time()
+    return [
+        f"The call {entry.payment.tool} for {entry.payment.subject} sent a payment, and no caller had its answer. "
+        + ("Repeat it to get the saved answer free." if entry.answer_id else on_repeating(entry.payment, now))
+        for entry in await core.database.read(payments.to_repeat, core.payer.address, int(now), _LISTED)
+    ]
 
 
 def _room(limits: Limits, spent: policy.Spent) -> Caps:

@@ -1,1 +1,1 @@
-"""Paying over x402: offers, policy, the wallet, the chain and the ledger."""
+"""Paying over x402. It knows no seller and no database. Start reading at `exchange.py`."""

@@ -5,67 +5,67 @@ Then it runs to its end, so that the answer is saved.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any
 
-T = TypeVar("T")
+from x402_trust.payment.policy import Budget
 
 
 class Flight:
-    def __init__(self) -> None:
-        self.callers = 0
+    def __init__(self, work: Callable[["Flight"], Coroutine[Any, Any, Any]]) -> None:
+        # The budget of each waiting caller, oldest first.
+        self._budgets: list[Budget] = []
         self.protected = False
-        self.delivered = False
         self.given_up = False
+        # Set by the work: whether its outcome is that of a payment, and the entry to close once a caller has it.
+        self.paid = False
+        self.entry_to_close: int | None = None
+        self._claimed = False
+        self.task = asyncio.create_task(work(self))
 
-    def protect(self) -> None:
-        """From here on, no caller's cancellation interrupts the work."""
-        self.protected = True
+    @property
+    def budget(self) -> Budget:
+        """That of the caller who has waited longest, which is the one to be charged."""
+        if not self._budgets:
+            self.given_up = True
+            raise asyncio.CancelledError
+        return self._budgets[0]
 
     def give_up_if_abandoned(self) -> bool:
         """True if nobody waits any more. Then nobody can join either, and the work must end without a result."""
-        self.given_up = not self.callers
+        self.given_up = not self._budgets
         return self.given_up
 
-
-class Flights(Generic[T]):
-    def __init__(self) -> None:
-        self._joinable: dict[str, tuple[Flight, asyncio.Task[T]]] = {}
-        self._running: set[asyncio.Task[T]] = set()
-
-    async def join(self, key: str, work: Callable[[Flight], Coroutine[Any, Any, T]]) -> tuple[T, bool]:
-        """The result of the flight under `key`, and whether this caller is the first to receive it."""
-        current = self._joinable.get(key)
-        if current is None or current[0].given_up or current[1].done():
-            current = self._start(key, work)
-        flight, task = current
-        flight.callers += 1
+    async def wait(self, budget: Budget) -> bool:
+        """Wait for the end. Returns whether this caller is the first to see it."""
+        self._budgets.append(budget)
         try:
-            await asyncio.wait([task])
+            await asyncio.wait([self.task])
         finally:
-            flight.callers -= 1
-            if not flight.protected and flight.give_up_if_abandoned():
-                task.cancel()
-        first, flight.delivered = not flight.delivered, True
-        return task.result(), first
+            self._budgets.remove(budget)
+            if not self.protected and self.give_up_if_abandoned():
+                self.task.cancel()
+        first, self._claimed = not self._claimed, True
+        return first
 
-    async def drain(self) -> None:
-        while self._running:
-            await asyncio.wait(self._running)
 
-    def _start(self, key: str, work: Callable[[Flight], Coroutine[Any, Any, T]]) -> tuple[Flight, asyncio.Task[T]]:
-        flight = Flight()
-        task = asyncio.create_task(work(flight))
-        started = self._joinable[key] = (flight, task)
-        self._running.add(task)
+class Flights:
+    def __init__(self) -> None:
+        self._joinable: dict[Hashable, Flight] = {}
 
-        def land(_: object) -> None:
-            self._running.discard(task)
-            if self._joinable.get(key) is started:
+    def join(self, key: Hashable, work: Callable[[Flight], Coroutine[Any, Any, Any]]) -> Flight:
+        """The flight under `key`, which is started with `work` if there is none."""
+        flight = self._joinable.get(key)
+        if flight and not flight.given_up and not flight.task.done():
+            return flight
+        flight = self._joinable[key] = Flight(work)
+
+        def land(task: asyncio.Task[Any]) -> None:
+            if self._joinable.get(key) is flight:
                 del self._joinable[key]
-            # An error that nobody waited for is in the ledger; asyncio need not log it.
+            # An error that nobody waited for is in the ledger, so asyncio need not log it.
             if not task.cancelled():
                 task.exception()
 
-        task.add_done_callback(land)
-        return started
+        flight.task.add_done_callback(land)
+        return flight

@@ -17,6 +17,8 @@ from x402_trust.settings import Limits
 # Parts of a quote go back in a request header, and servers refuse large ones.
 MAX_QUOTE_BYTES = 64 * 1024
 _MAX_LISTED_REASONS = 5
+# When the seller settles: after its work, or before it. The buyer signs the same for each.
+_FLOWS = (None, "authorization", "upfront", "escrow")
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ def _offer(accepted: object, version: object, limits: Limits) -> Offer:
     extra = accepted.get("extra") or {}
     if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "eip3009"):
         raise _Skip("asks for a transfer method other than EIP-3009, such as Permit2")
+    if extra.get("paymentFlow") not in _FLOWS:
+        raise _Skip(f"has the payment flow {_shown(extra['paymentFlow'])}, which this client does not know")
     chain = next((chain for chain in CHAINS.values() if chain.network == accepted.get("network")), None)
     if chain is None:
         raise _Skip(f"is on the network {_shown(accepted.get('network'))}, a chain that is not supported")

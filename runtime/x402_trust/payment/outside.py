@@ -7,16 +7,16 @@ from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment
 from x402_trust.payment.offers import MAX_QUOTE_BYTES
+from x402_trust.payment.order import Order
 from x402_trust.payment.wire import decode_header
-from x402_trust.service.request import Request, invalid
 
 
-def describe(request: Request, header: str) -> Payment:
-    """The record of the payment in `header`, or an `ArgumentError` if it holds none."""
+def describe(order: Order, header: str) -> Payment | None:
+    """The record of the payment in `header`, if it holds one."""
     is_base64 = len(header) <= 2 * MAX_QUOTE_BYTES and re.fullmatch(r"[\w+/-]+={0,2}", header, re.ASCII)
     document = decode_header(header) if is_base64 else None
     if not document:
-        raise invalid(request.operation, "payment is not a PAYMENT-SIGNATURE value, which is a JSON object in base64")
+        return None
     accepted = _part(document, "accepted")
     terms = _part(_part(document, "payload"), "authorization")
     amount = _number(terms.get("value", accepted.get("amount")))
@@ -29,8 +29,8 @@ def describe(request: Request, header: str) -> Payment:
         amount_usd=None if amount is None else usd(amount),
         nonce=_word(terms.get("nonce")),
         valid_before=_number(terms.get("validBefore")),
-        tool=request.operation.name,
-        subject=request.subject,
+        tool=order.label,
+        subject=order.subject,
         created_at=now_ms(),
     )
 

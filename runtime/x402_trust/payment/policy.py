@@ -1,13 +1,18 @@
 """Whether a payment may be signed, and for how long. No I/O: the sums and the clock are passed in."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from x402_trust.base.money import dollars
-from x402_trust.errors import PaymentRequiredError
+from x402_trust.errors import PaymentRequiredError, X402TrustError
 from x402_trust.settings import Limits, Settings
 
 MAX_VALIDITY_SECONDS = 300
-# Beyond this, five minutes by our clock leave the service no time to settle.
+# Facilitators refuse an authorization in its last six seconds, so a shorter one than this could never be paid.
+SETTLING_SECONDS = 6
+MIN_VALIDITY_SECONDS = 10
+# Beyond this, five minutes by our clock leave the seller no time to settle.
 MAX_SKEW_SECONDS = 240
 # A Date header is whole seconds, and has been on its way.
 _SKEW_NOISE_SECONDS = 5
@@ -29,8 +34,11 @@ class Budget:
         self._cap = cap
         self._taken = 0
 
+    def allows(self, amount: int) -> bool:
+        return self._taken + amount <= self._cap
+
     def check(self, amount: int) -> None:
-        if self._taken + amount > self._cap:
+        if not self.allows(amount):
             earlier = f" on top of {dollars(self._taken)}" if self._taken else ""
             raise PaymentRequiredError(
                 "call_cap",
@@ -38,42 +46,62 @@ class Budget:
                 f"To allow it, raise X402_MAX_USD to at least {dollars(self._taken + amount)[1:]}.",
             )
 
-    def take(self, amount: int) -> None:
+    @contextmanager
+    def holding(self, amount: int) -> Iterator[Callable[[], None]]:
+        """Set the amount aside. It returns to the budget unless the function that is yielded has been called."""
         self.check(amount)
         self._taken += amount
-
-    def give_back(self, amount: int) -> None:
-        self._taken -= amount
+        unspent = [amount]
+        try:
+            yield unspent.clear
+        finally:
+            self._taken -= sum(unspent)
 
 
 @dataclass(frozen=True)
 class Clocks:
-    """Our time and the service's, in epoch seconds. The chain's is close to the service's."""
+    """Our time and the seller's, in epoch seconds. The chain's is taken to be close to the seller's."""
 
     local: int
-    service: int
+    seller: int
 
     @classmethod
     def compare(cls, local: float, date_header: float | None) -> "Clocks":
         agree = date_header is None or abs(date_header - local) <= _SKEW_NOISE_SECONDS
         return cls(int(local), int(local if agree or date_header is None else date_header))
 
+    def at(self, local: float) -> "Clocks":
+        return Clocks(int(local), int(local) + self.seller - self.local)
+
     @property
     def earliest(self) -> int:
         """An authorization is taken to have expired only once it has by both clocks."""
-        return min(self.local, self.service)
+        return min(self.local, self.seller)
 
     @property
     def complaint(self) -> str | None:
-        skew = self.local - self.service
+        skew = self.local - self.seller
         side = "ahead of" if skew > 0 else "behind"
-        return f"This machine's clock is {abs(skew)} s {side} the service's." if skew else None
+        return f"This machine's clock is {abs(skew)} s {side} the server's." if skew else None
+
+    def check_skew(self) -> None:
+        if abs(self.local - self.seller) > MAX_SKEW_SECONDS:
+            raise PaymentRequiredError("clock_skew", str(self.complaint), "Set the system clock, then try again.")
 
     def valid_before(self, timeout_seconds: int) -> int:
-        """Follow the service's clock, but never sign for more than five minutes by either."""
-        if abs(self.local - self.service) > MAX_SKEW_SECONDS:
-            raise PaymentRequiredError("clock_skew", str(self.complaint), "Set the system clock, then try again.")
-        return min(self.service + timeout_seconds, self.earliest + MAX_VALIDITY_SECONDS)
+        """Follow the seller's clock, but never sign for more than five minutes by either."""
+        return min(self.seller + max(timeout_seconds, MIN_VALIDITY_SECONDS), self.earliest + MAX_VALIDITY_SECONDS)
+
+    def can_settle(self, valid_before: int) -> bool:
+        return valid_before - self.seller > SETTLING_SECONDS
+
+    def check_time_left(self, valid_before: int) -> None:
+        if not self.can_settle(valid_before):
+            raise PaymentRequiredError(
+                "signer_failed",
+                "The signer took so long that the payment would have expired before it could settle.",
+                "Nothing was sent. Try again, and sign sooner.",
+            )
 
 
 def check_on(settings: Settings, *, has_wallet: bool, takes_payment: bool = False) -> None:
@@ -127,3 +155,17 @@ def check_balance(amount: int, balance: int, in_flight: int, address: str) -> No
             f"The price is {dollars(amount)}, and the wallet's balance is {dollars(balance)}{promised}.",
             f"Send USDC to {address} (the wallet of X402_PRIVATE_KEY, or your signer), then try again.",
         )
+
+
+def without_ledger(error: X402TrustError) -> PaymentRequiredError:
+    return PaymentRequiredError(error.reason, f"{error.message} Nothing is paid without it.", error.hint)
+
+
+def surprises(amount: int, listed: int | None, payee: str, last_payee: str | None, clocks: Clocks) -> Iterator[str]:
+    """What is within the caps, and so is paid, but is not as it used to be."""
+    if listed is not None and amount > listed:
+        yield f"The price, {dollars(amount)}, is above the listed {dollars(listed)}."
+    if last_payee and last_payee.lower() != payee.lower():
+        yield f"The payee changed from {last_payee} to {payee}. X402_ALLOWED_PAY_TO can pin it."
+    if clocks.complaint:
+        yield clocks.complaint

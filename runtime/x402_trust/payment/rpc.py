@@ -1,6 +1,7 @@
 """What the chain says: balances, and whether an authorization has been used.
 
-A node that fails, stalls or is on another chain says nothing. Nothing is never taken for zero or for unused.
+A node that fails, stalls or is on another chain raises `RpcError`. That is never read as a balance of zero, or as
+proof that an authorization is unused.
 """
 
 import json

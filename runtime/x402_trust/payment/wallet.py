@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from typing import TYPE_CHECKING, Any, Protocol
 
 from x402_trust.base.chains import EVM_ADDRESS
+from x402_trust.base.threads import call_back_slowly
 from x402_trust.errors import PaymentRequiredError, SettingsError
 from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
 from x402_trust.settings import Settings, usable_key
 
 if TYPE_CHECKING:
+    from eth_keys.datatypes import PrivateKey
+
     from x402_trust.payment.wire import Authorization
 
 
@@ -26,11 +28,11 @@ class Signer(Protocol):
 
 
 class Wallet:
-    def __init__(self, address: str, signer: Signer | None, key: bytes | None) -> None:
+    """Our own key is used through eth-keys. Importing eth-account would change the program's recursion limit."""
+
+    def __init__(self, address: str, signer: Signer | PrivateKey) -> None:
         self.address = address
         self._signer = signer
-        self._key = key
-        self._loading = asyncio.Lock()
 
     @classmethod
     def of(cls, settings: Settings, signer: Signer | None = None) -> Wallet | None:
@@ -40,27 +42,20 @@ class Wallet:
                 raise SettingsError(
                     "invalid_settings", "The signer is not usable.", "It needs a 0x `address` and `sign_typed_data`."
                 )
-            return cls(address, signer, None)
+            return cls(address, signer)
         if not usable_key(settings):
             return None
         from eth_keys.datatypes import PrivateKey
 
-        key = bytes.fromhex(str(settings.private_key).strip()[-64:])
-        return cls(PrivateKey(key).public_key.to_checksum_address(), None, key)
+        key = PrivateKey(bytes.fromhex(str(settings.private_key).strip()[-64:]))
+        return cls(key.public_key.to_checksum_address(), key)
 
-    async def ready(self) -> Signer:
-        """eth-account takes a second to import, so it loads for the first payment and off the event loop."""
-        async with self._loading:
-            if self._signer is None:
-                self._signer = await asyncio.to_thread(self._load)
-        return self._signer
-
-    async def sign(self, authorization: Authorization) -> bytes:
-        signer = await self.ready()
+    async def sign(self, terms: Authorization) -> bytes:
         try:
+            if not hasattr(self._signer, "sign_typed_data"):
+                return _signature((await asyncio.to_thread(self._signer.sign_msg_hash, terms.digest())).to_bytes())
             async with asyncio.timeout(MAX_VALIDITY_SECONDS):
-                signed = await asyncio.to_thread(signer.sign_typed_data, full_message=authorization.typed_data())
-                return _signature(await signed if inspect.isawaitable(signed) else signed)
+                return _signature(await call_back_slowly(self._signer.sign_typed_data, full_message=terms.typed_data()))
         except Exception as error:
             # Only the type is told: a signer's own words may hold its credentials.
             raise PaymentRequiredError(
@@ -69,12 +64,6 @@ class Wallet:
                 "Nothing was sent. Check the signer, then try again.",
             ) from None
 
-    def _load(self) -> Signer:
-        from eth_account import Account
-
-        account: Signer = Account.from_key(self._key)
-        return account
-
 
 def _signature(signed: Any) -> bytes:
     signature = getattr(signed, "signature", signed)
@@ -82,4 +71,5 @@ def _signature(signed: Any) -> bytes:
     # A smart wallet's signature is longer than a key's 65 bytes; none is shorter.
     if len(raw) < 65:
         raise ValueError
-    return raw
+    # The token takes only 27 or 28 as the last byte, where many signers give 0 or 1.
+    return raw[:64] + bytes([raw[64] + 27]) if len(raw) == 65 and raw[64] < 2 else raw

@@ -3,8 +3,12 @@
 import base64
 import json
 import re
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from eth_hash.auto import keccak
 
 from x402_trust.base.chains import Chain
 from x402_trust.base.strict_json import parse_object
@@ -12,8 +16,7 @@ from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError
 from x402_trust.http.transport import Reply
 
-PAYMENT_HEADER = "PAYMENT-SIGNATURE"
-
+_IDENTIFIER = "payment-identifier"
 _TO_STANDARD = str.maketrans("-_", "+/")
 _DOMAIN = {"name": "string", "version": "string", "chainId": "uint256", "verifyingContract": "address"}
 _TRANSFER = {
@@ -28,7 +31,7 @@ _TRANSFER = {
 
 @dataclass(frozen=True)
 class Authorization:
-    """Leave for anyone to move `amount` from `payer` to `pay_to`, once, until `valid_before`."""
+    """Permission for anyone to move `amount` from `payer` to `pay_to`, once, until `valid_before`."""
 
     chain: Chain
     payer: str
@@ -48,10 +51,18 @@ class Authorization:
             "message": self._message() | {"to": self.pay_to.lower()},
         }
 
+    def digest(self) -> bytes:
+        """The EIP-712 hash of `typed_data`, which is what a key signs."""
+        data = self.typed_data()
+        domain = _hash_struct("EIP712Domain", _DOMAIN, data["domain"])
+        return keccak(b"\x19\x01" + domain + _hash_struct("TransferWithAuthorization", _TRANSFER, data["message"]))
+
     def header(self, signature: bytes, accepted: dict[str, Any], payment_required: dict[str, Any]) -> str:
         """Both payload forms at once: the service has required `scheme` and `network`, the official SDK `accepted`."""
         authorization = {name: str(value) for name, value in self._message().items()}
         echoed = {name: payment_required[name] for name in ("resource", "extensions") if payment_required.get(name)}
+        if isinstance(extensions := echoed.get("extensions"), dict) and isinstance(extensions.get(_IDENTIFIER), dict):
+            echoed["extensions"] = extensions | {_IDENTIFIER: _identified(extensions[_IDENTIFIER])}
         return encode_header(
             {
                 "x402Version": 2,
@@ -68,16 +79,37 @@ class Authorization:
         return dict(zip(_TRANSFER, values, strict=True))
 
 
+def _hash_struct(name: str, fields: dict[str, str], values: dict[str, Any]) -> bytes:
+    words = [keccak(f"{name}({','.join(f'{kind} {field}' for field, kind in fields.items())})".encode())]
+    for field, kind in fields.items():
+        value = values[field]
+        if kind == "string":
+            words.append(keccak(value.encode()))
+        else:
+            words.append((value if kind == "uint256" else int(value, 16)).to_bytes(32))
+    return keccak(b"".join(words))
+
+
+def _identified(extension: dict[str, Any]) -> dict[str, Any]:
+    """A repeat sends the same header, and so the same id, by which a seller may find the answer that it gave."""
+    info = extension.get("info")
+    return extension | {"info": (info if isinstance(info, dict) else {}) | {"id": f"pay_{secrets.token_hex(16)}"}}
+
+
+def payment_headers(header: str) -> dict[str, str]:
+    return {"PAYMENT-SIGNATURE": header}
+
+
 @dataclass(frozen=True)
 class Receipt:
-    """What the service says became of a payment. It is the service's word, not proof."""
+    """What the seller says became of a payment. It is the seller's word, not proof."""
 
     success: bool | None = None
     transaction: str | None = None
     error_reason: str | None = None
 
 
-def read_receipt(reply: Reply | None, body: dict[str, Any]) -> Receipt:
+def read_receipt(reply: Reply | None, body: dict[str, Any], hidden: Sequence[str]) -> Receipt:
     """The receipt header, filled in from an error's body or a renewed quote where those say more."""
     if reply is None:
         return Receipt()
@@ -91,12 +123,16 @@ def read_receipt(reply: Reply | None, body: dict[str, Any]) -> Receipt:
     return Receipt(
         success=receipt["success"] if isinstance(receipt.get("success"), bool) else None,
         transaction=next((h for h in hashes if isinstance(h, str) and re.fullmatch(r"[0-9A-Za-z]{1,128}", h)), None),
-        error_reason=next((_without_urls(reason) for reason in reasons if reason and isinstance(reason, str)), None),
+        error_reason=next(
+            (_fit_to_keep(reason, hidden) for reason in reasons if reason and isinstance(reason, str)), None
+        ),
     )
 
 
-def _without_urls(reason: str) -> str:
-    """The reason is kept in the ledger, and may repeat a webhook's URL, which is a secret."""
+def _fit_to_keep(reason: str, hidden: Sequence[str]) -> str:
+    """The reason is kept in the ledger, and may repeat a secret of the request, such as a webhook's URL."""
+    for secret in hidden:
+        reason = reason.replace(secret, "***")
     return plain(re.sub(r"(?i)https?://\S+", "***", reason), 120)
 
 

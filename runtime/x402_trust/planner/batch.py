@@ -14,17 +14,18 @@ from typing import Any
 from x402_trust.base import urls
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, Plan, Result, Step, Unscored
+from x402_trust.base.threads import call_back
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
 from x402_trust.http.status import NotCharged
-from x402_trust.payment import ledger, policy
+from x402_trust.payment import policy
+from x402_trust.payment.ledger import StoreError
 from x402_trust.planner.caps import check_can_start
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
 from x402_trust.service.pipeline import Pipeline
 from x402_trust.service.request import BULK, SCORE, validate
 from x402_trust.service.saved import awaiting_its_key, passed_over
-from x402_trust.store import answers
-from x402_trust.store.database import StoreError
+from x402_trust.store import answers, payments
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
@@ -66,14 +67,13 @@ class _Batch:
         self._sort_out()
         if not self._arguments.get("fresh"):
             await self._reuse()
-        has_wallet = self._pipeline.payer.wallet is not None
         requests = await self._requests()
-        if policy.why_off(self._pipeline.settings, has_wallet=has_wallet) is None:
+        if self._pipeline.payer.why_off() is None:
             requests += self._probes(sum(route.price for route, _ in requests))
         plan = self._describe(requests)
         dry_run = bool(self._arguments.get("dry_run"))
         if requests and not dry_run:
-            check_can_start(plan, self._pipeline.settings, has_wallet=has_wallet)
+            check_can_start(plan, self._pipeline.settings, has_wallet=self._pipeline.payer.wallet is not None)
             await self._advance(len(self._wanted) - plan.to_buy)
             await self._buy_all(requests)
             await self._buy_turned_away()
@@ -117,7 +117,11 @@ class _Batch:
         for answer_id, spellings in saved.items():
             resources = [self._wanted[spelling] for spelling in spellings]
             try:
-                await self._take(await self._pipeline.archive.open(answer_id), resources)
+                result = await self._pipeline.saved.open(answer_id)
+                await self._take(result, resources)
+                if result.payment and result.payment.id:
+                    # The call that bought this answer may have been cancelled. Now a caller gets it.
+                    self._pipeline.payer.close_on_handover(f"answer {answer_id}", result.payment.id)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
                     self._fail(awaiting_its_key(error, answer_id), resources)
@@ -151,7 +155,7 @@ class _Batch:
         with suppress(StoreError):
             if wallet := pipeline.payer.wallet:
                 look = (pipeline.settings.api_base, wallet.address, int(time.time()))
-                return await pipeline.database.read(ledger.open_batches, *look)
+                return await pipeline.database.read(payments.open_batches, *look)
         return []
 
     def _describe(self, requests: list[tuple[Route, list[str]]]) -> Plan:
@@ -236,8 +240,8 @@ class _Batch:
 
     async def _advance(self, count: int) -> None:
         self._done += count
-        if self._progress and isinstance(told := self._progress(self._done, len(self._wanted)), Awaitable):
-            await told
+        if self._progress:
+            await call_back(self._progress, self._done, len(self._wanted))
 
 
 def _brief(error: X402TrustError) -> dict[str, Any]:

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from eth_account import Account
-from eth_account.messages import encode_typed_data
+from eth_keys.datatypes import Signature
 from eth_keys.exceptions import BadSignature
 
 from x402_trust.base.chains import BASE, Chain
+from x402_trust.payment.policy import SETTLING_SECONDS
 from x402_trust.payment.rpc import AUTHORIZATION_STATE, BALANCE_OF
 from x402_trust.payment.wire import Authorization
 
@@ -42,16 +42,17 @@ class Token:
                 int(given["validBefore"]),
                 given["nonce"],
             )
-            message = encode_typed_data(full_message=terms.typed_data())
-            signer = Account.recover_message(message, signature=payload["signature"])
-        except (LookupError, TypeError, ValueError, AttributeError, BadSignature):
+            raw = bytes.fromhex(payload["signature"].removeprefix("0x"))
+            signature = Signature(vrs=(raw[64] - 27, int.from_bytes(raw[:32]), int.from_bytes(raw[32:64])))
+            signer = signature.recover_public_key_from_msg_hash(terms.digest()).to_address()
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, BadSignature):
             raise Rejected("invalid_payload") from None
         faults = {
-            "invalid_exact_evm_payload_signature": signer.lower() != terms.payer,
+            "invalid_exact_evm_payload_signature": signer != terms.payer,
             "invalid_exact_evm_payload_recipient_mismatch": terms.pay_to.lower() != pay_to.lower(),
             "invalid_exact_evm_payload_authorization_value": terms.amount != amount,
             "invalid_exact_evm_nonce_already_used": (terms.payer, terms.nonce) in self.used,
-            "invalid_exact_evm_payload_authorization_valid_before": terms.valid_before <= self.now(),
+            "invalid_exact_evm_payload_authorization_valid_before": terms.valid_before < self.now() + SETTLING_SECONDS,
             "insufficient_funds": self.balances[terms.payer] < amount,
         }
         if reason := next((reason for reason, found in faults.items() if found), None):

@@ -1,24 +1,28 @@
-"""The real pipeline, with the sandbox in place of the network, the wallet, the keys and the state directory."""
+"""The sandbox in place of the network, with a wallet, keys and a state directory that are thrown away afterwards."""
 
 import asyncio
 import json
+import os
 import secrets
+import shutil
 import tempfile
+import weakref
 from dataclasses import replace
 
 import httpx
 
 from x402_trust.sandbox.catalogue import SITE
 from x402_trust.sandbox.service import RPC_PATH, SandboxService
-from x402_trust.service.pipeline import Pipeline
 from x402_trust.settings import Settings
 
 
-class SandboxPipeline(Pipeline):
+class Sandbox(httpx.AsyncBaseTransport):
     def __init__(self, settings: Settings) -> None:
-        service = SandboxService()
-        self._directory = tempfile.TemporaryDirectory(prefix="x402-trust-sandbox-")
-        throwaway = replace(
+        self._service = SandboxService()
+        self.keys = self._service.keys
+        directory = tempfile.mkdtemp(prefix="x402-trust-sandbox-")
+        self.clean_up = weakref.finalize(self, _remove, directory, os.getpid())
+        self.settings = replace(
             settings,
             api_base=SITE,
             base_rpc_url=SITE + RPC_PATH,
@@ -26,18 +30,8 @@ class SandboxPipeline(Pipeline):
             allowed_chains=Settings.allowed_chains,
             allowed_pay_to=None,
             keys=None,
-            state_dir=self._directory.name,
+            state_dir=directory,
         )
-        super().__init__(throwaway, network=_InProcess(service), pinned_keys=service.keys)
-
-    async def aclose(self) -> None:
-        await super().aclose()
-        self._directory.cleanup()
-
-
-class _InProcess(httpx.AsyncBaseTransport):
-    def __init__(self, service: SandboxService) -> None:
-        self._service = service
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         return await asyncio.to_thread(self._respond, request)
@@ -46,3 +40,9 @@ class _InProcess(httpx.AsyncBaseTransport):
         response = self._service.handle(request.method, request.url.raw_path.decode(), request.headers, request.content)
         body = httpx.ByteStream(json.dumps(response.body, separators=(",", ":")).encode())
         return httpx.Response(response.status, headers=response.headers, stream=body)
+
+
+def _remove(directory: str, owner: int) -> None:
+    # A forked child that ends must not take its parent's directory with it.
+    if os.getpid() == owner:
+        shutil.rmtree(directory, ignore_errors=True)

@@ -1,11 +1,9 @@
-"""The protocol's handlers. Listing tools needs only the table; the client is loaded by the first call."""
+"""The protocol's handlers. Listing tools needs only the table, so the client is loaded afterwards."""
 
 from __future__ import annotations
 
 import asyncio
 import gc
-import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import mcp_types
@@ -15,12 +13,16 @@ from mcp.shared.exceptions import MCPError
 
 from x402_trust.base.text import plain
 from x402_trust.errors import SettingsError
+from x402_trust.payment.handover import Handover
 from x402_trust.server import listing
+from x402_trust.server.handovers import Handovers
 from x402_trust.settings import Settings
 from x402_trust.version import __version__
 
 if TYPE_CHECKING:
     from x402_trust.server.calls import Calls
+
+_QUIET_SECONDS = 0.25
 
 
 class App:
@@ -29,8 +31,8 @@ class App:
     def __init__(self, settings: Settings | SettingsError, *, sandbox: bool) -> None:
         self._settings = settings
         self._sandbox = sandbox
-        self._calls: Calls | None = None
-        self._modules_frozen = 0
+        self._calls: asyncio.Task[Calls] | None = None
+        self.handovers = Handovers()
         self.server: Server[Any] = Server(
             "x402-trust",
             version=__version__,
@@ -38,13 +40,37 @@ class App:
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
+        self.server.add_notification_handler(
+            "notifications/cancelled", mcp_types.CancelledNotificationParams, self._cancelled
+        )
+        self.server.add_notification_handler(
+            "notifications/initialized", mcp_types.NotificationParams, self._initialized
+        )
 
     async def aclose(self) -> None:
         """Payments in flight finish and are saved first."""
         if self._calls:
-            await self._calls.aclose()
+            await (await self._calls).aclose()
+
+    def _loaded(self) -> asyncio.Task[Calls]:
+        self._calls = self._calls or asyncio.create_task(asyncio.to_thread(self._load))
+        return self._calls
+
+    def _load_soon(self) -> None:
+        """A server with a key gets ready while the host is idle, so that its first paid call need not wait."""
+        if isinstance(self._settings, Settings) and self._settings.private_key:
+            asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._loaded)
+
+    async def _initialized(self, _context: object, _params: object) -> None:
+        self._load_soon()
+
+    async def _cancelled(
+        self, context: ServerRequestContext[Any], params: mcp_types.CancelledNotificationParams
+    ) -> None:
+        self.handovers.cancelled(context, params.request_id)
 
     async def _list_tools(self, _context: object, _params: object) -> mcp_types.ListToolsResult:
+        self._load_soon()
         return mcp_types.ListToolsResult(tools=[listing.describe(tool) for tool in listing.TOOLS.values()])
 
     async def _call_tool(
@@ -53,20 +79,17 @@ class App:
         tool = listing.TOOLS.get(params.name)
         if tool is None:
             raise MCPError(mcp_types.INVALID_PARAMS, f"Unknown tool: {plain(params.name, 80)}")
-        if self._calls is None:
-            await asyncio.to_thread(self._import)
-        if self._calls is None:
-            from x402_trust.server.calls import Calls
-
-            self._calls = Calls(self._settings, sandbox=self._sandbox)
-        result = await self._calls.run(tool, params.arguments or {}, params.meta or {}, context.session.report_progress)
-        if self._modules_frozen != len(sys.modules):
-            # Searching what a call has imported for garbage would stall other calls for 40 ms at each full collection.
-            self._modules_frozen = len(sys.modules)
-            gc.freeze()
+        calls, handover = await asyncio.shield(self._loaded()), Handover()
+        with handover.collecting():
+            result = await calls.run(tool, params.arguments or {}, params.meta or {}, context.session.report_progress)
+        if handover:
+            self.handovers.expect(context, handover)
         return result
 
-    def _import(self) -> None:
-        import_module("x402_trust.server.calls")
-        if self._sandbox:
-            import_module("x402_trust.sandbox.wiring")
+    def _load(self) -> Calls:
+        from x402_trust.server.calls import Calls
+
+        calls = Calls(self._settings, sandbox=self._sandbox)
+        # Searching what has just been imported for garbage would stall calls for 40 ms at each full collection.
+        gc.freeze()
+        return calls

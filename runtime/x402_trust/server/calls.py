@@ -4,23 +4,22 @@ import asyncio
 import sys
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import mcp_types
 
 from x402_trust.base.records import Payment, Result
-from x402_trust.client.asynchronous import SAVED_PAGE, AsyncClient
+from x402_trust.client.asynchronous import SAVED_PAGE
+from x402_trust.client.internal import InternalClient
 from x402_trust.client.shapes import Json, answer_json, decision_json, marked, scores_json, x402_quote_json
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
 from x402_trust.server import reading, summary
 from x402_trust.server.coercion import understand
 from x402_trust.server.sizing import compact, fits, force, largest
-from x402_trust.service.request import BULK, build, invalid, validate
+from x402_trust.service.request import BULK, invalid, validate
 from x402_trust.settings import Settings
-from x402_trust.store.database import StoreError
 from x402_trust_api.operations import Operation, Tool
 
 RECEIPT_META = "x402/payment-response"
@@ -33,6 +32,8 @@ class _Outcome:
     payment: Payment | None = None
     # What must be said about a signed body without touching it.
     notes: Json = field(default_factory=dict)
+    # Set if the document must not be cut, however large it is.
+    whole: bool = False
 
 
 class Calls:
@@ -40,15 +41,15 @@ class Calls:
         self._sandbox = sandbox
         self._x402_quotes = isinstance(settings, Settings) and settings.quote_format == "x402"
         self._last_read: Result[Any] | None = None
-        self._client: AsyncClient | SettingsError
+        self._client: InternalClient | SettingsError
         if isinstance(settings, SettingsError):
             self._client, self._limit = settings, Settings.max_result_bytes
         else:
-            self._client = AsyncClient.sandbox(settings) if sandbox else AsyncClient(settings)
+            self._client = InternalClient.sandbox(settings) if sandbox else InternalClient(settings)
             self._limit = settings.max_result_bytes
 
     async def aclose(self) -> None:
-        if isinstance(self._client, AsyncClient):
+        if isinstance(self._client, InternalClient):
             await self._client.aclose()
 
     async def run(
@@ -69,7 +70,7 @@ class Calls:
         return self._as_result(outcome)
 
     async def _dispatch(
-        self, client: AsyncClient, tool: Tool, arguments: dict[str, Any], progress: Progress
+        self, client: InternalClient, tool: Tool, arguments: dict[str, Any], progress: Progress
     ) -> _Outcome:
         if isinstance(tool, Operation):
             return await self._answer(client, tool, arguments)
@@ -78,7 +79,7 @@ class Calls:
             case "x402_check":
                 document = decision_json(await client.check(**valid))
             case "x402_score_many":
-                document = await self._score_many(client, valid, progress)
+                return await self._score_many(client, valid, progress)
             case "x402_spend":
                 document = (await client.spend()).to_json()
             case "x402_watch_list":
@@ -89,12 +90,12 @@ class Calls:
                 raise NotImplementedError
         return _Outcome(self._marked(document))
 
-    async def _answer(self, client: AsyncClient, operation: Operation, arguments: dict[str, Any]) -> _Outcome:
-        result = await client._call(operation.name, arguments)
+    async def _answer(self, client: InternalClient, operation: Operation, arguments: dict[str, Any]) -> _Outcome:
+        result = await client.call(operation, arguments)
         # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
         tier = {}
         if operation.name == BULK:
-            tier["tier"] = build(operation, validate(operation, arguments), client.settings.api_base).route.capacity
+            tier["tier"] = client.request_for(operation, arguments).route.capacity
         document = answer_json(result, spends=operation.spends) | tier
         payment = result.payment if result.charged else None
         # Writing megabytes of JSON only to measure them would hold up every other call.
@@ -102,30 +103,33 @@ class Calls:
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
             return _Outcome(document, payment=payment, notes=notes)
+        if result.payment and not result.saved_id:
+            # The rest of a summary could not be read later.
+            return _Outcome(document, payment=payment, whole=True)
         wrapped = answer_json(result, spends=True) | tier
         if not operation.spends:
-            request = build(operation, validate(operation, arguments), client.settings.api_base)
+            request = client.request_for(operation, arguments)
             del wrapped["paid"], wrapped["charged"]
-            with suppress(StoreError):
-                wrapped["savedId"] = await client._pipeline.archive.keep(request, result)
+            if saved_id := await client.keep(request, result):
+                wrapped["savedId"] = saved_id
         return _Outcome(
             await asyncio.to_thread(summary.of_answer, operation.name, wrapped, self._limit), payment=payment
         )
 
-    async def _score_many(self, client: AsyncClient, arguments: dict[str, Any], progress: Progress) -> Json:
+    async def _score_many(self, client: InternalClient, arguments: dict[str, Any], progress: Progress) -> _Outcome:
         scores = await client.score_many(**arguments, progress=progress)
+        unsaved = any(row.saved_id is None for row in scores.rows)
 
         def shape() -> Json:
             document = scores_json(scores)
-            return (
-                document if scores.dry_run or fits(document, self._limit) else summary.of_scores(document, self._limit)
-            )
+            as_it_is = scores.dry_run or unsaved or fits(document, self._limit)
+            return document if as_it_is else summary.of_scores(document, self._limit)
 
-        return await asyncio.to_thread(shape)
+        return _Outcome(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
 
-    async def _saved(self, client: AsyncClient, tool: Tool, arguments: dict[str, Any]) -> Json:
+    async def _saved(self, client: InternalClient, tool: Tool, arguments: dict[str, Any]) -> Json:
         if "id" in arguments:
-            result = self._last_read = await client._pipeline.archive.open(arguments["id"], self._last_read)
+            result = self._last_read = await client.read_on(arguments["id"], self._last_read)
             return await asyncio.to_thread(reading.read, result, arguments, self._limit)
         if arguments.keys() & {"verdict", "pointer"}:
             raise invalid(tool, "verdict and pointer need the id of a saved answer")
@@ -144,7 +148,7 @@ class Calls:
         return marked(document, sandbox=self._sandbox)
 
     def _as_result(self, outcome: _Outcome) -> mcp_types.CallToolResult:
-        document = force(outcome.document, self._limit)
+        document = outcome.document if outcome.whole else force(outcome.document, self._limit)
         texts = [compact(document), *([compact(outcome.notes)] if outcome.notes else [])]
         result = mcp_types.CallToolResult(
             content=[mcp_types.TextContent(type="text", text=text) for text in texts], is_error=outcome.is_error

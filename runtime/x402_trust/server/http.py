@@ -1,16 +1,20 @@
 """Serving Streamable HTTP at /mcp: a Bearer token, Host and Origin checks on any address, and a size limit."""
 
+import asyncio
 import hmac
 import signal
 import socket
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from x402_trust.errors import SettingsError
 from x402_trust.server.app import App
+from x402_trust.server.handovers import UNWRITTEN, Outgoing
 
 # Room for 5,000 URLs of 800 characters.
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
@@ -43,12 +47,14 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
         transport_security=TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins),
         max_request_body_size=MAX_REQUEST_BYTES,
     )
+    site = _handing_over(site, lambda: server.server_state.connections)
     config = uvicorn.Config(
         _behind_token(site, token) if token else site,
         log_config=None,
         log_level="critical",
         access_log=False,
         ws="none",
+        proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     server = uvicorn.Server(config)
@@ -72,6 +78,38 @@ def _behind_token(site: ASGIApp, token: str) -> ASGIApp:
         await (site if is_known or scope["type"] == "lifespan" else refusal)(scope, receive, send)
 
     return guarded
+
+
+def _handing_over(site: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:
+    """ASGI's `send` says nothing when the host has gone, so the socket itself is asked after a paid result."""
+
+    async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+        unwritten: list[Outgoing] = []
+
+        async def send_and_tell(message: Message) -> None:
+            if not (unwritten and b'"result":' in message.get("body", b"")):
+                return await send(message)
+            live = [c.transport for c in connections() if c.client == scope["client"] and not c.transport.is_closing()]
+            await send(message)
+            if live and await _took_everything(live[0]):
+                unwritten.pop().written()
+            return None
+
+        await site({**scope, UNWRITTEN: unwritten} if scope["type"] == "http" else scope, receive, send_and_tell)
+
+    return watched
+
+
+async def _took_everything(transport: asyncio.Transport) -> bool:
+    try:
+        # A host that has closed its end answers a write with a reset, and then the socket has no peer.
+        with transport.get_extra_info("socket").dup() as connection:
+            while transport.get_write_buffer_size():
+                await asyncio.sleep(0.01)
+            connection.getpeername()
+    except OSError:
+        return False
+    return True
 
 
 def _in_url(host: str) -> str:

@@ -3,16 +3,52 @@
 import asyncio
 import os
 import signal
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
 
 import anyio
 from mcp.server.stdio import stdio_server
+from pydantic_core import from_json
 
 from x402_trust.server.app import App
 
+_START = 1024
+
+
+class _Stdout(anyio.AsyncFile[str]):
+    """Tells the id of each result once it has been written whole."""
+
+    def __init__(self, written: Callable[[object], None]) -> None:
+        super().__init__(open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False))  # noqa: SIM115
+        self._written = written
+
+    async def write(self, b: Any) -> int:
+        count = await anyio.to_thread.run_sync(self._write, b)
+        # A message starts with its id, and the rest may be megabytes.
+        if "result" in (start := from_json(b[:_START], allow_partial=True)):
+            self._written(start.get("id"))
+        return count
+
+    async def flush(self) -> None:
+        """`write` has done it."""
+
+    def _write(self, line: str) -> int:
+        count = self.wrapped.write(line)
+        self.wrapped.flush()
+        return count
+
 
 async def serve(app: App) -> None:
+    stdout = _Stdout(app.handovers.written_to_stdout)
+    with redirect_stdout(sys.stderr):
+        await _serve(app, stdout)
+
+
+async def _serve(app: App, stdout: _Stdout) -> None:
     loop = asyncio.get_running_loop()
-    async with stdio_server() as (incoming, outgoing):
+    async with stdio_server(stdout=stdout) as (incoming, outgoing):
         serving = asyncio.create_task(app.server.run(incoming, outgoing, app.server.create_initialization_options()))
         stop = asyncio.Event()
         serving.add_done_callback(lambda _: stop.set())

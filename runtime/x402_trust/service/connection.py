@@ -7,16 +7,16 @@ from x402_trust.base.records import Result
 from x402_trust.errors import ServiceError
 from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply, Transport
-from x402_trust.service.decoding import Inspector
+from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
 from x402_trust.settings import Settings
 
 
-class Service:
-    def __init__(self, settings: Settings, transport: Transport, inspector: Inspector) -> None:
+class Connection:
+    def __init__(self, settings: Settings, transport: Transport, decoder: Decoder) -> None:
         self._seconds = settings.timeout_ms / 1000
         self._transport = transport
-        self._inspector = inspector
+        self._decoder = decoder
 
     async def send(self, request: Request, headers: Mapping[str, str] | None = None) -> Reply:
         return await self._transport.send(
@@ -40,4 +40,4 @@ class Service:
         if not reply.ok:
             raise service_error(reply, request.secrets)
         content = b"{}" if reply.status == 204 else reply.body
-        return await self._inspector.open(request.operation, request.question, content)
+        return await self._decoder.open(request.operation, request.question, content)

@@ -21,7 +21,7 @@ _INLINE_BYTES = 32 * 1024
 T = TypeVar("T")
 
 
-class Inspector:
+class Decoder:
     def __init__(self, keys: KeyRing, *, warn_only: bool, sandbox: bool) -> None:
         self._keys = keys
         self._warn_only = warn_only

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from x402_trust.base import urls
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
+from x402_trust.payment.order import Answer, Order, digest_of_key
 from x402_trust_api import arguments as argument_models
 from x402_trust_api.operations import Operation, Parameter, Route, Tool
 
@@ -31,6 +32,7 @@ class Request:
     url: str
     body: bytes | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
+    api_base: str
     # Equal for two requests that buy the same thing from the same service.
     key: str
     # The URLs that the answer will hold a trust report for, each in its one spelling.
@@ -48,6 +50,21 @@ class Request:
             if parameter.kind == "resource" or parameter.location == "path":
                 return f"{len(value)} URLs" if isinstance(value, list) else str(value)
         return ""
+
+    @property
+    def order(self) -> Order:
+        return Order(
+            key=self.key,
+            seller=self.api_base,
+            label=self.operation.name,
+            subject=self.subject,
+            listed_price=self.route.price,
+            idempotency_key=digest_of_key(self.arguments.get("idempotency_key")),
+            batch=json.dumps([self.route.capacity, self.scored_urls]) if self.scored_urls else None,
+        )
+
+    def answer(self, body: bytes) -> Answer:
+        return Answer(body, self.question, self.scored_urls)
 
     @property
     def secrets(self) -> list[str]:
@@ -104,7 +121,7 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str) -> 
     key = hashlib.sha256(json.dumps([api_base, route.method, route.path, identity], sort_keys=True).encode())
     subject = operation.subject if operation.name in (SCORE, BULK) else None
     scored_urls = identity[subject.argument] if subject else []
-    return Request(operation, route, arguments, url, content, headers, key.hexdigest(), scored_urls)
+    return Request(operation, route, arguments, url, content, headers, api_base, key.hexdigest(), scored_urls)
 
 
 def invalid(tool: Tool, fault: str) -> ArgumentError:

@@ -1,12 +1,14 @@
 """Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from x402_trust.base.records import Result
 from x402_trust.errors import ArgumentError, X402TrustError
-from x402_trust.service.decoding import Inspector
+from x402_trust.payment.ledger import StoreError
+from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
 from x402_trust.store import answers
 from x402_trust.store.answers import Stored
@@ -14,29 +16,21 @@ from x402_trust.store.database import Database
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import OPERATIONS
 
+T = TypeVar("T")
 
-class Archive:
-    def __init__(self, api_base: str, database: Database, inspector: Inspector) -> None:
+
+class SavedAnswers:
+    def __init__(self, api_base: str, database: Database, decoder: Decoder) -> None:
         self._api_base = api_base
         self._database = database
-        self._inspector = inspector
+        self._decoder = decoder
 
-    async def answer_to(self, request: Request, answer_id: int) -> Result[Any]:
-        """A saved answer, checked against the question in hand and not against the one that the file records."""
-        stored = await self._load(answer_id)
-        result = await self._inspector.open(request.operation, request.question, stored.body)
-        return _as_saved(result, stored)
+    async def cached(self, request: Request, max_age: int, warnings: list[str]) -> Result[Any] | None:
+        """The newest young answer that holds. Those passed over are added to `warnings`."""
+        return await self._first_that_holds(request, warnings, answers.young, max_age)
 
-    async def reuse(self, request: Request, answer_ids: list[int], warnings: list[str]) -> Result[Any] | None:
-        """The first of these answers that holds. Those passed over are added to `warnings`."""
-        for answer_id in answer_ids:
-            try:
-                return await self.answer_to(request, answer_id)
-            except X402TrustError as error:
-                if error.reason == UNKNOWN_KEY:
-                    raise awaiting_its_key(error, answer_id) from None
-                warnings.append(passed_over(error, answer_id))
-        return None
+    async def bought_with(self, request: Request, nonce: str | None) -> Result[Any] | None:
+        return await self._first_that_holds(request, [], answers.bought_with, nonce)
 
     async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
         """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
@@ -46,21 +40,43 @@ class Archive:
         if stored.tool not in OPERATIONS:
             raise ArgumentError("not_saved", f"Answer {answer_id} is of a tool that this release lacks.", "Upgrade.")
         try:
-            result = await self._inspector.open(OPERATIONS[stored.tool], stored.question, stored.body)
+            result = await self._decoder.open(OPERATIONS[stored.tool], stored.question, stored.body)
         except X402TrustError as error:
             error.saved_id, error.payment = answer_id, stored.payment
             raise
         return _as_saved(result, stored)
 
-    async def keep(self, request: Request, result: Result[Any]) -> int:
-        """Save a free answer, so that it can be read in parts."""
+    async def keep(self, request: Request, result: Result[Any]) -> int | None:
+        """Save an answer that cost nothing, if there is room."""
 
         def save(db: Connection) -> int:
-            answer_id = answers.save(db, self._api_base, request, result.content, None)
+            answer_id = answers.save(db, self._api_base, request.order, request.answer(result.content), None)
             answers.record_verification(db, answer_id, result.verification)
             return answer_id
 
-        return await self._database.write(save)
+        try:
+            return await self._database.write(save)
+        except StoreError:
+            return None
+
+    async def _first_that_holds(
+        self, request: Request, warnings: list[str], find: Callable[[Connection, str, T], list[int]], by: T
+    ) -> Result[Any] | None:
+        """Each is checked against the question in hand, and not against the one that the file records."""
+        try:
+            answer_ids = await self._database.read(find, request.key, by)
+        except StoreError:
+            # Without a usable file there is no cache. A payment will be refused, with the quote and the reason.
+            return None
+        for answer_id in answer_ids:
+            try:
+                stored = await self._load(answer_id)
+                return _as_saved(await self._decoder.open(request.operation, request.question, stored.body), stored)
+            except X402TrustError as error:
+                if error.reason == UNKNOWN_KEY:
+                    raise awaiting_its_key(error, answer_id) from None
+                warnings.append(passed_over(error, answer_id))
+        return None
 
     async def _load(self, answer_id: int) -> Stored:
         stored = await self._database.read(answers.load, self._api_base, answer_id)

@@ -1,30 +1,42 @@
 """The free calls on a watch, with the secret and the cursors that are stored for it."""
 
+import sqlite3
 import warnings
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from x402_trust.base.records import Result
-from x402_trust.service.connection import Service
+from x402_trust.base.text import plain
+from x402_trust.payment.ledger import StoreError
+from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import failed
 from x402_trust.service.request import build, invalid
 from x402_trust.store import watches
-from x402_trust.store.database import Database, StoreError
+from x402_trust.store.database import Database
+from x402_trust.verification.subject import endpoint_of
 from x402_trust_api import models
 from x402_trust_api.operations import OPERATIONS, Operation
 
+_EVENTS = OPERATIONS[watches.EVENTS]
 
-class Watching:
-    def __init__(self, api_base: str, service: Service, database: Database) -> None:
+
+class Page(NamedTuple):
+    events: list[models.WatchEvent]
+    poll: dict[str, Any]
+    result: Result[models.WatchEvents]
+
+
+class Watches:
+    def __init__(self, api_base: str, connection: Connection, database: Database) -> None:
         self._api_base = api_base
-        self._service = service
+        self._connection = connection
         self._database = database
 
     async def call(self, operation: Operation, arguments: Mapping[str, Any]) -> Result[Any]:
         arguments = await self._completed(operation, arguments)
-        result = await self._service.ask(build(operation, arguments, self._api_base))
+        result = await self._connection.ask(build(operation, arguments, self._api_base))
         if emptied := [name for name, value in arguments.items() if value == []]:
             warning = f"An empty list cleared {' and '.join(emptied)}. To keep a list as it is, omit it."
             result = replace(result, warnings=(*result.warnings, warning))
@@ -34,21 +46,28 @@ class Watching:
             return replace(result, warnings=(*result.warnings, f"The watch's record was not updated. {error}"))
         return result
 
-    async def new_events(self, arguments: Mapping[str, Any]) -> AsyncGenerator[models.WatchEvent]:
-        """Page after page. A page counts as read once all of it has been taken, so a crash loses no event."""
-        operation = OPERATIONS[watches.EVENTS]
-        while True:
-            poll = await self._completed(operation, {**arguments, "new_only": True})
-            result: Result[models.WatchEvents] = await self._service.ask(build(operation, poll, self._api_base))
-            if failed(result.verification):
-                # An event has no place for the mark that a result would carry.
-                warnings.warn(" ".join(result.warnings), RuntimeWarning, stacklevel=2)
-            events = [*(result.data.events or ()), *(result.data.watch_events or ())]
-            for event in sorted(events, key=lambda event: event.ts or 0):
-                yield event
-            moved = await self._database.write(self._record, operation, poll, result)
-            if not (events and moved):
-                return
+    async def naming_others(self, endpoint: str, created: Result[models.Watch]) -> Result[models.Watch]:
+        """A new watch, with a warning if its endpoint already had a live one."""
+        with suppress(StoreError):
+            for other in reversed(await self._database.read(watches.listing, self._api_base)):
+                same = endpoint_of(other.endpoint) == endpoint_of(endpoint)
+                if same and other.status == "active" and other.watch_id != created.data.watch_id:
+                    warning = f"This endpoint already has a live watch, {plain(other.watch_id, 80)}. Now it has two."
+                    return replace(created, warnings=(*created.warnings, warning))
+        return created
+
+    async def unread_page(self, arguments: Mapping[str, Any]) -> Page:
+        poll = await self._completed(_EVENTS, {**arguments, "new_only": True})
+        result = await self._connection.ask(build(_EVENTS, poll, self._api_base))
+        if failed(result.verification):
+            # An event has no place for the mark that a result would carry.
+            warnings.warn(" ".join(result.warnings), RuntimeWarning, stacklevel=2)
+        events = [*(result.data.events or ()), *(result.data.watch_events or ())]
+        return Page(sorted(events, key=lambda event: event.ts or 0), poll, result)
+
+    async def mark_read(self, page: Page) -> bool:
+        """Called once all of a page has been taken, so that a crash loses no event. Returns whether more may follow."""
+        return await self._database.write(self._record, _EVENTS, page.poll, page.result) and bool(page.events)
 
     async def _completed(self, operation: Operation, arguments: Mapping[str, Any]) -> dict[str, Any]:
         wanted = ["secret", *(watches.CURSORS if arguments.get("new_only") else ())]
@@ -59,6 +78,8 @@ class Watching:
             raise invalid(operation, "secret is needed, as none is stored for this watch_id (see x402_watch_list)")
         return {**{name: stored[name] for name in wanted if name in stored}, **arguments}
 
-    def _record(self, db: Connection, operation: Operation, arguments: Mapping[str, Any], result: Result[Any]) -> bool:
+    def _record(
+        self, db: sqlite3.Connection, operation: Operation, arguments: Mapping[str, Any], result: Result[Any]
+    ) -> bool:
         watches.record(db, self._api_base, operation.name, arguments, result.raw)
         return operation.name == watches.EVENTS and watches.advance(db, self._api_base, arguments, result.raw)

@@ -1,19 +1,22 @@
 """Saved answers: the bytes as they arrived, with the question, the payment and the verification.
 
-Nothing read from here is trusted. The pipeline verifies a saved answer again whenever it serves one.
+Nothing read from here is trusted. The service's client verifies a saved answer again whenever it serves one.
 """
 
 import hashlib
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection, Row
 from typing import Any
 
 from x402_trust.base.clock import now_ms
 from x402_trust.base.records import Payment, Record, Verification
+from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import VerificationError
-from x402_trust.service.request import Request
+from x402_trust.payment.order import Answer, Order
+from x402_trust.store import watches
 
 RETENTION_DAYS = 30
 RETENTION_BYTES = 128 * 1024 * 1024
@@ -47,18 +50,22 @@ class Stored:
         return max(0, now_ms() - self.saved_at) // 1000
 
 
-def save(db: Connection, api_base: str, request: Request, body: bytes, payment: Payment | None) -> int:
-    now = now_ms()
-    question = json.dumps(request.question)
+def save(db: Connection, api_base: str, order: Order, answer: Answer, payment: Payment | None) -> int:
+    now, question, body = now_ms(), json.dumps(answer.question), answer.body
     answer_id: int = db.execute(
         "INSERT INTO answers (api_base, request_key, tool, subject, saved_at, size, sha256, question, payment)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
-            *(api_base, request.key, request.operation.name, request.subject, now, len(body)),
+            *(api_base, order.key, order.label, order.subject, now, len(body)),
             *(_fingerprint(question, body), question, payment and payment.model_dump_json()),
         ),
     ).lastrowid  # type: ignore[assignment]
     db.execute("INSERT INTO answer_bodies VALUES (?, ?)", (answer_id, body))
+    scored = ((api_base, url, answer_id) for url in answer.scored_urls)
+    db.executemany("INSERT OR REPLACE INTO scored_urls VALUES (?, ?, ?)", scored)
+    if order.label in watches.TOOLS:
+        with suppress(VerificationError):
+            watches.record(db, api_base, order.label, answer.question, parse_object(body))
     _prune(db, now, keep=answer_id)
     return answer_id
 
@@ -70,16 +77,10 @@ def record_verification(db: Connection, answer_id: int, verification: Verificati
     )
 
 
-def index_scores(db: Connection, api_base: str, urls: Iterable[str], answer_id: int) -> None:
-    db.executemany("INSERT OR REPLACE INTO scored_urls VALUES (?, ?, ?)", ((api_base, url, answer_id) for url in urls))
-
-
-def latest(db: Connection, request_key: str, max_age: int) -> tuple[int, list[int]]:
-    """The id of the newest answer to this request (0 if there is none), and the last few that are young enough."""
-    rows = db.execute(
-        "SELECT id, saved_at FROM answers WHERE request_key = ? ORDER BY id DESC LIMIT 3", (request_key,)
-    ).fetchall()
-    return rows[0]["id"] if rows else 0, [row["id"] for row in rows if _is_young(row, max_age)]
+def young(db: Connection, request_key: str, max_age: int) -> list[int]:
+    """The last few answers to this request that are young enough, newest first."""
+    rows = db.execute("SELECT id, saved_at FROM answers WHERE request_key = ? ORDER BY id DESC LIMIT 3", (request_key,))
+    return [row["id"] for row in rows if _is_young(row, max_age)]
 
 
 def bought_with(db: Connection, request_key: str, nonce: str | None) -> list[int]:
@@ -97,10 +98,11 @@ def scored(db: Connection, api_base: str, urls: Iterable[str], max_age: int) -> 
     return found
 
 
-def load(db: Connection, api_base: str, answer_id: int) -> Stored | None:
+def load(db: Connection, api_base: str | None, answer_id: int) -> Stored | None:
+    """With `api_base`, only an answer that was bought under it."""
     row = db.execute(
         "SELECT *, CAST(body AS BLOB) AS content FROM answers JOIN answer_bodies ON answer_id = id"
-        " WHERE id = ? AND api_base = ?",
+        " WHERE id = ? AND api_base = coalesce(?, api_base)",
         (answer_id, api_base),
     ).fetchone()
     if row is None:

@@ -7,73 +7,71 @@ import asyncio
 import json
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from importlib.resources import files
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
 
-import platformdirs
 from pydantic import ValidationError
 
-from x402_trust.errors import SettingsError
+from x402_trust.base.threads import DaemonThreads
+from x402_trust.payment.ledger import StoreError
+from x402_trust.store.migrate import APPLICATION_ID, FORMAT_VERSION, format_of, migrate
 
 FILE_NAME = "x402-trust.sqlite3"
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"x402")
 # Other processes hold the write lock for milliseconds, never over a network call.
 _BUSY_SECONDS = 10
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class StoreError(SettingsError):
-    """The state file cannot be used."""
+Work = Callable[Concatenate[sqlite3.Connection, P], T]
 
 
 class Database:
-    def __init__(self, directory: str | Path | None) -> None:
-        chosen = Path(directory).expanduser() if directory else platformdirs.user_state_path("x402-trust", False)
-        self.path = chosen.absolute() / FILE_NAME
-        self._thread = ThreadPoolExecutor(1, "x402-trust-store")
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / FILE_NAME
+        self._thread = DaemonThreads(1)
+        self._in_use = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
+        _forks.watch(self)
 
-    async def read(self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one consistent view of the file."""
-        return await self._submit("BEGIN", lambda db: work(db, *args, **kwargs))
+        return await self._submit("BEGIN", "NORMAL", lambda db: work(db, *args, **kwargs))
 
-    async def write(
-        self, work: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` as one transaction that excludes every other writer. It is on disk when this returns."""
-        return await self._submit("BEGIN IMMEDIATE", lambda db: work(db, *args, **kwargs))
+        return await self._submit("BEGIN IMMEDIATE", "FULL", lambda db: work(db, *args, **kwargs))
+
+    async def note(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `write`, for what a power cut may undo. It outlives a crash, and is on disk with the next `write`."""
+        return await self._submit("BEGIN IMMEDIATE", "NORMAL", lambda db: work(db, *args, **kwargs))
 
     async def aclose(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+        with self._in_use:
+            self._disconnect()
         self._thread.shutdown()
 
-    async def _submit(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, begin, work)
+    async def _submit(self, begin: str, sync: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, begin, sync, work)
 
-    def _transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _transact(self, begin: str, sync: str, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
-            if self._connection and not (self.path.exists() and self.path.stat().st_ino == self._inode):
-                raise StoreError(
-                    "ledger_unavailable",
-                    f"The ledger {self.path} was deleted or replaced while in use.",
-                    "Restart this program. The daily cap counts only what the file then holds.",
-                )
-            db = self._connection = self._connection or self._connect()
-            with db:
-                db.execute(begin)
-                self._check_version(db)
-                return work(db)
+            with self._in_use:
+                db = self._connected()
+                db.execute(f"PRAGMA synchronous = {sync}")
+                with db:
+                    db.execute(begin)
+                    self._check_version(db)
+                    return work(db)
         except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                hint = "Wait and try again, or close the program that holds it. Another directory would reset the caps."
+                raise self._error("is locked by another process", hint) from None
             raise self._unusable(f"cannot be used ({error})") from None
         except sqlite3.DatabaseError as error:
             raise self._damaged(str(error)) from None
@@ -82,27 +80,46 @@ class Database:
         except OSError as error:
             raise self._unusable(f"cannot be opened ({error.strerror})") from None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connected(self) -> sqlite3.Connection:
+        # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
+        if self._inode and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+            hint = "Restart this program. The daily cap counts only what the file then holds."
+            raise self._error("was deleted or replaced while in use", hint)
+        if self._connection is None:
+            if _forks.inherited_a_connection():
+                hint = "Have the application server load your program after it forks, as uWSGI's lazy-apps does."
+                raise self._error("was open when this process was forked without Python being told", hint)
+            if not self._inode:
+                self._prepare()
+            self._connection = self._connect()
+            self._inode = self.path.stat().st_ino
+        return self._connection
+
+    def _prepare(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Not by opening it whenever it exists: closing any descriptor of a file drops this process's locks on it.
-        try:
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-        except FileExistsError:
+        # Closing any descriptor of a file drops all of this process's locks on it. So only a new file is opened here,
+        # and no other client of this process may connect to it until that is over.
+        with _creating:
+            is_new = not self.path.exists()
+            if is_new:
+                self.path.touch(0o600)
+        if not is_new:
             self._examine()
         for file in self.path.parent.glob(f"{FILE_NAME}*"):
             if file.exists() and file.stat().st_mode & 0o077:
                 file.chmod(0o600)
-        db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             db.row_factory = sqlite3.Row
-            db.execute("PRAGMA synchronous = FULL")
-            db.execute("PRAGMA foreign_keys = ON")
+            # Without fullfsync, macOS reports a commit as on disk while it is still in the drive's cache.
+            db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
             _switch_to_wal(db)
-            _create(db)
+            migrate(db)
         except BaseException:
             db.close()
             raise
-        self._inode = self.path.stat().st_ino
         return db
 
     def _examine(self) -> None:
@@ -110,20 +127,18 @@ class Database:
         mode = "ro" if self.path.with_name(f"{FILE_NAME}-wal").exists() else "rw"
         with closing(sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, uri=True)) as db:
             db.execute("BEGIN")
-            if _is_blank(db):
+            if not format_of(db) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 return
             self._check_version(db)
-            if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise self._damaged("it is another program's database")
             if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise self._damaged("it fails SQLite's integrity check")
 
     def _check_version(self, db: sqlite3.Connection) -> None:
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                "ledger_unavailable",
-                f"The ledger {self.path} has format {version}, newer than this release's {FORMAT_VERSION}.",
+        if (version := format_of(db)) > FORMAT_VERSION:
+            raise self._error(
+                f"has format {version}, newer than this release's {FORMAT_VERSION}",
                 "Upgrade x402-trust, or set X402_TRUST_STATE_DIR to another directory. The file was left untouched.",
             )
         if version < 1:
@@ -135,24 +150,66 @@ class Database:
             self._connection = None
 
     def _damaged(self, how: str) -> StoreError:
-        return StoreError(
-            "ledger_unavailable",
-            f"The ledger {self.path} is damaged: {how}.",
+        return self._error(
+            f"is damaged: {how}",
             "It was left untouched. Restore it, or set X402_TRUST_STATE_DIR to another directory, where the daily "
             "cap starts from nothing.",
         )
 
     def _unusable(self, how: str) -> StoreError:
-        return StoreError(
-            "ledger_unavailable",
-            f"The ledger {self.path} {how}.",
-            "Set X402_TRUST_STATE_DIR to a writable directory on a local disk with free space.",
+        return self._error(
+            how,
+            "Free some space on its disk, or make it writable. X402_TRUST_STATE_DIR can name another directory on a "
+            "local disk, where the daily cap starts from nothing.",
         )
 
+    def _error(self, what: str, hint: str) -> StoreError:
+        return StoreError("ledger_unavailable", f"The ledger {self.path} {what}.", hint)
 
-def _is_blank(db: sqlite3.Connection) -> bool:
-    empty = db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0
-    return bool(empty and db.execute("PRAGMA user_version").fetchone()[0] == 0)
+
+class _Forks:
+    """Closes every connection before a fork. Each is opened again by its next use.
+
+    A child inherits SQLite's memory of its locks and not the locks. Its own connections would then take none, and
+    another process could delete the log that they write to.
+    """
+
+    def __init__(self) -> None:
+        self._forking = threading.Lock()
+        self._databases: WeakSet[Database] = WeakSet()
+        self._held: list[Database] = []
+        self._pid = os.getpid()
+        self._unannounced = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._resume)
+
+    def watch(self, database: Database) -> None:
+        with self._forking:
+            if self._pid != os.getpid():
+                self._pid = os.getpid()
+                self._unannounced |= any(other._connection for other in self._databases)
+            self._databases.add(database)
+
+    def inherited_a_connection(self) -> bool:
+        """A server that forks in C can skip the hooks."""
+        return self._unannounced
+
+    def _pause(self) -> None:
+        self._forking.acquire()
+        self._held = list(self._databases)
+        for database in self._held:
+            database._in_use.acquire()
+            database._disconnect()
+
+    def _resume(self) -> None:
+        while self._held:
+            self._held.pop()._in_use.release()
+        if self._forking.locked():
+            self._forking.release()
+
+
+_forks = _Forks()
+_creating = threading.Lock()
 
 
 def _switch_to_wal(db: sqlite3.Connection) -> None:
@@ -166,17 +223,3 @@ def _switch_to_wal(db: sqlite3.Connection) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-def _create(db: sqlite3.Connection) -> None:
-    if not _is_blank(db):
-        return
-    schema = files(__package__).joinpath("schema.sql").read_text("utf-8")
-    stamp = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-    try:
-        db.executescript(f"BEGIN IMMEDIATE; {schema} {stamp} COMMIT;")
-    except sqlite3.OperationalError:
-        db.rollback()
-        # Losing the race to another process is fine.
-        if _is_blank(db):
-            raise

@@ -7,15 +7,19 @@ from x402_trust.cli.exits import Exit
 from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, coloured, lines
 from x402_trust.cli.wording import reworded
+from x402_trust.errors import SettingsError
 
 
 def doctor(session: Session) -> None:
     """Check the set-up without paying, and say how to fix it."""
-    from x402_trust.client.doctor import examine
+    from x402_trust.client.doctor import failed
 
     screen = session.screen
     with screen.waiting():
-        findings = examine(session)
+        try:
+            findings = session.run(lambda client: client.examine())
+        except SettingsError as error:
+            findings = [failed("settings", error)]
     healthy = all(finding.status != "fail" for finding in findings)
     if screen.as_json:
         screen.json(screen.marked({"ok": healthy, "checks": [finding._asdict() for finding in findings]}))

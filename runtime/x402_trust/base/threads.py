@@ -1,0 +1,86 @@
+"""Threads that leave it to the user's program when it ends, and the way back to the user's event loop."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_EXIT_DELAY = "x402-trust-exit-delay"
+
+callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("x402_trust_callers_loop", default=None)
+
+
+class DaemonThreads(ThreadPoolExecutor):
+    """Python's own pool refuses work once the main thread has ended, which is too early to save a payment."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(most)
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._unstarted = threading.Semaphore(most)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        self._jobs.put((future, partial(fn, *args, **kwargs)))
+        if not self._idle.acquire(blocking=False) and self._unstarted.acquire(blocking=False):
+            threading.Thread(target=self._work, name="x402-trust-worker", daemon=True).start()
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            _fulfil(*job)
+            del job
+            self._idle.release()
+        self.shutdown()
+
+
+def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+
+def delay_exit(loop: asyncio.AbstractEventLoop) -> Callable[..., None]:
+    """Keep the program from exiting until the returned function is called, or `loop` stops."""
+    done = threading.Event()
+
+    def wait() -> None:
+        while not done.wait(1) and loop.is_running():
+            pass
+
+    threading.Thread(target=wait, name=_EXIT_DELAY, daemon=False).start()
+    return lambda *_: done.set()
+
+
+def program_is_ending() -> bool:
+    """Whether every thread of the user's that Python waits for has ended."""
+    return not any(t.is_alive() and not t.daemon and t.name != _EXIT_DELAY for t in threading.enumerate())
+
+
+async def call_back(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
+    """Call a function of the user's, plain or async, on the event loop that their call came from."""
+
+    async def call() -> Any:
+        result = function(*args, **kwargs)
+        return await result if isinstance(result, Awaitable) else result
+
+    loop = callers_loop.get()
+    return await (call() if loop is None else asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), loop)))
+
+
+async def call_back_slowly(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
+    """As `call_back`, but a plain function may block: it gets a thread."""
+    result = await asyncio.to_thread(function, *args, **kwargs)
+    return await call_back(lambda: result) if isinstance(result, Awaitable) else result

@@ -1,0 +1,66 @@
+"""The moment at which an answer has reached its caller. Only then is its payment closed.
+
+For the library that is when a call returns. The MCP server and the command line still have to write the answer, so
+they hold a `Handover` of their own around the call, and complete it after writing.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from x402_trust.errors import X402TrustError
+
+_current: ContextVar["Handover | None"] = ContextVar("x402_trust_handover", default=None)
+
+
+class Handover:
+    def __init__(self) -> None:
+        # By order: its entry's id, and a function that closes such an entry or opens it again.
+        self._payments: dict[str, tuple[int, Callable[[int, bool], None]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._payments)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def complete(self) -> None:
+        for entry_id, set_closed in list(self._payments.values()):
+            set_closed(entry_id, True)
+
+    def take_back(self) -> None:
+        """The caller has said that it did not take the answer after all."""
+        for entry_id, set_closed in list(self._payments.values()):
+            set_closed(entry_id, False)
+
+
+@contextmanager
+def on_return() -> Iterator[None]:
+    """Complete a handover when the block ends with a result or one of our errors, unless an outer one is collecting."""
+    if _current.get() is not None:
+        yield
+        return
+    handover = Handover()
+    try:
+        with handover.collecting():
+            yield
+    except X402TrustError:
+        handover.complete()
+        raise
+    handover.complete()
+
+
+def add(order: str, entry_id: int, set_closed: Callable[[int, bool], None]) -> None:
+    if (handover := _current.get()) is not None:
+        handover._payments[order] = (entry_id, set_closed)
+
+
+def remove(order: str) -> int | None:
+    """The entry whose answer this call has already had for the order, if any."""
+    handover = _current.get()
+    return handover._payments.pop(order)[0] if handover and order in handover._payments else None

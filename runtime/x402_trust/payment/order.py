@@ -1,0 +1,90 @@
+"""What is bought, from whom, and what comes of it. These are the exchange's inputs and its output."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from x402_trust.base.records import Payment, Verification
+from x402_trust.errors import ServiceError
+from x402_trust.http.transport import Reply
+from x402_trust.payment.offers import Offer
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    # Equal for two orders that buy the same thing from the same seller.
+    key: str
+    # The seller's address, the tool's name and what the purchase is about, as listings show them.
+    seller: str
+    label: str
+    subject: str
+    listed_price: int | None
+    # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.
+    idempotency_key: str | None = None
+    # Kept with the payment while it is open, so that the planner can put the same order together again.
+    batch: str | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.key} {self.idempotency_key}"
+
+
+def digest_of_key(idempotency_key: str | None) -> str | None:
+    """A key may be an order number or anything else of the caller's, so the ledger holds only its digest."""
+    return idempotency_key and hashlib.sha256(idempotency_key.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The bytes that were bought. `question` is what is needed to read them later, and they score `scored_urls`."""
+
+    body: bytes = field(repr=False)
+    question: Mapping[str, Any] = field(repr=False)
+    scored_urls: Sequence[str] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An answer with the record of its purchase. `age_seconds` is set if an earlier call bought it."""
+
+    answer: Answer
+    payment: Payment | None
+    saved_id: int | None
+    warnings: tuple[str, ...] = ()
+    age_seconds: int | None = None
+
+
+class Seller(Protocol[T_co]):
+    """The other side of one order."""
+
+    # What messages call it, and whether a refusal may suggest paying with another wallet.
+    role: ClassVar[str]
+    takes_outside_payment: ClassVar[bool]
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """What must reach no error and no ledger, even if the seller repeats it."""
+
+    async def recall(self) -> T_co | None:
+        """A result that needs no request, such as one from a cache."""
+
+    async def send(self, headers: Mapping[str, str]) -> Reply:
+        """Make the request. `headers` carries the payment, and is empty when asking for the price."""
+
+    async def without_payment(self, reply: Reply) -> T_co:
+        """The result of an unpaid request that was answered with anything but a 402."""
+
+    async def choose(self, payment_required: dict[str, Any]) -> Offer:
+        """The offer to sign, or a `PaymentRequiredError`."""
+
+    def answer_in(self, reply: Reply) -> Answer | None:
+        """What a reply to a payment delivers, if anything."""
+
+    async def open(self, delivery: Delivery) -> tuple[T_co, Verification]:
+        """Judge an answer and make the result. An error with the reason `not_json` says that it is no answer."""
+
+    def error_for(self, reply: Reply, header: str) -> ServiceError:
+        """What an error status means, in this seller's terms and without the payment's `header`."""

@@ -1,0 +1,65 @@
+"""When a host has an answer: once it is written to a live connection, unless the host then cancels the call.
+
+A cancellation can cross the answer on its way, and a host that has cancelled throws the answer away.
+"""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp.server.context import ServerRequestContext
+
+from x402_trust.payment.handover import Handover
+
+# The key in an HTTP request's ASGI scope under which its results wait to be written.
+UNWRITTEN = "x402_trust.unwritten"
+# Some hosts cancel calls that ended long ago. A cancellation this late has not crossed the answer.
+_CROSSING_SECONDS = 5
+_REMEMBERED_SECONDS = 300
+
+
+@dataclass
+class Outgoing:
+    """A result that closes payments once the host has it."""
+
+    handover: Handover
+    made_at: float = field(default_factory=time.monotonic)
+    written_at: float | None = None
+    cancelled: bool = False
+
+    def written(self) -> None:
+        if not self.cancelled and self.written_at is None:
+            self.written_at = time.monotonic()
+            self.handover.complete()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self.written_at and time.monotonic() - self.written_at < _CROSSING_SECONDS:
+            self.handover.take_back()
+
+
+class Handovers:
+    def __init__(self) -> None:
+        self._recent: dict[tuple[str | None, str], Outgoing] = {}
+
+    def expect(self, context: ServerRequestContext[Any], handover: Handover) -> None:
+        while self._recent and time.monotonic() - next(iter(self._recent.values())).made_at > _REMEMBERED_SECONDS:
+            del self._recent[next(iter(self._recent))]
+        key, outgoing = (_session(context), str(context.request_id)), Outgoing(handover)
+        self._recent.pop(key, None)
+        self._recent[key] = outgoing
+        if context.request:
+            context.request.scope[UNWRITTEN].append(outgoing)
+
+    def written_to_stdout(self, request_id: object) -> None:
+        if outgoing := self._recent.get(("", str(request_id))):
+            outgoing.written()
+
+    def cancelled(self, context: ServerRequestContext[Any], request_id: object) -> None:
+        # Without a session, ids of different hosts cannot be told apart. Such a host cancels by disconnecting.
+        if (session := _session(context)) is not None and (outgoing := self._recent.get((session, str(request_id)))):
+            outgoing.cancel()
+
+
+def _session(context: ServerRequestContext[Any]) -> str | None:
+    return context.request.headers.get("mcp-session-id") if context.request else ""
