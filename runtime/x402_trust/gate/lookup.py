@@ -11,10 +11,10 @@ from x402_trust.errors import X402TrustError
 from x402_trust.gate import choice
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
+from x402_trust.payment.ledger import StoreError
 from x402_trust.service.pipeline import Pipeline
 from x402_trust.service.request import SCORE
 from x402_trust.store import answers
-from x402_trust.store.database import StoreError
 from x402_trust_api.models import TrustReport
 
 

@@ -61,8 +61,7 @@ def save(db: Connection, api_base: str, order: Order, answer: Answer, payment: P
         ),
     ).lastrowid  # type: ignore[assignment]
     db.execute("INSERT INTO answer_bodies VALUES (?, ?)", (answer_id, body))
-    scored = ((api_base, url, answer_id) for url in answer.scored_urls)
-    db.executemany("INSERT OR REPLACE INTO scored_urls VALUES (?, ?, ?)", scored)
+    index_scores(db, api_base, answer.scored_urls, answer_id)
     if order.label in watches.TOOLS:
         with suppress(VerificationError):
             watches.record(db, api_base, order.label, answer.question, parse_object(body))
@@ -75,6 +74,10 @@ def record_verification(db: Connection, answer_id: int, verification: Verificati
         "INSERT OR REPLACE INTO answer_verifications SELECT id, ? FROM answers WHERE id = ?",
         (verification.model_dump_json(), answer_id),
     )
+
+
+def index_scores(db: Connection, api_base: str, urls: Iterable[str], answer_id: int) -> None:
+    db.executemany("INSERT OR REPLACE INTO scored_urls VALUES (?, ?, ?)", ((api_base, url, answer_id) for url in urls))
 
 
 def young(db: Connection, request_key: str, max_age: int) -> list[int]:
