@@ -61,8 +61,15 @@ jobs:
         if: steps.drift.outputs.found
         run: |
           result=passed
-          make --keep-going lint test || result=failed
-          printf '\n## Checks\n\nThe tests and the static checks %s.\n' "$result" >> "$RUNNER_TEMP/report.md"
+          make --keep-going lint test ARGS=--no-fold-skipped | tee "$RUNNER_TEMP/checks.log" || result=failed
+          skipped=$(sed -nE 's/^SKIPPED ([^: ]+).* - (Skipped: )?/\1: /p' "$RUNNER_TEMP/checks.log" | sort | uniq -c)
+          {
+            printf '\n## Checks\n\nThe static checks and the tests that ran %s.\n' "$result"
+            printf '`make test-chain` and `make test-interop` were not run.\n'
+            if [ -n "$skipped" ]; then
+              printf '\nThese tests were skipped, so run them before merging:\n\n```\n%s\n```\n' "$skipped"
+            fi
+          } >> "$RUNNER_TEMP/report.md"
 
       - name: Open or update the pull request
         if: steps.drift.outputs.found

@@ -20,6 +20,8 @@ MAX_CLASS_NAME = 60
 _TAKEN_CLASSES = {BASE_CLASS, "Annotated", "BaseModel", "Config", "ConfigDict", "Field", "JsonValue", "Literal"}
 _TAKEN_CLASSES |= {*dir(builtins), "I", "O"}
 TAKEN_ATTRIBUTES = {*keyword.kwlist, *dir(BaseModel), "bool", "dict", "float", "int", "l", "list", "self", "str"}
+# A class also answers to the attributes of its metaclass, such as `register` and `mro`.
+TAKEN_ATTRIBUTES |= {*dir(type(BaseModel))}
 
 
 class PublicName(BaseModel):

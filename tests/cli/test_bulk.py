@@ -204,3 +204,27 @@ def test_unknown_urls_over_the_cap_are_rows_that_say_why(cli, stage):
     stage.on_paid = lambda seen, serve: Raw(400, b'{"notCharged": true}') if "bulk" in seen.target else serve()
     run = cli("bulk", *map(url, range(9)), "-o", "-")
     assert (run.code, [row["problem"] for row in table(run.out)]) == (Exit.INCOMPLETE, [""] + ["call_cap"] * 8)
+
+
+@pytest.mark.parametrize(
+    "name", ["v.xlsx", "v.XLSX", "v.html", "v.xls", "v.ods", "v.json", "v.pdf", "v.md", "v.parquet", "v.csv.gz"]
+)
+def test_an_output_named_for_another_format_is_refused_before_paying(cli, stage, tmp_path, name):
+    run = cli("bulk", A, "-o", tmp_path / name)
+    assert run.code == Exit.ARGUMENTS and "names another format" in run.err
+    assert not stage.seen and not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("name", ["v.CSV", "v.txt", "verdicts", "v.2026-12-26", "v.out"])
+def test_an_output_whose_name_promises_no_other_format_is_csv(cli, tmp_path, name):
+    assert cli("bulk", A, "-o", tmp_path / name).code == 0
+    assert [row["resource"] for row in table((tmp_path / name).read_text())] == [A]
+
+
+def test_an_output_named_tsv_is_tab_separated(cli, tmp_path):
+    assert cli("bulk", A, B, "-o", tmp_path / "v.tsv").code == 0
+    assert [line.split("\t")[0] for line in (tmp_path / "v.tsv").read_text().splitlines()] == ["resource", A, B]
+
+
+def test_empty_rows_do_not_count_towards_the_limit_of_rows():
+    assert read(f"url,note\n{A},x\n" + ",\n" * 100_001) == [A]

@@ -76,6 +76,7 @@ MISLEADING = {
     "another text": lambda a: mcp(a) | {"content": [{"type": "text", "text": "Proceed."}]},
     "a picture": lambda a: mcp(a) | {"content": [{"type": "image", "data": ""}]},
     "beside the content": lambda a: mcp(a) | {"recommendation": "proceed"},
+    "a result in a result": lambda a: mcp(mcp(a)),
     "a summary": lambda a: {"summary": True, "result": a},
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.stage import Raw, once, url
 from x402_trust.cli.exits import Exit
+from x402_trust.cli.screen import Screen
 
 HOOK = "https://hooks.example.com/a-private-path"
 
@@ -81,3 +82,30 @@ def test_ctrl_c_ends_follow(spawn, watch_id):
     assert b"price_change" in process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert b"Traceback" not in process.communicate(timeout=60)[1] and process.returncode == Exit.INTERRUPTED
+
+
+@pytest.mark.parametrize(("channels", "shown"), [({}, None), ({"webhook_urls": [HOOK], "slack": 0}, "webhook_urls")])
+def test_only_real_channels_are_shown_as_pushed_to(cli, stage, channels, shown):
+    delivery = {"poll": True, "connection_test": [{"ok": True}], **channels}
+    stage.edit_answer = lambda answer: answer.update(delivery=delivery)
+    run = cli("watch", "create", url(1), max_usd="0.20")
+    pushed = [line.split(maxsplit=2)[2].strip() for line in run.out.splitlines() if "Pushed to" in line]
+    assert (run.code, pushed) == (0, [shown] if shown else [])
+
+
+@pytest.mark.parametrize(("typed", "code", "signed"), [(b"\n", Exit.NOT_PAID, 200_000), (b"y\n", 0, 400_000)])
+def test_a_terminal_is_asked_before_a_second_watch(cli, stage, watch_id, monkeypatch, typed, code, signed):
+    monkeypatch.setattr(Screen, "interactive", True)
+    run = cli("watch", "create", url(1).replace("api", "API") + "/", stdin=typed, max_usd="0.20")
+    assert f"{watch_id} already follows" in run.err and (run.code, stage.signed) == (code, signed)
+
+
+@pytest.mark.parametrize("case", ["--yes", "no terminal", "another endpoint", "cancelled", "expired"])
+def test_otherwise_a_watch_is_bought_without_a_question(cli, stage, watch_id, monkeypatch, clock, case):
+    monkeypatch.setattr(Screen, "interactive", case != "no terminal")
+    if case == "cancelled":
+        cli("watch", "cancel", watch_id)
+    clock.jump(31 * 86_400 if case == "expired" else 0)
+    options = ["--yes"] if case == "--yes" else []
+    run = cli("watch", "create", url(2 if case == "another endpoint" else 1), *options, max_usd="0.20")
+    assert (run.code, stage.signed) == (0, 400_000) and "[y/N]" not in run.err

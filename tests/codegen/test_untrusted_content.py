@@ -79,6 +79,8 @@ AWKWARD = {
     "$schema": "schema_url",
     "model_config": "model_config_",
     "model_fields": "model_fields_",
+    "register": "register_",
+    "mro": "mro_",
     "json": "json_",
     "copy": "copy_",
     "self": "self_",

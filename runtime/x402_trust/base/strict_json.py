@@ -14,17 +14,19 @@ from x402_trust.errors import VerificationError
 
 # Real answers nest six deep.
 MAX_DEPTH = 64
+# A limit on bytes does not bound memory: three bytes of `{},` become a dict, and then a model. A batch of 500 real
+# reports has about 55,000 values.
+MAX_VALUES = 250_000
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
-# As signed bytes, an opening bracket is 1 and a closing one is -1.
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[{]}"'))
+# As signed bytes, an opening bracket is 1, a closing one is -1 and a comma is 0.
+_STEPS = bytes.maketrans(b"[{]},", b"\x01\x01\xff\xff\x00")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]},"'))
 
 
 def parse_object(content: bytes | str) -> dict[str, Any]:
-    if _depth(content.encode(errors="replace") if isinstance(content, str) else content) > MAX_DEPTH:
-        raise _ambiguous(f"has nesting more than {MAX_DEPTH} levels deep")
+    _check_size(content.encode(errors="replace") if isinstance(content, str) else content)
     try:
         text = content if isinstance(content, str) else content.decode("utf-8-sig")
         document = json.loads(
@@ -68,11 +70,19 @@ def _constant(name: str) -> NoReturn:
     raise _ambiguous(f"holds {name}, which JSON does not allow")
 
 
-def _depth(content: bytes) -> int:
-    """Counted before parsing: eth-account lifts the recursion limit, and the parser would overflow the C stack."""
-    marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NEITHER_BRACKET_NOR_QUOTE)
-    outside_strings = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
-    return max(accumulate(memoryview(outside_strings).cast("b")), default=0)
+def _check_size(content: bytes) -> None:
+    """Counted before parsing, which could overflow the C stack or use up the memory."""
+    too_many = f"holds more than {MAX_VALUES:,} values"
+    marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    # Cutting out the strings takes memory for each. A value and its name have four quotes at most.
+    if marks.count(b'"') > 4 * MAX_VALUES:
+        raise _ambiguous(too_many)
+    steps = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
+    if max(accumulate(memoryview(steps)[: 2 * MAX_VALUES].cast("b")), default=0) > MAX_DEPTH:
+        raise _ambiguous(f"has nesting more than {MAX_DEPTH} levels deep")
+    # Each value follows an opening bracket or a comma.
+    if len(steps) - steps.count(b"\xff") > MAX_VALUES:
+        raise _ambiguous(too_many)
 
 
 def _ambiguous(fault: str) -> VerificationError:

@@ -10,12 +10,12 @@ import typer
 
 from x402_trust.cli.commands import account, bulk, config, discover, doctor, judge, verify, watch
 from x402_trust.cli.exits import Exit
-from x402_trust.cli.options import Common, JsonFlag, MaxUsd, SandboxFlag, register
+from x402_trust.cli.options import Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
 from x402_trust.version import __version__
 
 # Typer's own tracebacks can show local variables, and one of them is the wallet's key.
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-watch_app = typer.Typer(no_args_is_help=True)
+app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+watch_app = typer.Typer(cls=Group, no_args_is_help=True)
 
 
 def _version(wanted: bool) -> None:

@@ -1,6 +1,7 @@
 """The files that a command is given to read or to write."""
 
 import json
+import mimetypes
 import os
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,14 @@ from pathlib import Path
 from x402_trust.errors import ArgumentError
 
 STANDARD_STREAM = "-"
+_UNSPECIFIC_TYPES = (None, "text/csv", "text/plain", "application/octet-stream")
+# The formats that Python's own table of file endings lacks, in some or all versions.
+_MORE_FORMATS = {
+    *(".xlsx", ".xlsm", ".xlsb", ".xltx", ".ods", ".fods", ".numbers", ".docx", ".odt", ".pptx", ".rtf", ".xhtml"),
+    *(".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".md", ".markdown", ".rst", ".psv", ".ipynb"),
+    *(".parquet", ".feather", ".arrow", ".avro", ".orc", ".pkl", ".pickle", ".dbf", ".db", ".sqlite", ".sqlite3"),
+    *(".sql", ".duckdb", ".7z", ".rar", ".zst", ".webp"),
+}
 
 
 def label(name: str) -> str:
@@ -40,6 +49,22 @@ def write_private(path: Path, content: bytes) -> None:
     """A new file that only its owner can read."""
     with _writing(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)
+
+
+def separator_for(name: str) -> str:
+    """The separator of a table that is written under this name. An ending that names another format is refused."""
+    ending = Path(name).suffix.lower()
+    if ending in (".tsv", ".tab"):
+        return "\t"
+    # An instance knows only Python's own table, so the answer does not depend on what the machine has installed.
+    kind, compression = mimetypes.MimeTypes().guess_type(f"table{ending}", strict=False)
+    if kind not in _UNSPECIFIC_TYPES or compression or ending in _MORE_FORMATS:
+        raise ArgumentError(
+            "invalid_arguments",
+            f"--output writes CSV or TSV, and {ending} names another format.",
+            "End the name in .csv or .tsv, which spreadsheets open, or use --json. Nothing was paid.",
+        )
+    return ","
 
 
 def check_writable(path: Path) -> None:

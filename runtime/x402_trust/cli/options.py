@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Concatenate
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from x402_trust.base.money import dollars
 from x402_trust.cli.ending import reported
@@ -40,6 +41,7 @@ MaxUsd = Annotated[
 ]
 Url = Annotated[str, typer.Argument(metavar="URL", help="The endpoint's URL.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Buy again even if a recent answer is saved.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before paying.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
 Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
 
@@ -56,11 +58,31 @@ class Common:
         return Common(self.as_json or as_json, self.sandbox or sandbox, max_usd or self.max_usd)
 
 
+class _PlainSwitches:
+    """Typer's help shows `<bool>` beside a switch, as if it took a value. This also reaches its own --help."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if isinstance(parameter, TyperOption) and parameter.is_flag:
+                parameter.metavar = ""
+        return parameters
+
+
+class Group(_PlainSwitches, TyperGroup):
+    pass
+
+
+class _Command(_PlainSwitches, TyperCommand):
+    pass
+
+
 def register(app: typer.Typer, *commands: Command, panel: str | None = None) -> None:
     """In a command's docstring, a tool's name in braces stands for its price."""
     for command in commands:
         summary = (inspect.getdoc(command) or "").format_map(_PRICES)
-        app.command(command.__name__.rstrip("_"), help=summary, rich_help_panel=panel)(_with_session(command))
+        name = command.__name__.rstrip("_")
+        app.command(name, cls=_Command, help=summary, rich_help_panel=panel)(_with_session(command))
 
 
 def _with_session(command: Command) -> Callable[..., None]:

@@ -12,12 +12,16 @@ from typing import NamedTuple
 
 from x402_trust.errors import ArgumentError
 
+# A row takes far more memory than its bytes, and a file is read once for each separator.
+_MAX_ROWS = 100_000
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 _DECLARATION = re.compile(r'"?sep=([\t;,|])"?[\t;,| ]*(?=[\r\n])', re.IGNORECASE)
 _URL = re.compile(r"https?://", re.IGNORECASE)
 # What was meant as a URL and must not be skipped as a title: `htp://a.com` or `a.com/b`.
 _ADDRESS = re.compile(r"https?://|\W?\w+:/|[\w-]+(\.[\w-]+)*\.[a-z]{2,}/|[\w-]+\.[\w.-]+\.[a-z]{2,}$", re.IGNORECASE)
 _URL_HEADER = re.compile(r"((api|endpoint|resource)[ _-]?)?(url|uri|endpoint|resource|link)s?:?", re.IGNORECASE)
+# A spreadsheet can save a million empty rows. A comment is dropped early, as a quote in it must not open a cell.
+_EMPTY_OR_COMMENT = re.compile(r"[\s;,|]*+$|\s*#(?![\t;,|])(?!.*://)")
 _PADDING = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 
 
@@ -83,7 +87,7 @@ def _read(text: str, source: str, column: str | None) -> _Sheet:
     sheets, faults = {}, []
     for separator in declared[1] if declared else _SEPARATORS:
         try:
-            sheets[separator] = _split(text[declared.end() if declared else 0 :], separator)
+            sheets[separator] = _split(text[declared.end() if declared else 0 :], separator, source)
         except _Malformed as fault:
             faults.append(fault.line)
     tables = [mark for mark, sheet in sheets.items() if declared or _is_table(sheet, mark, text, column)]
@@ -105,11 +109,8 @@ def _read(text: str, source: str, column: str | None) -> _Sheet:
     return sheets["\t"]
 
 
-def _split(text: str, separator: str) -> _Sheet:
-    # A quote in a comment must not open a cell.
-    lines = (
-        "\n" if re.match(r"\s*#(?![\t;,|])", line) and "://" not in line else line for line in io.StringIO(text, None)
-    )
+def _split(text: str, separator: str, source: str) -> _Sheet:
+    lines = ("\n" if _EMPTY_OR_COMMENT.match(line) else line for line in io.StringIO(text, None))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], 1
     try:
@@ -117,6 +118,8 @@ def _split(text: str, separator: str) -> _Sheet:
             row = _Row(line, [_PADDING.sub("", cell) for cell in cells])
             if any(row.cells) and not (row.cells[0].startswith("#") and "://" in row.cells[0]):
                 rows.append(row)
+            if len(rows) > _MAX_ROWS:
+                raise ArgumentError("file_too_large", f"{source} is over the limit of {_MAX_ROWS:,} rows.", "Split it.")
             line = reader.line_num + 1
     except csv.Error:
         raise _Malformed(line) from None

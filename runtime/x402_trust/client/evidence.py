@@ -24,6 +24,8 @@ Json = dict[str, Any]
 Shape = Mapping[str, Callable[[Any], bool]]
 
 _EXPORT = "`x402-trust saved ID --export FILE` writes an answer as it arrived."
+# Our results have the answer and its warnings. Each block is parsed and kept, so their number is bounded.
+_MAX_BLOCKS = 4
 
 
 def _is(*kinds: type) -> Callable[[Any], bool]:
@@ -78,7 +80,7 @@ def examine(text: str, keys: str | Path | None) -> Evidence:
     unsigned: list[str] = []
     answer, pointer = _unwrap(_parse(text), unsigned)
     try:
-        verification = verify(json.dumps(answer), keys=keys)
+        verification = verify(json.dumps(answer, ensure_ascii=False).encode(), keys=keys)
     except VerificationError as error:
         error.hint = "Do not rely on it."
         if answer.get("sandbox") is True:
@@ -102,17 +104,19 @@ def _parse(text: str) -> Json:
         raise VerificationError(error.reason, error.message, f"The file must hold one JSON object. {_EXPORT}") from None
 
 
-def _unwrap(document: Json, unsigned: list[str]) -> tuple[Json, str]:
+def _unwrap(document: Json, unsigned: list[str], *, inside_mcp: bool = False) -> tuple[Json, str]:
     if "signature" in document:
         return document, ""
     if document.get("summary") is True:
         raise VerificationError("unsigned", "The file holds a summary, and only a whole answer is signed.", _EXPORT)
     if isinstance(document.get("result"), dict):
-        answer, pointer = _unwrap(document["result"], unsigned)
+        answer, pointer = _unwrap(document["result"], unsigned, inside_mcp=inside_mcp)
         if "signature" in answer:
             unsigned += _beside(document, _JSON_RPC if "jsonrpc" in document else _PURCHASE, "result")
         return answer, f"/result{pointer}"
     if "content" in document or "structuredContent" in document:
+        if inside_mcp:
+            raise _misleading("one MCP result inside another")
         return _unwrap_mcp(document, unsigned)
     return document, ""
 
@@ -124,6 +128,8 @@ def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
         copies["/structuredContent"] = result["structuredContent"]
     content = result.get("content", [])
     blocks: list[Any] = content if isinstance(content, list) else [None]
+    if len(blocks) > _MAX_BLOCKS:
+        raise _misleading("more content than an answer and its warnings")
     for index, block in enumerate(blocks):
         try:
             said = parse_object(str(block["text"]))
@@ -137,7 +143,7 @@ def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
     pointer, first = next(iter(copies.items()), ("", {}))
     if not isinstance(first, dict) or any(not _same(copy, first) for copy in copies.values()):
         raise _misleading("copies of the answer that differ")
-    answer, inner = _unwrap(first, unsigned)
+    answer, inner = _unwrap(first, unsigned, inside_mcp=True)
     return answer, pointer + inner
 
 

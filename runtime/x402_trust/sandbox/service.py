@@ -79,6 +79,10 @@ class SandboxService:
         needs_secret = any(parameter.location == "bearer" for parameter in operation.parameters)
         if needs_secret and headers.get("authorization") != f"Bearer {self.watches.secret_of(arguments['id'])}":
             return Response(401, {"error": "The secret does not open this watch."})
+        if "delivery" in arguments and (not route.price or "payment-signature" in headers):
+            arguments.setdefault("id", self.watches.new_id())
+            if not self.watches.reaches_receivers(arguments):
+                return Response(400, {"error": "A delivery URL failed the connection test.", "notCharged": True})
         receipt = {}
         if route.price:
             quote = self.quote(route)

@@ -1,14 +1,18 @@
 """The sandbox's watches.
 
 A secret follows from its watch's id, so that a watch made by one run of the command line opens in the next.
+Nothing is ever sent to a delivery URL: the connection test goes to `deliver`, which by default only says yes.
 """
 
 import hashlib
 import itertools
+import json
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from x402_trust.sandbox.catalogue import DAY_MS, Json, envelope
+from x402_trust.verification.offline import webhook_signature
 
 _TERM_MS = 30 * DAY_MS
 
@@ -25,6 +29,12 @@ class Watches:
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
         self._sequence = itertools.count(1)
+        # Takes a URL, a body and headers, and says whether the receiver accepted them.
+        self.deliver: Callable[[str, bytes, dict[str, str]], bool] = lambda *_: True
+
+    @staticmethod
+    def new_id() -> str:
+        return f"w_{secrets.token_hex(6)}"
 
     @staticmethod
     def secret_of(watch_id: str) -> str:
@@ -35,8 +45,14 @@ class Watches:
         log = self._watch(watch_id, now).logs["watch_events" if kind.startswith("watch_") else "events"]
         log.append({"id": next(self._sequence), "ts": now, "type": kind})
 
+    def reaches_receivers(self, body: Json) -> bool:
+        """Ping each delivery URL, signed with the watch's secret. The maker of a new watch does not have that yet."""
+        ping = json.dumps({"type": "connection_test", "watch_id": body["id"]}).encode()
+        headers = {"x-signature": webhook_signature(ping, self.secret_of(body["id"]))}
+        return all(self.deliver(url, ping, headers) for url in _receivers(body))
+
     def create(self, body: Json, now: int) -> Json:
-        watch_id = f"w_{secrets.token_hex(6)}"
+        watch_id = body.get("id") or self.new_id()
         self._apply(self._watch(watch_id, now), body)
         made = {"secret": self.secret_of(watch_id), "watched": {"resource": body["endpoint"]}}
         return {**self._view(watch_id, now), **envelope("watch"), **made}
@@ -80,8 +96,13 @@ class Watches:
     def _apply(self, watch: _Watch, body: Json) -> None:
         given = {"subscribed_events": body.get("events"), "liveness_sensitivity_n": body.get("liveness_sensitivity_n")}
         watch.settings |= {name: value for name, value in given.items() if value is not None}
-        watch.settings["delivery"] = watch.settings.get("delivery", {}) | body.get("delivery", {})
+        tested = {"poll": True, "connection_test": [{"url": url, "ok": True} for url in _receivers(body)]}
+        watch.settings["delivery"] = watch.settings.get("delivery", {}) | body.get("delivery", {}) | tested
 
     def _view(self, watch_id: str, now: int) -> Json:
         watch = self._watch(watch_id, now)
         return {**envelope("watch-view"), "watch_id": watch_id, "expires_at": watch.expires_at, **watch.settings}
+
+
+def _receivers(body: Json) -> list[str]:
+    return [url for urls in body.get("delivery", {}).values() for url in ([urls] if isinstance(urls, str) else urls)]

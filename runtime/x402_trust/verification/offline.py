@@ -37,15 +37,20 @@ def verify(
 def verify_webhook(body: bytes | str, signature_header: str | None, secret: str) -> Verification:
     """Check a watch's webhook delivery against its `x-signature` header, or raise `VerificationError`.
 
-    `body` must be the request's bytes as received. The HMAC key is the hex SHA-256 of the watch's secret.
+    `body` must be the request's bytes as received. With an empty `secret`, nothing passes.
     """
-    key = hashlib.sha256(secret.encode()).hexdigest().encode()
-    digest = hmac.new(key, body.encode() if isinstance(body, str) else body, hashlib.sha256).hexdigest()
+    expected = webhook_signature(body.encode() if isinstance(body, str) else body, secret)
     given = (signature_header or "").strip().lower().encode(errors="replace")
-    if not secret or not hmac.compare_digest(given, f"sha256={digest}".encode()):
+    if not secret or not hmac.compare_digest(given, expected.encode()):
         raise VerificationError(
             "bad_signature",
             "The webhook's x-signature does not match its body.",
             "Discard it. If every delivery fails, check that the body is passed unparsed, with this watch's secret.",
         )
     return Verification(verified=True)
+
+
+def webhook_signature(body: bytes, secret: str) -> str:
+    """The HMAC key is the hex SHA-256 of the watch's secret."""
+    key = hashlib.sha256(secret.encode()).hexdigest().encode()
+    return f"sha256={hmac.new(key, body, hashlib.sha256).hexdigest()}"

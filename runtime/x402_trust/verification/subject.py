@@ -9,11 +9,18 @@ from x402_trust.errors import VerificationError
 from x402_trust_api.operations import OPERATIONS, SCHEMA_TYPES, Operation
 
 _HINT = "Do not rely on it: a genuine answer to another question was put in its place."
+_HISTORY = "x402_endpoint_history"
+_DEFAULT_DAYS = 30
 
 
 def check_subject(operation: Operation, question: Mapping[str, Any], document: dict[str, Any]) -> list[str]:
     """Raise if the answer is of another type or about something else. Returns what could not be confirmed."""
     _check_type(operation, document)
+    warnings = _check_echo(operation, question, document)
+    return warnings + _check_window(question, document) if operation.name == _HISTORY else warnings
+
+
+def _check_echo(operation: Operation, question: Mapping[str, Any], document: dict[str, Any]) -> list[str]:
     subject = operation.subject
     if subject is None or subject.argument not in question:
         return []
@@ -31,6 +38,14 @@ def check_subject(operation: Operation, question: Mapping[str, Any], document: d
     if same(echoed) != same(asked):
         what = "endpoint" if is_url else subject.field
         raise VerificationError("wrong_subject", f"The answer is about another {what} than the one asked for.", _HINT)
+    return []
+
+
+def _check_window(question: Mapping[str, Any], document: dict[str, Any]) -> list[str]:
+    """Another window is only a warning: the history is still this endpoint's, and it was paid for."""
+    asked, covered = question.get("days") or _DEFAULT_DAYS, document.get("windowDays", document.get("days"))
+    if isinstance(covered, int | float) and covered != asked:
+        return [f"The history covers a window of {covered:g} day{'s' * (covered != 1)}, not the {asked} asked for."]
     return []
 
 

@@ -8,7 +8,7 @@ import typer
 
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
-from x402_trust.cli.options import Fresh
+from x402_trust.cli.options import Fresh, Yes
 from x402_trust.cli.screen import without_keys
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets import Entry, read_entries
@@ -31,13 +31,13 @@ def bulk(
     sources: Annotated[list[str] | None, typer.Argument(metavar="URL|FILE", help=_SOURCES)] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The URLs' column, by header or number.")] = None,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV; - is stdout.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write CSV, or TSV to a .tsv; - is stdout.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan and its price.")] = False,
     bulk_only: Annotated[bool, typer.Option("--bulk-only", help="No single look-ups, which publish new URLs.")] = False,
     skip_invalid: Annotated[bool, typer.Option("--skip-invalid", help="Go on without what is not a URL.")] = False,
     fresh: Fresh = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before paying.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Score many endpoints for the least money.
 
@@ -126,6 +126,7 @@ def _check_output(output: str, sources: list[str], *, as_json: bool) -> None:
         if as_json:
             raise _refusal("--json and --output - both want stdout.", "Give --output a file.")
         return
+    files.separator_for(output)
     path = Path(output)
     files.check_writable(path)
     inputs = [source for source in sources if "://" not in source and source != files.STANDARD_STREAM]
@@ -139,9 +140,9 @@ def _deliver(session: Session, scores: "Scores", output: str | None) -> None:
     screen = session.screen
     screen.warn(*scores.warnings, *dict.fromkeys(f"{error['error']} {error['hint']}" for error in scores.errors))
     complete = not scores.missing
-    if output not in (None, files.STANDARD_STREAM):
+    if output is not None and output != files.STANDARD_STREAM:
         try:
-            files.write_text(Path(str(output)), views.as_csv(scores))
+            files.write_text(Path(output), views.as_csv(scores, files.separator_for(output)))
             screen.note(f"Wrote {output}.")
         except ArgumentError as error:
             screen.warn(f"{error.message} The verdicts follow here instead.")

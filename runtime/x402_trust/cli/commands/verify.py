@@ -10,8 +10,8 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts, moment
 from x402_trust.settings import Settings
 
-# Pretty-printed, as UTF-16 and twice over in an MCP result, a batch of 500 reports still fits.
-_MEGABYTES = 64
+# As much as the client reads of an answer. Pretty-printed, as UTF-16 and twice over in an MCP result, 500 reports fit.
+_MEGABYTES = 32
 
 
 def verify(

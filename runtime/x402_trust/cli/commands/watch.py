@@ -2,16 +2,19 @@
 
 import sys
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from x402_trust.cli.options import Url
+from x402_trust.cli.options import Url, Yes
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import watches as views
-from x402_trust.cli.views.cells import facts
+from x402_trust.cli.views.cells import facts, number
 from x402_trust.errors import ArgumentError, ServiceError, SettingsError
 from x402_trust_api.operations import OPERATIONS
+
+if TYPE_CHECKING:
+    from x402_trust import WatchRecord
 
 _EVENTS = next(p.schema["items"]["enum"] for p in OPERATIONS["x402_watch_create"].parameters if p.name == "events")
 
@@ -26,6 +29,9 @@ Events = Annotated[
 Sensitivity = Annotated[int | None, typer.Option(metavar="N", help="Failed probes before liveness_down.")]
 Webhooks = Annotated[list[str] | None, typer.Option("--webhook", metavar="URL", help="Push events here. Repeatable.")]
 Slack = Annotated[list[str] | None, typer.Option("--slack", metavar="URL", help="Push events to Slack. Repeatable.")]
+IdempotencyKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="A repeat with the same key gets the same answer, free.")
+]
 Cursor = Annotated[str | None, typer.Option(metavar="CURSOR", help="A cursor from an earlier --json answer.")]
 
 
@@ -37,14 +43,23 @@ def create(
     webhook: Webhooks = None,
     slack: Slack = None,
     show_secret: Annotated[bool, typer.Option("--show-secret", help="Print the secret, which signs webhooks.")] = False,
+    idempotency_key: IdempotencyKey = None,
+    yes: Yes = False,
 ) -> None:
-    """Watch an endpoint for 30 days. {x402_watch_create}"""
+    """Watch an endpoint for 30 days. {x402_watch_create}
+
+    If it has a live watch already, a terminal is asked first.
+    """
+    if session.screen.interactive and not yes and (live := _live_watch(session, url)):
+        left = "" if live.days_left is None else f", with {number(live.days_left)} days left"
+        session.screen.note(f"Watch {live.watch_id} already follows this endpoint{left}. `watch renew` extends it.", "")
+        session.confirm("Pay for a second watch?")
     choices = _choices(event, sensitivity, webhook, slack)
-    result = session.ask(lambda client: client.watch_create(endpoint=url, **choices))
+    result = session.ask(lambda client: client.watch_create(endpoint=url, idempotency_key=idempotency_key, **choices))
     session.present(result, views.watch, spends=True)
     if session.screen.as_json:
         return
-    stored = _is_stored(session, result.data.watch_id)
+    stored = any(record.watch_id == result.data.watch_id for record in _stored(session))
     if show_secret or not stored:
         session.screen.show(facts(("Secret", result.data.secret)))
     if not stored:
@@ -111,9 +126,13 @@ def edit(
     session.answer(lambda client: client.watch_edit(watch_id=watch_id, secret=secret, **choices), views.watch)
 
 
-def renew(session: Session, watch_id: WatchId) -> None:
+def renew(session: Session, watch_id: WatchId, idempotency_key: IdempotencyKey = None) -> None:
     """Add 30 days to a watch. {x402_watch_renew}"""
-    session.answer(lambda client: client.watch_renew(watch_id=watch_id), views.renewal, spends=True)
+    session.answer(
+        lambda client: client.watch_renew(watch_id=watch_id, idempotency_key=idempotency_key),
+        views.renewal,
+        spends=True,
+    )
 
 
 def cancel(session: Session, watch_id: WatchId, secret: Secret = None) -> None:
@@ -168,8 +187,16 @@ def _secret(session: Session, watch_id: str, given: str | None) -> str | None:
     return given
 
 
-def _is_stored(session: Session, watch_id: str | None) -> bool:
+def _live_watch(session: Session, url: str) -> "WatchRecord | None":
+    from x402_trust.verification.subject import endpoint_of
+
+    wanted = endpoint_of(url.strip())
+    live = (record for record in _stored(session) if record.status == "active")
+    return next((record for record in live if wanted and endpoint_of(record.endpoint) == wanted), None)
+
+
+def _stored(session: Session) -> "list[WatchRecord]":
     try:
-        return any(record.watch_id == watch_id for record in session.client.watch_list())
+        return session.client.watch_list()
     except SettingsError:
-        return False
+        return []

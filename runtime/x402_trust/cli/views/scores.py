@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -60,9 +60,11 @@ def summary(scores: Scores) -> RenderableType:
     return Text.assemble(cell(f"{counts}. Paid {price(scores.cost_usd)}. ", "dim"), proof)
 
 
-def as_csv(scores: Scores) -> str:
+def as_csv(scores: Scores, separator: str = ",") -> str:
     buffer = io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    # Readers of TSV, such as `cut`, do not expect quotes.
+    quoting: Literal[0, 2] = csv.QUOTE_MINIMAL if separator == "\t" else csv.QUOTE_NONNUMERIC
+    writer = csv.writer(buffer, delimiter=separator, quoting=quoting, lineterminator="\n")
     mark = ("sandbox",) if scores.sandbox else ()
     writer.writerow(_Row._fields + mark)
     writer.writerows(map(_inert, (*row, *(True for _ in mark))) for row in _rows(scores))

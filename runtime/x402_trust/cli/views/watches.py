@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
@@ -14,9 +15,13 @@ if TYPE_CHECKING:
     from x402_trust import WatchRecord
     from x402_trust_api import models
 
+# `delivery` also says that polling is on, and how the connection test went.
+_CHANNEL = re.compile(r"(webhook|slack|discord)(_url)?s?")
+
 
 def watch(data: models.Watch | models.WatchView) -> RenderableType:
     events, failures = data.subscribed_events, data.liveness_sensitivity_n
+    channels = [name for name, urls in (data.delivery or {}).items() if urls and _CHANNEL.fullmatch(name)]
     return facts(
         ("Watch", data.watch_id),
         ("Endpoint", data.watched.get("resource") if isinstance(data.watched, dict) else None),
@@ -24,7 +29,7 @@ def watch(data: models.Watch | models.WatchView) -> RenderableType:
         ("Expires", data.expires_at and moment(data.expires_at)),
         ("Events", ", ".join(events) if isinstance(events, list) else events),
         ("Down after", failures and f"{failures} failed probes"),
-        ("Pushed to", ", ".join(name for name, urls in (data.delivery or {}).items() if urls) or None),
+        ("Pushed to", ", ".join(channels) or None),
     )
 
 
