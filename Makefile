@@ -22,10 +22,13 @@ stamp = $(TOOLS)/$(1)/.installed-$(firstword $(shell echo '$(2)' | cksum))
 NODE := $(call stamp,node,$(NODE_VERSION))
 ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
 MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
+POSTGRES := $(TOOLS)/postgres/.installed
+# The tests that run a second time, with their state in PostgreSQL, and those that only run there.
+ON_POSTGRES := tests/store tests/payment tests/sellers tests/oversight tests/fleet
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: demo dev node test test-chain test-interop lint bench screenshot fetch generate refresh drift
+.PHONY: demo dev node test test-chain test-interop test-postgres lint bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -43,7 +46,10 @@ test-chain: $(DEV) $(ANVIL)
 test-interop: $(DEV) $(MCP_CLIENTS)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
-bench: $(DEV)
+test-postgres: $(DEV) $(POSTGRES)
+	$(BIN)/python -m pytest --numprocesses auto --postgres -m 'not state_file' $(ON_POSTGRES) $(ARGS)
+
+bench: $(DEV) $(POSTGRES)
 	@$(BIN)/python -m tests.bench $(ARGS)
 
 screenshot: $(RUNTIME)
@@ -90,6 +96,20 @@ $(NODE):
 			--override-channels --channel conda-forge nodejs=$(NODE_VERSION) >&2; \
 	else \
 		echo "This needs Node 22.19 or later on PATH, or micromamba to install it." >&2; exit 1; \
+	fi
+	@touch $@
+
+# The tests start and stop a server of their own. They only need its programs.
+$(POSTGRES):
+	@rm -rf $(@D) && mkdir -p $(TOOLS)
+	@if command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; then \
+		mkdir $(@D); \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing PostgreSQL into $(@D)" >&2; \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" \
+			--override-channels --channel conda-forge postgresql >&2; \
+	else \
+		apt-get update >&2 && apt-get install --yes postgresql >&2 && mkdir $(@D); \
 	fi
 	@touch $@
 

@@ -2,13 +2,22 @@ import os
 import time
 
 import pytest
+import trustme
 from hypothesis import settings
 
 from tests.support.host import Host
+from tests.support.postgres import Postgres
+from tests.support.proxy import Proxy, server_context
 from tests.support.stage import Clock, Stage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.commands"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="keep every stage's state in PostgreSQL")
 
 
 @pytest.fixture(autouse=True)
@@ -21,15 +30,44 @@ def _no_real_settings(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def stage(tmp_path):
-    with Stage(tmp_path) as stage:
+def stage(request, tmp_path):
+    database = request.getfixturevalue("database") if request.config.option.postgres else None
+    with Stage(tmp_path, database) as stage:
         yield stage
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def clock(monkeypatch):
+def database(postgres):
+    with postgres.database() as database:
+        yield database
+
+
+@pytest.fixture
+def internet(stage, tmp_path, monkeypatch):
+    """A proxy by which every host under example.com leads to the stage's sellers, also from child processes."""
+    ca = trustme.CA()
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+    proxy = Proxy(stage, server_context(ca, "*.example.com"))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", f"http://{proxy.address}")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    yield proxy
+    proxy.close()
+
+
+@pytest.fixture
+def clock(request, monkeypatch):
     """`clock.jump(seconds)` moves the time of this process: the client's, the service's and the chain's."""
     clock = Clock()
+    if request.config.option.postgres:
+        clock.followers.append(request.getfixturevalue("database").set_clock)
     monkeypatch.setattr(time, "time", clock)
     return clock
 

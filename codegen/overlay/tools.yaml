@@ -80,6 +80,23 @@ local:
       quote: {type: string, description: "The 402's PAYMENT-REQUIRED header or JSON, in place of the terms"}
       fresh: *fresh
 
+  x402_fetch:
+    title: Buy from any seller
+    description: >
+      Request a URL and, if it answers 402, check the seller and pay once. Costs the seller's price, and
+      {price x402_trust_score} for a report that is then reused. Publishes an unknown URL, without its query.
+    spends: true
+    open_world: true
+    arguments:
+      url: {type: string, required: true}
+      method: {type: string, description: "Default: GET, or POST with a body"}
+      headers: {type: strings, hidden: true, description: "Each as Name: value"}
+      body: {type: string, hidden: true}
+      max_usd: {type: string, description: Lowers the cap for this call}
+      dry_run: {type: boolean, description: Show the price and the input; pay nothing}
+      unchecked: {type: boolean, description: Skip the check of the declared input}
+      idempotency_key: *idempotency_key
+
 service:
   x402_ecosystem_stats:
     title: Ecosystem statistics

@@ -207,3 +207,16 @@ class CheckArguments(Arguments):
     asset: str | None = None
     quote: str | None = None
     fresh: bool | None = None
+
+
+class FetchArguments(Arguments):
+    """The arguments of `x402_fetch`."""
+
+    url: Annotated[str, Field(min_length=1)]
+    method: str | None = None
+    headers: list[str] | None = Field(default=None, repr=False)
+    body: str | None = Field(default=None, repr=False)
+    max_usd: str | None = None
+    dry_run: bool | None = None
+    unchecked: bool | None = None
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None

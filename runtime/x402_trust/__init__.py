@@ -29,6 +29,9 @@ _LAZY = {
     "x402_trust.payment.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
     "x402_trust.base.records": ["Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
+    "x402_trust.sellers.declared": ["DeclaredInput", "InputField"],
+    "x402_trust.sellers.result": ["FetchResult"],
+    "x402_trust.store.approvals": ["Approval"],
     "x402_trust.store.answers": ["SavedAnswer"],
     "x402_trust.store.watches": ["WatchRecord"],
     "x402_trust.verification.offline": ["verify", "verify_webhook"],
@@ -45,7 +48,10 @@ if TYPE_CHECKING:
     from x402_trust.gate.rules import GatePolicy
     from x402_trust.payment.wallet import Signer
     from x402_trust.planner.scores import ScoreRow, Scores
+    from x402_trust.sellers.declared import DeclaredInput, InputField
+    from x402_trust.sellers.result import FetchResult
     from x402_trust.store.answers import SavedAnswer
+    from x402_trust.store.approvals import Approval
     from x402_trust.store.watches import WatchRecord
     from x402_trust.verification.offline import verify, verify_webhook
 else:
@@ -63,12 +69,16 @@ else:
 
 
 __all__ = [
+    "Approval",
     "ArgumentError",
     "AsyncClient",
     "Caps",
     "Client",
     "Decision",
+    "DeclaredInput",
+    "FetchResult",
     "GatePolicy",
+    "InputField",
     "OtherOffer",
     "Payment",
     "PaymentRequiredError",

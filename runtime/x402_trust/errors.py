@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from x402_trust.base.records import Payment, Plan, Quote
+    from x402_trust.gate.decision import Decision
+    from x402_trust.sellers.declared import DeclaredInput
+    from x402_trust.sellers.result import FetchResult
+    from x402_trust.store.approvals import Approval
 
 
 class X402TrustError(Exception):
     """The root of every error raised here.
 
     `reason` is a stable code, `message` says what happened and `hint` what to do. `payment` is set whenever a
-    signed payment had left this process, and `saved_id` when an answer was kept in spite of the error.
+    signed payment had left this process, and `saved_id` when an answer was kept in spite of the error. `response` is
+    what a seller replied to a payment, if that was not the goods.
     """
+
+    response: FetchResult | None = None
+    # Whether it ended a fetch, whose results have shapes of their own.
+    _from_fetch = False
 
     def __init__(
         self, reason: str, message: str, hint: str, *, status: int | None = None, payment: Payment | None = None
@@ -42,15 +53,27 @@ class SettingsError(X402TrustError):
 class ArgumentError(X402TrustError):
     """Fix the arguments. Nothing was sent."""
 
+    # What is wrong with each argument, as the words that follow its name. A fault of them all has the name "".
+    _faults: Mapping[str, str] = {}
+
 
 class PaymentRequiredError(X402TrustError):
     """The call costs money and nothing was signed: there is no wallet, or the policy refused.
 
-    `quote` is what the service asked for. A refused `score_many` has asked for nothing yet, and has a `plan`.
+    `quote` is what was asked for. A refused `score_many` has asked for nothing yet, and has a `plan`. A refused
+    `fetch` has what it had learnt: the seller's declared `input`, the gate's `decision`, what the gate's reports cost,
+    and the `approval` that a person can give. Over the cap for one call, `cap` names it and `needed_usd` is
+    what would have been enough.
     """
 
     quote: Quote | None = None
     plan: Plan | None = None
+    input: DeclaredInput | None = None
+    decision: Decision | None = None
+    check_usd: Decimal = Decimal(0)
+    approval: Approval | None = None
+    needed_usd: Decimal | None = None
+    cap: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         refusal = {"paid": False, "status": 402, "reason": self.reason, "hint": self.hint, "detail": self.message}

@@ -43,11 +43,22 @@ VARIABLES = {
     "max_result_bytes": "X402_TRUST_MAX_RESULT_BYTES",
     "http_token": "X402_TRUST_HTTP_TOKEN",
     "quote_format": "X402_TRUST_QUOTE_FORMAT",
+    "fetch_max_usd": "X402_FETCH_MAX_USD",
+    "fetch_ask_usd": "X402_FETCH_ASK_USD",
+    "fetch_host_daily_usd": "X402_FETCH_HOST_DAILY_USD",
+    "fetch_trusted": "X402_FETCH_TRUSTED",
+    "fetch_blocked": "X402_FETCH_BLOCKED",
+    "gate_min_score": "X402_GATE_MIN_SCORE",
+    "gate_on_review": "X402_GATE_ON_REVIEW",
+    "database_url": "X402_TRUST_DATABASE_URL",
+    "agent": "X402_AGENT",
 }
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
 # What a host leaves in place of a state directory that its user did not give. Any other placeholder is part of a path.
 _NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|input:)[^}]*|\w+:-)\}")
+# If a placeholder counted as unset here, the process would have a ledger or a cap of its own.
+_NEVER_UNSET = ("database_url", "agent")
 
 V = TypeVar("V")
 
@@ -62,6 +73,17 @@ class Limits:
     daily: int | None
     chains: tuple[int, ...]
     payees: frozenset[str] | None
+    host_daily: int | None
+
+
+@dataclass(frozen=True)
+class FetchLimits:
+    """What may be bought from sellers. `trusted` holds origins, and `blocked` hosts."""
+
+    per_call: int
+    ask_above: int | None
+    trusted: frozenset[str]
+    blocked: frozenset[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +112,26 @@ class Settings:
     max_result_bytes: int = 32_000
     http_token: str | None = field(default=None, repr=False)
     quote_format: Literal["npm", "x402"] = "npm"
+    fetch_max_usd: Decimal | float | str | None = None
+    fetch_ask_usd: Decimal | float | str | None = None
+    fetch_host_daily_usd: Decimal | float | str | None = None
+    fetch_trusted: Sequence[str] | str | None = None
+    fetch_blocked: Sequence[str] | str | None = None
+    gate_min_score: float | str | None = None
+    gate_on_review: Literal["allow", "review", "deny"] = "review"
+    database_url: str | None = field(default=None, repr=False)
+    agent: str | None = None
     # What `from_env` noticed. It is an argument so that `dataclasses.replace` keeps it.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
     problems: tuple[str, ...] = field(init=False, default=())
     warnings: tuple[str, ...] = field(init=False, default=())
     _limits: Limits = field(init=False, repr=False)
+    # None while nothing may be fetched.
+    _fetch: FetchLimits | None = field(init=False, repr=False)
+    # The arguments of the default `GatePolicy`.
+    _gate: dict[str, Any] = field(init=False, repr=False, compare=False)
+    _agent: str | None = field(init=False, repr=False)
     # The state directory, absolute and expanded.
     _state_path: Path = field(init=False, repr=False)
 
@@ -117,14 +153,34 @@ class Settings:
             daily=self._guard("max_daily_usd", parsers.units, None),
             chains=self._guard("allowed_chains", parsers.chains, (), optional=False),
             payees=self._guard("allowed_pay_to", parsers.payees, None),
+            host_daily=self._guard("fetch_host_daily_usd", parsers.units, None),
         )
         self._set("_limits", limits)
+        self._set("_fetch", self._read_fetch_limits())
+        # A policy that cannot be read becomes the strictest, as saved reports need no auto-pay.
+        on_review = self._guard("gate_on_review", parsers.one_of("allow", "review", "deny"), "deny", optional=False)
+        min_score = None if self.gate_min_score is None else self._guard("gate_min_score", parsers.score, 100.0)
+        self._set("_gate", {"min_score": min_score, "on_review": on_review})
+        self._guard("database_url", parsers.database_url, None)
+        # A name that cannot be read belongs to no agent, and must not become the owner.
+        self._set("_agent", None if self.agent is None else self._guard("agent", parsers.agent, "?"))
         self._set("_state_path", self._find_state_directory())
         self._prefer("timeout_ms", parsers.positive)
         self._prefer("cache_seconds", parsers.whole)
         self._prefer("max_result_bytes", parsers.result_bytes)
         self._prefer("verify", parsers.one_of("require", "warn"))
         self._prefer("quote_format", parsers.one_of("npm", "x402"))
+
+    def _read_fetch_limits(self) -> FetchLimits | None:
+        """If one of these cannot be read, nothing is fetched: a list that is lost would let blocked hosts through."""
+        problems = self.problems
+        limits = FetchLimits(
+            per_call=self._guard("fetch_max_usd", parsers.units, 0),
+            ask_above=self._guard("fetch_ask_usd", parsers.units, None),
+            trusted=self._guard("fetch_trusted", parsers.origins, frozenset()),
+            blocked=self._guard("fetch_blocked", parsers.hosts, frozenset()),
+        )
+        return limits if self.fetch_max_usd is not None and self.problems == problems else None
 
     def _find_state_directory(self) -> Path:
         chosen = self._guard("state_dir", parsers.path, None) if self.state_dir else None
@@ -201,7 +257,7 @@ def _read_environment(environ: Mapping[str, str], overridden: Container[str]) ->
                     f"{variable} is expanded, but {Path(text).absolute()} exists too. "
                     "Payments and watches in a state file there are not seen."
                 )
-        elif not _PLACEHOLDER.fullmatch(text):
+        elif not _PLACEHOLDER.fullmatch(text) or name in _NEVER_UNSET:
             given[name] = text
         elif name != "private_key":
             warnings.append(f"{variable} holds a placeholder that the host did not fill in, so it counts as unset.")

@@ -21,7 +21,7 @@ from tests.bench.service import PAYWALL
 from tests.support.host import Host, payload
 from tests.support.stage import url
 from x402_trust import AsyncClient, Settings
-from x402_trust.store.database import FILE_NAME
+from x402_trust.store.sqlite import FILE_NAME
 
 MIB = 2**20
 

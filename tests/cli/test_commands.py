@@ -13,7 +13,7 @@ from tests.support.needs import ROOT
 from tests.support.stage import DROP, Raw, settle_then
 from x402_trust.cli.app import app
 from x402_trust.cli.exits import Exit
-from x402_trust.cli.wording import COMMANDS
+from x402_trust.cli.names import COMMANDS
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
 
 GOOD = "https://weather.example.com/v1/forecast"
@@ -46,7 +46,16 @@ TOUR = {
     "spend": ([], "Balance $100.00", "caps"),
     "saved": ([], "No answers", "answers"),
     "doctor": ([], "ok signature", "checks"),
+    "fetch": ([GOOD, "--dry-run"], "Quote: $0.005", "quote"),
+    "approvals": ([], "Nothing waits", "approvals"),
+    "decisions": ([], "No decisions", "decisions"),
+    "freeze": ([], "No authorization is out", "out"),
+    "unfreeze": ([], "was not frozen", "frozen"),
+    "budget": (["--daily-usd", "2"], "Stored daily cap $2.00", "dailyUsd"),
+    "agents list": ([], "no agents", "agents"),
 }
+# These need something stored or given, and have tests of their own.
+ELSEWHERE = ("verify", "config", "approve", "reject", "receipt", "agents add", "agents remove", "state copy")
 
 
 def command_names(group=None):
@@ -66,7 +75,7 @@ def test_on_the_sandbox(sandbox, name, tmp_path):
 
 def test_the_tour_the_wording_and_the_docs_miss_nothing():
     names, page = set(command_names()), (ROOT / "docs" / "cli.md").read_text()
-    assert names == {*TOUR, "verify", "config"}
+    assert names == {*TOUR, *ELSEWHERE}
     assert COMMANDS.keys() <= {*OPERATIONS, *LOCAL_TOOLS} and set(COMMANDS.values()) <= names
     assert [name for name in names if f"`{name}" not in page] == []
     assert [code for code in Exit if f"| {code} |" not in page] == []

@@ -110,7 +110,7 @@ def test_the_mcp_server_lists_buys_and_verifies_it(regenerated, seller):
         refused = host.call("x402_uptime", resource=RESOURCE, days=91)
         bought = host.call("x402_uptime", resource=RESOURCE, days=7)
 
-    assert tools.keys() == {*OPERATIONS, *LOCAL_TOOLS, "x402_uptime"}
+    assert tools.keys() == {*OPERATIONS, *LOCAL_TOOLS, "x402_uptime"} - {"x402_fetch"}
     assert tools["x402_uptime"]["inputSchema"]["required"] == ["resource"]
     assert refused["reason"] == "invalid_arguments"
     assert (bought["paid"], bought["result"]["uptimePct"], bought["verification"]["verified"]) == (True, 99.5, True)

@@ -67,7 +67,7 @@ def test_a_built_wheel_holds_only_the_package_and_works(stage, tmp_path):
     assert {name.partition("/")[0] for name in names} == {"x402_trust", "x402_trust_api"}
     assert {name for name in names if not name.endswith(".py")} == {
         "x402_trust/py.typed",
-        "x402_trust/store/schema.sql",
+        *(f"x402_trust/store/migrations/{script}.sql" for script in (1, 2, "postgres")),
         "x402_trust/verification/pinned_keys.json",
         "x402_trust_api/py.typed",
     }

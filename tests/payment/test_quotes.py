@@ -18,7 +18,7 @@ from tests.support.strategies import json_values
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError, ServiceError, Settings
 from x402_trust.base.chains import BASE, CHAINS
 from x402_trust.base.money import dollars
-from x402_trust.payment.offers import choose
+from x402_trust.payment.offers import payable
 from x402_trust.payment.wire import Authorization
 
 USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"
@@ -232,7 +232,7 @@ offers = st.dictionaries(st.sampled_from([*OFFER, "extra"]), json_values | st.in
 @given(st.lists(offers.map(lambda changes: OFFER | changes) | json_values, max_size=5))
 def test_whatever_is_offered_only_exact_usdc_on_base_is_chosen(accepts):
     try:
-        offer = choose({"x402Version": 2, "accepts": accepts}, Settings()._limits)
+        offer = payable({"x402Version": 2, "accepts": accepts}, Settings()._limits, (2,))[0]
     except PaymentRequiredError:
         assert OFFER not in accepts
         return

@@ -26,7 +26,11 @@ def example(name, schema):
 def arguments_for(tool, *, optional=False):
     schema = tool["inputSchema"]
     names = [name for name in schema["properties"] if optional or name in [*schema.get("required", ()), "secret"]]
-    return {name: example(name, schema["properties"][name]) for name in names if name != "payment"}
+    return {
+        name: example(name, schema["properties"][name])
+        for name in names
+        if name not in ("payment", "idempotency_key", "quote")
+    }
 
 
 def sent_for(stage, host, tool, arguments):

@@ -108,7 +108,7 @@ def test_all_connections_share_the_caps(stage, listen):
     assert stage.signed == 10_000
 
 
-def test_sigterm_lets_a_payment_in_flight_finish_and_be_saved(stage, listen):
+def test_sigterm_lets_a_payment_in_flight_finish_and_be_answered(stage, listen):
     process, address = listen()
     stage.on_paid = hold = Hold(served=True)
     with ThreadPoolExecutor() as pool:
@@ -116,8 +116,9 @@ def test_sigterm_lets_a_payment_in_flight_finish_and_be_saved(stage, listen):
         assert hold.arrived.wait(60)
 
         process.terminate()
-        wait_for(call.done)
+        wait_for(lambda: httpx.get(address.replace("/mcp", "/healthz"), trust_env=False).status_code == 503)
         hold.release()
 
+    assert call.result()["paid"]
     assert process.wait(60) == 0
     assert [(line.subject, line.payment.state) for line in stage.client().saved()] == [(url(1), "settled")]

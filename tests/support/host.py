@@ -17,7 +17,7 @@ SERVER = [str(Path(sys.executable).with_name("x402-trust-mcp"))]
 
 
 class Host:
-    def __init__(self, env, *arguments, command=SERVER, cwd=None):
+    def __init__(self, env, *arguments, command=SERVER, cwd=None, capabilities=None):
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [*command, *arguments],
@@ -33,7 +33,11 @@ class Host:
         self._waiting = {}
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}
+        hello = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": capabilities or {},
+            "clientInfo": {"name": "tests", "version": "1"},
+        }
         self.hello = self.request("initialize", hello).result(60)["result"]
         self.notify("notifications/initialized", {})
 
@@ -41,7 +45,7 @@ class Host:
         for line in self.process.stdout:
             self.lines.append(line)
             message = json.loads(line)
-            if message.get("id") in self._waiting:
+            if "method" not in message and message.get("id") in self._waiting:
                 self._waiting.pop(message["id"]).set_result(message)
             else:
                 self.notifications.append(message)

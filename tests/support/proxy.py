@@ -31,9 +31,13 @@ class Proxy:
         class Handler(StreamRequestHandler):
             def handle(self):
                 with suppress(OSError):
+                    self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     outer._serve(self.connection)
 
-        self._server = ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingTCPServer):
+            request_queue_size = 512
+
+        self._server = Server(("127.0.0.1", 0), Handler)
         self._server.daemon_threads = True
         self.address = f"127.0.0.1:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -51,6 +55,7 @@ class Proxy:
             self._context.wrap_socket(client, server_side=True) as inside,
             socket.create_connection((self._service.hostname, self._service.port)) as service,
         ):
+            service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
                 source = inside if inside.pending() else select.select([inside, service], [], [])[0][0]
                 if not (data := source.recv(65536)):

@@ -5,6 +5,8 @@
     stage.on_request = lambda seen, serve: ...  answer any request yourself; `serve()` gives the honest Response
     stage.on_paid, stage.on_rpc                 the same, for requests with a payment and for the RPC
 
+    stage.on_seller                             the same, for requests to any other host: the sandbox's sellers
+
 A hook returns a Response, a Raw reply, or DROP to close the connection without a word.
 """
 
@@ -20,14 +22,18 @@ from dataclasses import dataclass, field
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from eth_keys.datatypes import PrivateKey
 
 from x402_trust import AsyncClient, Client, Settings
+from x402_trust.sandbox.catalogue import Endpoint
+from x402_trust.sandbox.market import Stall
 from x402_trust.sandbox.service import RPC_PATH, Response, SandboxService
 from x402_trust.settings import VARIABLES
 
 DROP = object()
+GOODS = {"goods": "delivered"}
 
 
 def b64(value):
@@ -84,12 +90,15 @@ class Clock:
     def __init__(self):
         self._real = time.time
         self._offset = 0
+        self.followers = []
 
     def __call__(self):
         return self._real() + self._offset
 
     def jump(self, seconds):
         self._offset += seconds
+        for follower in self.followers:
+            follower(self._offset)
 
 
 @dataclass
@@ -109,12 +118,16 @@ class Seen:
     body: bytes
 
     @property
+    def host(self):
+        return self.headers.get("host", "").partition(":")[0]
+
+    @property
     def json(self):
         return json.loads(self.body) if self.body else None
 
     @property
     def payment(self):
-        header = self.headers.get("payment-signature")
+        header = self.headers.get("payment-signature") or self.headers.get("x-payment")
         return header and json.loads(base64.b64decode(header, validate=True))
 
 
@@ -136,7 +149,7 @@ class Loopback:
                 outer.seen.append(seen)
                 outer._send(self, respond(seen))
 
-            do_GET = do_POST = do_PATCH = do_DELETE = serve
+            do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = serve
 
             def handle(self):
                 with suppress(ConnectionError):
@@ -164,7 +177,7 @@ class Loopback:
         for name, value in (headers | reply.headers).items():
             handler.send_header(name, value)
         handler.end_headers()
-        for chunk in [body] if whole else body:
+        for chunk in () if handler.command == "HEAD" else [body] if whole else body:
             handler.wfile.write(chunk)
 
     def close(self):
@@ -179,8 +192,10 @@ class Loopback:
 
 
 class Stage(Loopback):
-    def __init__(self, directory):
+    def __init__(self, directory, database=None):
+        """With a `database` from tests.support.postgres, the state is kept there."""
         super().__init__(self._respond)
+        self.database, self.on_seller = database, None
         self.edit_quote = self.edit_answer = self.on_request = self.on_paid = self.on_rpc = None
         self.service = _EditableService(self)
         self.token = self.service.token
@@ -202,11 +217,38 @@ class Stage(Loopback):
         def serve():
             return self.service.handle(seen.method, seen.target, seen.headers, seen.body)
 
+        if seen.host != "127.0.0.1" and seen.host in self._seller_hosts():
+            return self.on_seller(seen, lambda: self.sell(seen)) if self.on_seller else self.sell(seen)
         if seen.target == RPC_PATH:
             hook = self.on_rpc
         else:
             hook = ("payment-signature" in seen.headers and self.on_paid) or self.on_request
         return hook(seen, serve) if hook else serve()
+
+    def _seller_hosts(self):
+        return {stall.endpoint.host for stall in self.service.market.stalls}
+
+    def sell(self, seen):
+        url = f"https://{seen.headers['host']}{seen.target}"
+        sold = self.service.market.handle(httpx.Request(seen.method, url, headers=seen.headers, content=seen.body))
+        return Raw(sold.status_code, sold.read(), {name.title(): value for name, value in sold.headers.items()})
+
+    def seller(self, url="https://shop.example.com/item", price=10_000, verdict="proceed", answer=None, **stall):
+        """Open a seller, and return its Stall. Tests reach it with the `internet` fixture."""
+        endpoint = Endpoint(url, None, None, 90, verdict, price)
+        self.service.market.stalls.append(
+            Stall(endpoint, answer or (lambda _: httpx.Response(200, json=GOODS)), **stall)
+        )
+        return self.service.market.stalls[-1]
+
+    @property
+    def sales(self):
+        return self.service.market.sales
+
+    @property
+    def reports(self):
+        """The URL of each report that was paid for."""
+        return [seen.json["resource"] for seen in self.seen if seen.payment and seen.target == "/v1/x402-trust"]
 
     def _values(self, overrides):
         return {
@@ -215,6 +257,7 @@ class Stage(Loopback):
             "private_key": self.private_key,
             "keys": str(self.keys_file),
             "state_dir": str(self.state_dir),
+            "database_url": self.database and self.database.url,
         } | overrides
 
     def settings(self, **overrides):
@@ -224,12 +267,12 @@ class Stage(Loopback):
         """The same settings as variables. None leaves one unset."""
         return {VARIABLES[name]: str(value) for name, value in self._values(overrides).items() if value is not None}
 
-    def client(self, signer=None, **overrides):
-        self._clients.append(Client(self.settings(**overrides), signer=signer))
+    def client(self, signer=None, approve=None, **overrides):
+        self._clients.append(Client(self.settings(**overrides), signer=signer, approve=approve))
         return self._clients[-1]
 
-    def async_client(self, signer=None, **overrides):
-        return AsyncClient(self.settings(**overrides), signer=signer)
+    def async_client(self, signer=None, approve=None, **overrides):
+        return AsyncClient(self.settings(**overrides), signer=signer, approve=approve)
 
     def offer(self, **terms):
         """Change these terms of the offer in every quote."""
@@ -237,11 +280,16 @@ class Stage(Loopback):
 
     def rows(self, table="payments"):
         """A table of the state file, as another program would read it."""
+        if self.database:
+            return self.database.rows(table)
         with closing(sqlite3.connect(self.state_file)) as db:
             db.row_factory = sqlite3.Row
             return [dict(row) for row in db.execute(f"SELECT * FROM {table}")]
 
     def alter(self, statement, *values):
+        if self.database:
+            self.database.execute(statement.replace("?", "%s"), values)
+            return
         with closing(sqlite3.connect(self.state_file)) as db, db:
             db.execute(statement, values)
 

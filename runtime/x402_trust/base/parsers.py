@@ -6,6 +6,7 @@ Each parser raises a ValueError whose text continues a sentence that starts with
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -30,6 +31,17 @@ def private_key(value: object) -> None:
 def rpc_url(value: object) -> None:
     if not re.fullmatch(r"https?://[^\s/?#]+\S*", str(value), re.IGNORECASE):
         raise ValueError("is not an http(s) URL")
+
+
+def database_url(value: object) -> None:
+    if not re.fullmatch(r"postgres(ql)?://\S*", str(value)):
+        raise ValueError("is not a postgresql:// URL")
+
+
+def agent(value: object) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", name := str(value).strip().lower()):
+        raise ValueError("must be a name of up to 40 letters, digits, dots, dashes and underscores")
+    return name
 
 
 def _dollars(value: object) -> Decimal:
@@ -92,6 +104,34 @@ def payees(value: object) -> frozenset[str]:
     if not (addresses := _listed(value)) or not all(map(EVM_ADDRESS.fullmatch, addresses)):
         raise ValueError("must list 0x addresses, separated by commas")
     return frozenset(addresses)
+
+
+def score(value: object) -> float:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?", text := str(value).strip()) or float(text) > 100:
+        raise ValueError("must be a number from 0 to 100")
+    return float(text)
+
+
+def origins(value: object) -> frozenset[str]:
+    """A bare host stands for its https origin."""
+    from x402_trust.base import urls
+
+    with suppress(ValueError):
+        found = [urls.parse(text if "://" in text else f"https://{text}") for text in _listed(value)]
+        if all(url.raw_path == b"/" for url in found):
+            return frozenset(map(urls.origin, found))
+    raise ValueError("must list origins without a path, such as https://api.example.com, separated by commas")
+
+
+def hosts(value: object) -> frozenset[str]:
+    """Each stands for its subdomains too, so a `*.` before it changes nothing. A URL stands for its host."""
+    from x402_trust.base import urls
+
+    try:
+        names = [re.sub(r"^(https?://)?\*?\.?", "https://", text) for text in _listed(value)]
+        return frozenset(urls.host(urls.parse(name)) for name in names)
+    except ValueError:
+        raise ValueError("must list hosts, such as example.com, separated by commas") from None
 
 
 def path(value: str | Path) -> Path:

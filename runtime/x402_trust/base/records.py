@@ -11,6 +11,8 @@ Usd = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 PaymentState = Literal["reserved", "sent", "settled", "unknown", "void"]
 T = TypeVar("T", covariant=True)
 
+UNSIGNED_BY_DESIGN = "unsigned_by_design"
+
 
 class Record(BaseModel):
     """Our own facts, as opposed to the service's: snake_case in Python and camelCase in JSON."""
@@ -52,10 +54,11 @@ class Payment(Record):
     tool: str
     subject: str
     created_at: int
+    agent: str | None = Field(default=None, exclude_if=lambda agent: agent is None)
 
 
 class Quote(Record):
-    """The service's 402. `accept` is the offer that we would pay; `amount_usd` is None if there is none."""
+    """A 402. `accept` is the offer that we would pay; `amount_usd` is None if there is none."""
 
     amount_usd: Usd | None
     accept: dict[str, Any] | None

@@ -72,17 +72,15 @@ def _constant(name: str) -> NoReturn:
 
 def _check_size(content: bytes) -> None:
     """Counted before parsing, which could overflow the C stack or use up the memory."""
-    too_many = f"holds more than {MAX_VALUES:,} values"
     marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
     # Cutting out the strings takes memory for each. A value and its name have four quotes at most.
-    if marks.count(b'"') > 4 * MAX_VALUES:
-        raise _ambiguous(too_many)
-    steps = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
+    crowded = marks.count(b'"') > 4 * MAX_VALUES
+    steps = re.sub(rb'"[^"]*"?', b"", (marks[:MAX_VALUES] if crowded else marks).replace(b'""', b""))
     if max(accumulate(memoryview(steps)[: 2 * MAX_VALUES].cast("b")), default=0) > MAX_DEPTH:
         raise _ambiguous(f"has nesting more than {MAX_DEPTH} levels deep")
     # Each value follows an opening bracket or a comma.
-    if len(steps) - steps.count(b"\xff") > MAX_VALUES:
-        raise _ambiguous(too_many)
+    if crowded or len(steps) - steps.count(b"\xff") > MAX_VALUES:
+        raise _ambiguous(f"holds more than {MAX_VALUES:,} values")
 
 
 def _ambiguous(fault: str) -> VerificationError:

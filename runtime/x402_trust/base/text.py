@@ -1,6 +1,11 @@
 """Other people's text, made safe to show."""
 
+import re
 import unicodedata
+from collections.abc import Collection
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
 
 _SPACING = frozenset("\t\n\r\v\f\x85\u2028\u2029")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn"})
@@ -20,3 +25,22 @@ def plain(text: str, limit: int | None = None) -> str:
         if character in _SPACING
         or (character not in _HIDDEN and unicodedata.category(character) not in _HIDDEN_CATEGORIES)
     )
+
+
+def without(value: T, secrets: Collection[str], mask: str = "***") -> T:
+    """A text, or JSON with text in it, with `mask` in the place of each secret."""
+    hidden: Any = value
+    if isinstance(value, dict):
+        hidden = {name: without(member, secrets, mask) for name, member in value.items()}
+    elif isinstance(value, list):
+        hidden = [without(item, secrets, mask) for item in value]
+    elif isinstance(value, str):
+        # Longest first, so that hiding one leaves no part of another.
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            hidden = hidden.replace(secret, mask)
+    return cast(T, hidden)
+
+
+def keys_in(text: str) -> list[str]:
+    """Whatever could be a private key. One that is given in the place of an argument must not come back."""
+    return re.findall(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])", text)

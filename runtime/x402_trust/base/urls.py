@@ -15,6 +15,10 @@ _PRIVATE_SUFFIXES = (
     *(".localhost", ".localdomain", ".local", ".internal", ".intranet", ".private"),
     *(".lan", ".home", ".corp", ".arpa", ".svc", ".onion"),
 )
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Older Pythons call most of this range global, and one cloud keeps its metadata there.
+_IETF_PROTOCOLS = ipaddress.ip_network("192.0.0.0/24")
 _HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re.IGNORECASE)
 # Up to the last @, as a password that was not escaped may hold any character.
 _CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
@@ -51,13 +55,13 @@ def shown(text: str) -> str:
 def spelling(text: str) -> str:
     """One spelling for URLs that certainly are the same request. Purchases are de-duplicated by it."""
     url = parse(text)
-    return f"{_origin(url)}{url.raw_path.decode()}"
+    return f"{origin(url)}{url.raw_path.decode()}"
 
 
 def endpoint(text: str) -> str:
     """One spelling for URLs that the service may echo for each other: the query and a trailing slash do not count."""
     url = parse(text)
-    return _origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
+    return origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
 
 
 def without_query(text: str) -> str:
@@ -69,18 +73,29 @@ def without_secrets(url: httpx.URL) -> str:
     """The URL without user name, password, path parameters, query and fragment."""
     path = _PATH_PARAMETERS.sub("", url.raw_path.partition(b"?")[0].decode())
     # Parsed again, as a segment such as `..;x` has now become a step up.
-    return spelling(_origin(url) + path)
+    return spelling(origin(url) + path)
+
+
+def host(url: httpx.URL) -> str:
+    return url.raw_host.decode().lower().rstrip(".")
 
 
 def is_private(url: httpx.URL) -> bool:
     """Whether only the caller's own machine or network could mean anything by this host."""
-    host = url.raw_host.decode().lower().rstrip(".")
-    if address := _address(host):
-        return not address.is_global or address.is_multicast
-    return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
+    name = host(url)
+    if _address(name):
+        return not is_public_address(name)
+    return "." not in name or name.endswith(_PRIVATE_SUFFIXES)
 
 
-def _origin(url: httpx.URL) -> str:
+def is_public_address(text: str) -> bool:
+    address = _address(text)
+    if isinstance(address, ipaddress.IPv6Address) and address not in _GLOBAL_UNICAST:
+        return False
+    return bool(address and address.is_global and not address.is_multicast and address not in _IETF_PROTOCOLS)
+
+
+def origin(url: httpx.URL) -> str:
     host = url.raw_host.decode().lower()
     port = "" if url.port in (None, {"http": 80, "https": 443}[url.scheme]) else f":{url.port}"
     return f"{url.scheme}://{f'[{host}]' if ':' in host else host}{port}"
@@ -90,7 +105,9 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         if ":" in host:
             address = ipaddress.IPv6Address(host)
-            return address.ipv4_mapped or address
+            # These forms only carry an IPv4 address, and that is where they lead.
+            translated = ipaddress.IPv4Address(int(address) % 2**32) if address in _NAT64 else None
+            return address.ipv4_mapped or address.sixtofour or translated or address
         # Unlike ipaddress, this reads the short, octal and hex spellings that resolvers accept.
         return ipaddress.IPv4Address(socket.inet_aton(host))
     except (OSError, ValueError):

@@ -8,14 +8,26 @@ from typing import Annotated
 
 import typer
 
-from x402_trust.cli.commands import account, bulk, config, discover, doctor, judge, verify, watch
+from x402_trust.cli.commands import (
+    bulk,
+    config,
+    discover,
+    doctor,
+    fetch,
+    fleet,
+    judge,
+    oversight,
+    saved,
+    spending,
+    verify,
+    watch,
+)
 from x402_trust.cli.exits import Exit
-from x402_trust.cli.options import Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
+from x402_trust.cli.options import Command, Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
 from x402_trust.version import __version__
 
 # Typer's own tracebacks can show local variables, and one of them is the wallet's key.
 app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-watch_app = typer.Typer(cls=Group, no_args_is_help=True)
 
 
 def _version(wanted: bool) -> None:
@@ -32,28 +44,45 @@ def _root(
     max_usd: MaxUsd = None,
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
-    """Check an x402 endpoint before paying it. Try: x402-trust --sandbox preview"""
+    """Check an x402 endpoint, then pay it once. Try: x402-trust --sandbox preview"""
     context.obj = Common(as_json, sandbox, max_usd)
 
 
-@watch_app.callback()
-def _watch(
-    context: typer.Context, as_json: JsonFlag = False, sandbox: SandboxFlag = False, max_usd: MaxUsd = None
-) -> None:
-    """Follow an endpoint's changes and outages."""
-    context.obj = context.obj.updated(as_json, sandbox, max_usd)
+def _group(name: str, summary: str, *commands: Command, panel: str) -> None:
+    group = typer.Typer(cls=Group, no_args_is_help=True)
+
+    @group.callback(help=summary)
+    def _common(
+        context: typer.Context, as_json: JsonFlag = False, sandbox: SandboxFlag = False, max_usd: MaxUsd = None
+    ) -> None:
+        context.obj = context.obj.updated(as_json, sandbox, max_usd)
+
+    register(group, *commands)
+    app.add_typer(group, name=name, rich_help_panel=panel)
 
 
-_PAID = "Judge an endpoint (paid)"
-register(app, judge.check, judge.score, judge.history, judge.alternatives, bulk.bulk, panel=_PAID)
+_PAID, _OWNER, _SETUP = "Buy and judge (paid)", "Stay in control", "This installation"
+register(app, fetch.fetch, judge.check, judge.score, judge.history, judge.alternatives, bulk.bulk, panel=_PAID)
 register(
     app,
     *(discover.search, discover.find, discover.leaderboard, discover.providers, discover.stats, discover.preview),
     panel="Look around (free)",
 )
-register(app, account.spend, account.saved, verify.verify, doctor.doctor, config.config, panel="This installation")
-register(watch_app, watch.create, watch.list_, watch.events, watch.edit, watch.renew, watch.cancel)
-app.add_typer(watch_app, name="watch", rich_help_panel=_PAID)
+register(
+    app,
+    *(oversight.approvals, oversight.approve, oversight.reject, oversight.freeze, oversight.unfreeze, fleet.budget),
+    *(spending.spend, oversight.decisions, spending.receipt, verify.verify, saved.saved),
+    panel=_OWNER,
+)
+register(app, doctor.doctor, config.config, panel=_SETUP)
+_group(
+    "watch",
+    "Follow an endpoint's changes and outages.",
+    *(watch.create, watch.list_, watch.events, watch.edit, watch.renew, watch.cancel),
+    panel=_PAID,
+)
+_group("agents", "Give agents a cap and a token each.", fleet.add, fleet.list_, fleet.remove, panel=_OWNER)
+_group("state", "Back up or move the ledger and all else that is stored.", fleet.copy, panel=_SETUP)
 
 
 def _holds_the_key(arguments: Sequence[str]) -> bool:

@@ -7,12 +7,19 @@ from typing import NoReturn
 
 import typer
 
+from x402_trust.base.text import keys_in, without
 from x402_trust.cli.exits import Exit, exit_for
-from x402_trust.cli.screen import Screen, without_keys
-from x402_trust.cli.views import money
+from x402_trust.cli.names import OPTIONS
+from x402_trust.cli.screen import Screen
+from x402_trust.cli.views import money, purchases
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
 
 _WHAT_WAS_PAID = "`x402-trust spend` shows whether anything was paid, and `x402-trust saved` has any answer that was."
+_HINTS = {
+    "no_wallet": "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base.",
+    "auto_pay_off": "Raise --max-usd or X402_MAX_USD.",
+    "fetch_off": "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that the seller may be paid, such as 0.05.",
+}
 
 
 @contextmanager
@@ -38,16 +45,37 @@ def reported(screen: Screen) -> Iterator[None]:
 
 def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> NoReturn:
     if isinstance(error, ArgumentError):
-        error.message = without_keys(error.message)
+        keys = keys_in(error.message)
+        error.message, error._faults = without(error.message, keys), without(dict(error._faults), keys)
     refused = isinstance(error, PaymentRequiredError)
-    screen.note(f"{'Not paid' if refused else 'Error'}: {error.message}", "bold red")
+    screen.note(f"{'Not paid' if refused else 'Error'}: {_message(error)}", "bold red")
     if isinstance(error, PaymentRequiredError) and error.quote:
         screen.note(money.quote(error.quote), "")
+    if isinstance(error, PaymentRequiredError) and error.reason == "invalid_input":
+        screen.tell(purchases.declared(error.input))
     if error.payment:
         screen.note(money.payment(error.payment), "")
     if error.saved_id is not None:
         screen.note(f"The answer was kept as saved answer {error.saved_id}.", "")
-    screen.note(error.hint, "")
+    screen.note(_hint(error), "")
     if screen.as_json and with_json:
-        screen.json(screen.marked(error.to_json()))
+        from x402_trust.client.shapes import error_json
+
+        screen.json(screen.marked(error_json(error)))
     raise typer.Exit(exit_for(error)) from None
+
+
+def _message(error: X402TrustError) -> str:
+    if not (isinstance(error, ArgumentError) and error._faults):
+        return error.message
+    faults = (OPTIONS.get(name, name) + what for name, what in error._faults.items())
+    return f"Invalid arguments: {'; '.join(faults)}."
+
+
+def _hint(error: X402TrustError) -> str:
+    """A command has --max-usd for its cap, and takes no payment from another wallet."""
+    if isinstance(error, PaymentRequiredError) and error.needed_usd:
+        return f"To allow it, raise --max-usd or {error.cap} to at least {error.needed_usd}."
+    if error.reason == "auto_pay_off" and error._from_fetch:
+        return error.hint
+    return _HINTS.get(error.reason, error.hint)

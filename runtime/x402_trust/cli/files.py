@@ -4,9 +4,11 @@ import json
 import mimetypes
 import os
 import sys
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from x402_trust.errors import ArgumentError
 
@@ -27,6 +29,18 @@ def label(name: str) -> str:
 
 def read_text(name: str, megabytes: int) -> str:
     """UTF-8, UTF-16 or UTF-32. A byte that is none of these becomes U+FFFD."""
+    content = read_bytes(name, megabytes)
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def as_text(content: bytes) -> str | None:
+    """None unless it is all UTF-8, or UTF-16 with the mark that Windows puts before it."""
+    with suppress(UnicodeError):
+        return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    return None
+
+
+def read_bytes(name: str, megabytes: int) -> bytes:
     limit = megabytes * 1024 * 1024
     try:
         if name == STANDARD_STREAM:
@@ -42,7 +56,7 @@ def read_text(name: str, megabytes: int) -> str:
         raise ArgumentError(
             "file_too_large", f"{label(name)} is over the limit of {megabytes} MB.", "Give a smaller file."
         )
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return content
 
 
 def write_private(path: Path, content: bytes) -> None:
@@ -51,7 +65,7 @@ def write_private(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def separator_for(name: str) -> str:
+def separator_for(name: str, instead: str = ".csv or .tsv, which spreadsheets open, or use --json") -> str:
     """The separator of a table that is written under this name. An ending that names another format is refused."""
     ending = Path(name).suffix.lower()
     if ending in (".tsv", ".tab"):
@@ -62,7 +76,7 @@ def separator_for(name: str) -> str:
         raise ArgumentError(
             "invalid_arguments",
             f"--output writes CSV or TSV, and {ending} names another format.",
-            "End the name in .csv or .tsv, which spreadsheets open, or use --json. Nothing was paid.",
+            f"End the name in {instead}. Nothing was paid.",
         )
     return ","
 
@@ -76,9 +90,18 @@ def check_writable(path: Path) -> None:
             path.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with _writing(path):
-        path.write_text(text, encoding="utf-8")
+        path.write_bytes(content)
+
+
+@contextmanager
+def text_writer(name: str) -> Iterator[TextIO]:
+    if name == STANDARD_STREAM:
+        yield sys.stdout
+        return
+    with _writing(path := Path(name)), path.open("w", encoding="utf-8", newline="") as file:
+        yield file
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Concatenate
+from typing import Annotated, Any, Concatenate, TypeVar
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
@@ -15,7 +15,20 @@ from x402_trust.cli.session import Session
 from x402_trust.settings import Settings
 from x402_trust_api.operations import OPERATIONS
 
+T = TypeVar("T")
 Command = Callable[Concatenate[Session, ...], None]
+
+
+def parsed_by(read: Callable[[str], T]) -> Callable[[str], T]:
+    """A parser for Typer that does not repeat what it cannot read."""
+
+    def parse(text: str) -> T:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise typer.BadParameter(f"it {error}") from None
+
+    return parse
 
 
 def _readable_cap(value: str | None) -> str | None:
@@ -42,6 +55,9 @@ MaxUsd = Annotated[
 Url = Annotated[str, typer.Argument(metavar="URL", help="The endpoint's URL.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Buy again even if a recent answer is saved.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before paying.")]
+IdempotencyKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="A repeat with the same key gets the same answer, free.")
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
 Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
 

@@ -2,11 +2,10 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.console import Console, RenderableType
@@ -14,11 +13,12 @@ from rich.text import Text
 
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.views.cells import cell
-from x402_trust.cli.wording import reworded
 
+if TYPE_CHECKING:
+    from x402_trust.store.approvals import Answer
+
+_ANSWERS: "dict[str, Answer]" = {"once": "once", "y": "once", "yes": "once", "always": "always", "no": "no", "n": "no"}
 _SANDBOX = Text("SANDBOX: invented data, play money", "bold magenta")
-# A private key given in the place of an argument must not come back in the complaint about it.
-_KEY = re.compile(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])")
 
 
 class _Console(Console):
@@ -53,10 +53,11 @@ class Screen:
 
         return marked(document, sandbox=self.sandbox)
 
-    def write(self, text: str) -> None:
+    def write(self, content: str | bytes) -> None:
         self._mark(self._err)
         try:
-            print(text, end="", flush=True)
+            sys.stdout.buffer.write(content) if isinstance(content, bytes) else sys.stdout.write(content)
+            sys.stdout.flush()
         except BrokenPipeError:
             self._out.on_broken_pipe()
 
@@ -64,7 +65,11 @@ class Screen:
         self._err.print(part)
 
     def note(self, message: str, style: str = "dim") -> None:
-        self._err.print(cell(reworded(message), style), soft_wrap=True)
+        self._err.print(cell(message, style), soft_wrap=True)
+
+    def note_lines(self, text: str) -> None:
+        for line in text.splitlines():
+            self.note(line, "")
 
     def warn(self, *warnings: str) -> None:
         for warning in warnings:
@@ -73,6 +78,12 @@ class Screen:
     def confirm(self, question: str) -> bool:
         self._err.print(cell(f"{question} [y/N] ", "bold"), end="")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def choose(self, question: str) -> "Answer | None":
+        """Ask about a payment. Anything but the three answers leaves it waiting for `approve`."""
+        self.note_lines(question)
+        self._err.print(cell("Answer once, always or no: ", "bold"), end="")
+        return _ANSWERS.get(sys.stdin.readline().strip().lower())
 
     @property
     def interactive(self) -> bool:
@@ -96,7 +107,3 @@ class Screen:
         if self.sandbox and not self._marked:
             self._marked = True
             console.print(_SANDBOX)
-
-
-def without_keys(message: str) -> str:
-    return _KEY.sub("***", message)

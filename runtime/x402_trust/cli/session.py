@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import typer
 
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 
     from x402_trust import Client, Plan, Result
     from x402_trust.cli.screen import Screen
+    from x402_trust.client.core import Core
     from x402_trust.client.internal import InternalClient
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -32,12 +34,15 @@ class Session:
         self.screen = screen
         self.sandbox = screen.sandbox
         self.max_usd = max_usd
+        # The field of the settings that --max-usd replaces.
+        self.cap = "max_usd"
         self._stack = ExitStack()
+        self._internal: InternalClient | None = None
         self._handover = Handover()
 
     @cached_property
     def settings(self) -> Settings:
-        overrides = {} if self.max_usd is None else {"max_usd": self.max_usd}
+        overrides = {} if self.max_usd is None else {self.cap: self.max_usd}
         return Settings.from_env(**overrides, **({"api_base": Settings.api_base} if self.sandbox else {}))
 
     @cached_property
@@ -60,19 +65,32 @@ class Session:
             refusal.plan = plan
             raise refusal
 
-    def run(self, call: Callable[[InternalClient], Awaitable[T]]) -> T:
+    def run(self, call: Callable[[InternalClient], Coroutine[Any, Any, T]]) -> T:
         """For what the command line does and the library does not offer."""
         import asyncio
 
         from x402_trust.client.internal import InternalClient
 
-        async def run() -> T:
-            async with (
-                InternalClient.sandbox(self.settings) if self.sandbox else InternalClient(self.settings) as client
-            ):
-                return await call(client)
+        if self._internal is None:
+            self._internal = client = (
+                InternalClient.sandbox(self.settings) if self.sandbox else InternalClient(self.settings)
+            )
+            self._stack.callback(lambda: asyncio.run(client.aclose()))
+        return asyncio.run(call(self._internal))
 
-        return asyncio.run(run())
+    def do(self, job: Callable[Concatenate[Core, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.run(lambda client: client.do(job, *args, **kwargs))
+
+    def report(self, document: Mapping[str, Any], *view: RenderableType) -> None:
+        """One of our own results, as JSON or for a person."""
+        if self.screen.as_json:
+            self.screen.json(self.screen.marked(document))
+        else:
+            self.screen.show(*view)
+
+    def note_if_forgetful(self) -> None:
+        if self.sandbox:
+            self.screen.note("The sandbox starts afresh with each command, so it has nothing from earlier ones.")
 
     def ask(self, call: Callable[[Client], T]) -> T:
         client = self.client

@@ -1,15 +1,20 @@
 """The blocking client, with the same names as the one for asyncio."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Self, TypeVar, overload
 
 from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.spend import Spend
-from x402_trust.gate.check import Decision
+from x402_trust.client.transport import PayingTransport
+from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.payment.wallet import Signer
 from x402_trust.planner.scores import Scores
+from x402_trust.sellers.consent import Approver
+from x402_trust.sellers.request import Body, Headers
+from x402_trust.sellers.result import FetchResult
 from x402_trust.settings import Settings
 from x402_trust.store.answers import SavedAnswer
 from x402_trust.store.watches import WatchRecord
@@ -21,14 +26,16 @@ T = TypeVar("T")
 class Client(methods.SyncMethods):
     """The blocking client: any number of threads may share it, and it may be inherited over a fork or left unclosed."""
 
-    def __init__(self, settings: Settings | None = None, *, signer: Signer | None = None) -> None:
-        self._start(AsyncClient(settings, signer=signer))
+    def __init__(
+        self, settings: Settings | None = None, *, signer: Signer | None = None, approve: Approver | None = None
+    ) -> None:
+        self._start(AsyncClient(settings, signer=signer, approve=approve))
 
     @classmethod
-    def sandbox(cls, settings: Settings | None = None) -> Self:
+    def sandbox(cls, settings: Settings | None = None, *, approve: Approver | None = None) -> Self:
         """A client of an invented service inside this process, with play money. Of `settings`, the caps apply."""
         client = cls.__new__(cls)
-        client._start(AsyncClient.sandbox(settings))
+        client._start(AsyncClient.sandbox(settings, approve=approve))
         return client
 
     def _start(self, client: AsyncClient) -> None:
@@ -60,6 +67,31 @@ class Client(methods.SyncMethods):
         """
         terms = {"quote": quote, "pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
         return self._run(self._client.check, resource=resource, fresh=fresh, policy=policy, **terms)
+
+    def fetch(
+        self,
+        url: str,
+        *,
+        method: str | None = None,
+        headers: Headers | None = None,
+        body: Body | None = None,
+        max_usd: Decimal | float | str | None = None,
+        dry_run: bool | None = None,
+        unchecked: bool | None = None,
+        idempotency_key: str | None = None,
+        policy: GatePolicy | None = None,
+    ) -> FetchResult:
+        """Request a URL and, if it answers 402, check the seller and pay once. It needs X402_FETCH_MAX_USD.
+
+        A mapping or a list as `body` is sent as JSON. `max_usd` can only lower the cap, and a dry run pays nothing.
+        """
+        request = {"method": method, "headers": headers, "body": body, "max_usd": max_usd}
+        switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key}
+        return self._run(self._client.fetch, url, policy=policy, **request, **switches)
+
+    def transport(self, *, policy: GatePolicy | None = None) -> PayingTransport:
+        """`fetch` as the transport of an `httpx.Client` or `httpx.AsyncClient`. A refusal has the status 402."""
+        return self._client.transport(policy=policy)
 
     def score_many(
         self,

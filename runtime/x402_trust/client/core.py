@@ -1,18 +1,26 @@
 """The parts of a client, put together. Building them touches neither the network nor the disk."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
+from typing import TYPE_CHECKING
 
 import httpx
 
+from x402_trust.gate.sellers import SellerGate, Turns
 from x402_trust.http.transport import Transport
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.rpc import Rpc
 from x402_trust.payment.wallet import Signer, Wallet
-from x402_trust.service.pipeline import Pipeline
+from x402_trust.sellers.fetch import Sellers
+from x402_trust.service.calls import TrustService
+from x402_trust.service.decoding import Decoder
 from x402_trust.settings import Settings
-from x402_trust.store.database import Database
+from x402_trust.store.copying import open_database, place_of
 from x402_trust.store.ledger import SqlLedger
 from x402_trust.verification.keys import KeyRing
+
+if TYPE_CHECKING:
+    from x402_trust.sandbox.service import SandboxService
 
 
 class Core:
@@ -29,23 +37,36 @@ class Core:
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network)
-        self.database = Database(settings._state_path)
+        self.database = open_database(place_of(settings))
         ledger = SqlLedger(self.database, settings.api_base)
         self.payer = Payer(settings, Wallet.of(settings, signer), ledger, Rpc(settings, self.transport))
         keys = KeyRing(settings, self.transport, pinned_keys)
-        self.service = Pipeline(settings, self.transport, self.database, self.payer, keys, sandbox=self.sandbox)
+        self._decoder = Decoder(keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
+        self._turns = Turns()
         self.clean_up = clean_up
+        self._act_as(settings._agent)
+
+    def acting_as(self, agent: str) -> "Core":
+        """The same wallet, ledger and connections, as one agent may use them."""
+        core = copy(self)
+        core._act_as(agent)
+        return core
+
+    def _act_as(self, agent: str | None) -> None:
+        self.agent = agent
+        self.service = TrustService(self.settings, agent, self.transport, self.database, self.payer, self._decoder)
+        self.sellers = Sellers(self.service, self.transport, SellerGate(self.service, self._turns))
 
     @classmethod
-    def in_sandbox(cls, settings: Settings) -> "Core":
+    def in_sandbox(cls, settings: Settings, service: "SandboxService | None" = None) -> "Core":
         from x402_trust.sandbox.wiring import Sandbox
 
-        sandbox = Sandbox(settings)
+        sandbox = Sandbox(settings, service)
         return cls(sandbox.settings, network=sandbox, pinned_keys=sandbox.keys, clean_up=sandbox.clean_up)
 
     async def aclose(self) -> None:
         """Payments in flight finish and are saved first."""
         await self.payer.drain()
         await self.transport.aclose()
-        await self.database.aclose()
+        self.database.close()
         self.clean_up()

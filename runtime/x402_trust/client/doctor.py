@@ -13,7 +13,7 @@ from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply
 from x402_trust.payment.policy import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.rpc import RpcError
-from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
 from x402_trust_api.operations import OPERATIONS
 
@@ -29,23 +29,23 @@ class Finding(NamedTuple):
 
 
 async def examine(core: Core) -> list[Finding]:
-    pipeline = core.service
+    service = core.service
     return [
-        *_settings(pipeline),
-        *[finding async for finding in _money(pipeline)],
+        *_settings(service),
+        *[finding async for finding in _money(service)],
         *await _state(core),
-        *[finding async for finding in _service(pipeline)],
+        *[finding async for finding in _reachable(service)],
     ]
 
 
-def _settings(pipeline: Pipeline) -> Iterator[Finding]:
-    settings = pipeline.settings
+def _settings(service: TrustService) -> Iterator[Finding]:
+    settings = service.settings
     findings = [
         *(Finding("settings", "fail", fault, "Correct or unset it; auto-pay is off.") for fault in settings.problems),
         *(Finding("settings", "warn", fault, "Correct or unset it.") for fault in settings.warnings),
     ]
     try:
-        pipeline.decoder.check_ready()
+        service.decoder.check_ready()
     except SettingsError as error:
         findings.append(failed("settings", error))
     if settings.verify == "warn":
@@ -56,20 +56,20 @@ def _settings(pipeline: Pipeline) -> Iterator[Finding]:
     yield from findings or [Finding("settings", "ok", f"One command may pay up to {cap}.")]
 
 
-async def _money(pipeline: Pipeline) -> AsyncIterator[Finding]:
-    wallet = pipeline.payer.wallet
+async def _money(service: TrustService) -> AsyncIterator[Finding]:
+    wallet = service.payer.wallet
     if wallet:
         yield Finding("wallet", "ok", wallet.address)
     else:
         fix = "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base."
         yield Finding("wallet", "warn", "There is none, so only the free commands work.", fix)
-    if not (chains := pipeline.settings._limits.chains):
+    if not (chains := service.settings._limits.chains):
         yield Finding("rpc", "skip", "No chain is allowed.")
         return
     chain = CHAINS[chains[0]]
     try:
-        await pipeline.payer.rpc.confirm(chain)
-        balance = wallet and _balance(await pipeline.payer.rpc.balance(chain, wallet.address), chain, wallet.address)
+        await service.payer.rpc.confirm(chain)
+        balance = wallet and _balance(await service.payer.rpc.balance(chain, wallet.address), chain, wallet.address)
     except RpcError as error:
         fix = f"Set X402_BASE_RPC_URL to a working node of {chain.name}."
         yield Finding("rpc", "fail" if wallet else "warn", f"The RPC {error}.", fix)
@@ -93,15 +93,15 @@ async def _state(core: Core) -> list[Finding]:
         unheard = await calls_to_repeat(core)
     except SettingsError as error:
         return [failed("state", error)]
-    place = "A throwaway directory." if core.sandbox else str(core.database.path.parent)
+    place = "A throwaway directory." if core.sandbox else core.database.place
     return [Finding("state", "ok", place), *(Finding("payments", "warn", call) for call in unheard)]
 
 
-async def _service(pipeline: Pipeline) -> AsyncIterator[Finding]:
-    settings = pipeline.settings
+async def _reachable(service: TrustService) -> AsyncIterator[Finding]:
+    settings = service.settings
     request = build(_FREE, {}, settings.api_base)
     try:
-        reply = await pipeline.connection.send(request)
+        reply = await service.connection.send(request)
         if not reply.ok:
             raise service_error(reply, request.secrets)
     except X402TrustError as error:
@@ -111,7 +111,7 @@ async def _service(pipeline: Pipeline) -> AsyncIterator[Finding]:
         return
     yield Finding("service", "ok", settings.api_base)
     yield _clock(reply)
-    for finding in await _answer(pipeline, request, reply):
+    for finding in await _answer(service, request, reply):
         yield finding
 
 
@@ -125,9 +125,9 @@ def _clock(reply: Reply) -> Finding:
     return Finding("clock", "fail" if too_far else "warn", clocks.complaint, "Set the system clock.")
 
 
-async def _answer(pipeline: Pipeline, request: Request, reply: Reply) -> tuple[Finding, Finding]:
+async def _answer(service: TrustService, request: Request, reply: Reply) -> tuple[Finding, Finding]:
     try:
-        result = await pipeline.decoder.open(_FREE, request.question, reply.body)
+        result = await service.decoder.open(_FREE, request.question, reply.body)
         if not result.verification.verified:
             fix = "Check X402_TRUST_API_BASE, X402_TRUST_KEYS and any proxy."
             raise VerificationError("unverified", result.warnings[0], fix)

@@ -6,7 +6,7 @@ MCP put around an answer are accepted, their own fields are named as unsigned, a
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +76,14 @@ class Evidence:
     unsigned: list[str]
 
 
-def examine(text: str, keys: str | Path | None) -> Evidence:
+def examine(document: Json, keys: str | Path | None) -> Evidence:
     unsigned: list[str] = []
-    answer, pointer = _unwrap(_parse(text), unsigned)
+    answer, pointer = _unwrap(document, unsigned)
+    found = examine_answer(answer, keys)
+    return replace(found, pointer=pointer, unsigned=list(dict.fromkeys(unsigned + found.unsigned)))
+
+
+def examine_answer(answer: Json, keys: str | Path | None) -> Evidence:
     try:
         verification = verify(json.dumps(answer, ensure_ascii=False).encode(), keys=keys)
     except VerificationError as error:
@@ -92,12 +97,13 @@ def examine(text: str, keys: str | Path | None) -> Evidence:
         raise
     if drop_stowaways(answer):
         raise _misleading("fields in its signature block")
-    if answer["signature"].get("publicKeys", OFFICIAL_KEY_DOCUMENT) != OFFICIAL_KEY_DOCUMENT:
-        unsigned.append("signature.publicKeys")
-    return Evidence(answer, verification, verification.key_id in shipped_keys(), pointer, list(dict.fromkeys(unsigned)))
+    points_elsewhere = answer["signature"].get("publicKeys", OFFICIAL_KEY_DOCUMENT) != OFFICIAL_KEY_DOCUMENT
+    return Evidence(
+        answer, verification, verification.key_id in shipped_keys(), "", ["signature.publicKeys"] * points_elsewhere
+    )
 
 
-def _parse(text: str) -> Json:
+def parse(text: str) -> Json:
     try:
         return parse_object(text)
     except VerificationError as error:

@@ -1,29 +1,60 @@
 """The client as our own server and command line use it. What it adds to `AsyncClient` is not public."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient
-from x402_trust.client.doctor import Finding, examine
-from x402_trust.service.request import Request, build, validate
+from x402_trust.client.core import Core
+from x402_trust.client.engine import Work
+from x402_trust.sellers.fetch import Fetch
+from x402_trust.sellers.result import FetchResult
+from x402_trust.service.request import build, validate
 from x402_trust_api.operations import Operation
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class InternalClient(AsyncClient):
+    _agent: str | None = None
+
+    def acting_as(self, agent: str | None) -> Self:
+        """This client as one agent may use it, for as long as this one is open."""
+        client = copy(self)
+        client._agent = agent
+        return client
+
+    async def do(self, job: Callable[Concatenate[Core, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run one of this package's functions that take the client's parts, such as `doctor.examine`."""
+        return await self._run(lambda core: job(core, *args, **kwargs))
+
     async def call(self, operation: Operation, arguments: dict[str, object]) -> Result[Any]:
         return await self._call(operation.name, arguments)
 
-    def request_for(self, operation: Operation, arguments: Mapping[str, object]) -> Request:
-        return build(operation, validate(operation, arguments), self.settings.api_base)
+    def tier_of(self, operation: Operation, arguments: Mapping[str, object]) -> int | None:
+        return build(operation, validate(operation, arguments), self.settings.api_base).route.capacity
 
-    async def examine(self) -> list[Finding]:
-        return await self._engine.run(examine)
+    async def buy(self, call: Fetch) -> FetchResult:
+        """As `fetch`, with the face's own way of asking a person."""
+        return await self._run(lambda core: core.sellers.fetch(call))
 
-    async def keep(self, request: Request, result: Result[Any]) -> int | None:
+    async def keep(self, operation: Operation, arguments: Mapping[str, object], result: Result[Any]) -> int | None:
         """Save a free answer, so that it can be read in parts."""
-        return await self._engine.run(lambda core: core.service.saved.keep(request, result))
+        valid = validate(operation, arguments)
+        return await self._run(lambda core: core.service.saved.keep(core.service.request_for(operation, valid), result))
+
+    async def keep_fetched(self, call: Fetch, result: FetchResult) -> int | None:
+        return await self._run(lambda core: core.sellers.keep(call.request, result))
 
     async def read_on(self, answer_id: int, previous: Result[Any] | None) -> Result[Any]:
         """As `saved`. If `previous` has the very same bytes, they are not verified again."""
-        return await self._engine.run(lambda core: core.service.saved.open(answer_id, previous))
+        return await self._run(lambda core: core.service.saved.open(answer_id, previous))
+
+    async def drain(self) -> None:
+        """Wait until every payment in flight has been saved."""
+        await self._run(lambda core: core.payer.drain())
+
+    async def _run(self, work: Work[T]) -> T:
+        return await super()._run(lambda core: work(core.acting_as(self._agent) if self._agent else core))

@@ -1,27 +1,27 @@
 """One check: get the verified report on an endpoint, telling the service no more than it needs, and decide."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from x402_trust.base import urls
 from x402_trust.base.chains import CHAINS
-from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
 from x402_trust.base.text import plain
 from x402_trust.errors import X402TrustError
 from x402_trust.gate import choice, comparison, rules, terms
 from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
 from x402_trust.gate.lookup import Lookup, look_up
-from x402_trust.gate.reasons import ReasonCode
+from x402_trust.gate.reasons import Reason, ReasonCode
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
-from x402_trust.service.pipeline import Pipeline
+from x402_trust.payment.ledger import StoreError
+from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
+from x402_trust.store import decisions
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
-
-__all__ = ["Decision", "check"]
 
 _TOOL = LOCAL_TOOLS["x402_check"]
 # The usual hints for these also offer the `payment` argument, which a check does not take.
@@ -31,7 +31,7 @@ _HINTS = {
 }
 
 
-async def check(pipeline: Pipeline, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
+async def check(service: TrustService, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
     # A quote may be bytes or a mapping, which the tool's schema does not know.
     quote = arguments.get("quote")
     valid = validate(_TOOL, {**arguments, "quote": None})
@@ -41,17 +41,34 @@ async def check(pipeline: Pipeline, arguments: Mapping[str, object], policy: Gat
         resource = urls.without_secrets(url)
     except ValueError as error:
         raise invalid(_TOOL, f"resource {error}") from None
-    facts: dict[str, Any] = {"resource": resource, "sandbox": pipeline.sandbox}
+    facts: dict[str, Any] = {"resource": resource, "sandbox": service.sandbox}
     if urls.is_private(url):
         return _without_report("private_address", "The host is private, so it was not looked up.", policy, facts)
 
-    found = await look_up(pipeline, resource, offers, policy, fresh=valid.get("fresh"))
-    facts |= _lookup_facts(found)
+    found = await look_up(service, resource, offers, policy, fresh=valid.get("fresh"))
+    decision = decide(found, offers, policy, facts, service.now_ms(), quoted=quote is not None)
+    if wallet := service.payer.address:
+        with suppress(StoreError):
+            await service.database.note(
+                decisions.insert, decisions.Decided(wallet, service.agent, resource, None, decision.to_json())
+            )
+    return decision
+
+
+def decide(
+    found: Lookup, offers: Sequence[Terms], policy: GatePolicy, facts: dict[str, Any], now: int, *, quoted: bool = False
+) -> Decision:
+    facts = facts | _lookup_facts(found)
     if found.error and not found.result:
         return _without_report("no_report", f"There is no verified report. {_explained(found.error)}", policy, facts)
     if not found.result or not found.result.verification.verified:
         return _without_report("no_report", "The report failed verification.", policy, facts)
-    return _judge(found.result.data, offers, policy, facts, quoted=quote is not None)
+    return _judge(found.result.data, offers, policy, facts, now, quoted=quoted)
+
+
+def without_lookup(reasons: list[Reason], offer: Terms, facts: dict[str, Any]) -> Decision:
+    """For a trusted origin."""
+    return Decision(decision="allow", reasons=reasons, offer=SellerTerms(**_described(offer, None)), **facts)
 
 
 def _offers(valid: Mapping[str, Any], quote: object) -> list[Terms]:
@@ -94,9 +111,8 @@ def _without_report(code: ReasonCode, message: str, policy: GatePolicy, facts: d
 
 
 def _judge(
-    report: TrustReport, offers: Sequence[Terms], policy: GatePolicy, facts: dict[str, Any], *, quoted: bool
+    report: TrustReport, offers: Sequence[Terms], policy: GatePolicy, facts: dict[str, Any], now: int, *, quoted: bool
 ) -> Decision:
-    now = now_ms()
     chosen, outcome, reasons = choice.decide_for_any_payer(report, offers, policy, now)
     others = []
     for index, offer in enumerate(offers):
@@ -124,7 +140,7 @@ def _judge(
     )
 
 
-def _described(offer: Terms, report: TrustReport) -> dict[str, Any]:
+def _described(offer: Terms, report: TrustReport | None) -> dict[str, Any]:
     texts = {name: getattr(offer, name) for name in ("pay_to", "network", "asset", "scheme")}
     return {
         **{name: text and plain(text, 128) for name, text in texts.items()},
@@ -133,15 +149,15 @@ def _described(offer: Terms, report: TrustReport) -> dict[str, Any]:
     }
 
 
-def _dollars(offer: Terms, report: TrustReport) -> Decimal | None:
+def _dollars(offer: Terms, report: TrustReport | None) -> Decimal | None:
     """The price, if it is in a USDC that we know or in the asset that the report puts a value on."""
     if offer.amount is None:
         return None
-    given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report))
+    given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report) if report else Terms())
     currency = (given.network or seen.network, given.asset or seen.asset)
     if any(currency == (chain.network, chain.usdc.lower()) for chain in CHAINS.values()):
         return usd(offer.amount)
-    value = report.advertised and report.advertised.amount_usd
+    value = report and report.advertised and report.advertised.amount_usd
     if currency == (seen.network, seen.asset) and value and seen.amount:
         return Decimal(str(value)) * offer.amount / seen.amount
     return None

@@ -12,7 +12,7 @@ from x402_trust.gate import choice
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
-from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
 from x402_trust.store import answers
 from x402_trust_api.models import TrustReport
@@ -27,27 +27,42 @@ class Lookup:
 
 
 async def look_up(
-    pipeline: Pipeline, resource: str, offers: Sequence[Terms], policy: GatePolicy, *, fresh: bool | None
+    service: TrustService,
+    resource: str,
+    offers: Sequence[Terms],
+    policy: GatePolicy,
+    *,
+    fresh: bool | None = None,
+    saved: Result[TrustReport] | None = None,
+    we_pay: bool = False,
 ) -> Lookup:
-    """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into."""
+    """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into.
+
+    `saved` is one to start from in place of the cache's. If `we_pay`, only the offer that we would choose matters.
+    """
+
+    def difference() -> str | None:
+        judged = [offers[choice.choose(result.data, offers)]] if we_pay else offers
+        return _difference(resource, result, judged)
+
     anew = {"resource": resource, "fresh": True}
     try:
-        result = await pipeline.call(SCORE, {"resource": resource, "fresh": fresh})
+        result = saved or await service.call(SCORE, {"resource": resource, "fresh": fresh})
         if (result.age_seconds or 0) > policy.max_age_seconds:
-            result = await pipeline.call(SCORE, anew)
+            result = await service.call(SCORE, anew)
     except X402TrustError as error:
         return Lookup(None, error)
 
-    if result.cached and await _is_new_difference(pipeline, _difference(resource, result, offers)):
+    if result.cached and await _is_new_difference(service, difference()):
         try:
-            result = await pipeline.call(SCORE, anew)
+            result = await service.call(SCORE, anew)
         except X402TrustError as error:
             # The saved report still stands, so that a failure cannot soften a denial into a review.
             if error.payment:
-                await _remember(pipeline, _difference(resource, result, offers), error.saved_id or result.saved_id)
+                await _remember(service, difference(), error.saved_id or result.saved_id)
             return Lookup(result, error)
     if not result.cached:
-        await _remember(pipeline, _difference(resource, result, offers), result.saved_id)
+        await _remember(service, difference(), result.saved_id)
     return Lookup(result)
 
 
@@ -61,15 +76,15 @@ def _difference(resource: str, result: Result[TrustReport], offers: Sequence[Ter
     return f"{resource}#{hashlib.sha256(json.dumps(found).encode()).hexdigest()}" if found else None
 
 
-async def _is_new_difference(pipeline: Pipeline, difference: str | None) -> bool:
+async def _is_new_difference(service: TrustService, difference: str | None) -> bool:
     if difference:
-        api_base, max_age = pipeline.settings.api_base, pipeline.settings.cache_seconds
+        api_base, max_age = service.settings.api_base, service.settings.cache_seconds
         with suppress(StoreError):
-            return not await pipeline.database.read(answers.scored, api_base, [difference], max_age)
+            return not await service.database.read(answers.scored, api_base, [difference], max_age)
     return False
 
 
-async def _remember(pipeline: Pipeline, difference: str | None, saved_id: int | None) -> None:
+async def _remember(service: TrustService, difference: str | None, saved_id: int | None) -> None:
     if difference and saved_id:
         with suppress(StoreError):
-            await pipeline.database.write(answers.index_scores, pipeline.settings.api_base, [difference], saved_id)
+            await service.database.write(answers.index_scores, service.settings.api_base, [difference], saved_id)

@@ -46,6 +46,11 @@ ReasonCode = Literal[
     "transfer_method_unconfirmed",
     "unreadable_offer",
     "other_offer_payee_mismatch",
+    # Only for a purchase that we make ourselves.
+    "trusted_origin",
+    "payee_changed",
+    "undelivered",
+    "above_ask_price",
 ]
 
 

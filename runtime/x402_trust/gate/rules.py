@@ -10,6 +10,7 @@ from x402_trust.errors import SettingsError
 from x402_trust.gate import comparison
 from x402_trust.gate.reasons import Outcome, Reason, ReasonCode, reason, shown
 from x402_trust.gate.terms import Terms
+from x402_trust.settings import Settings
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import ENUMS
 
@@ -56,6 +57,11 @@ class GatePolicy:
         else:
             return
         raise SettingsError("invalid_settings", f"The gate's {fault}.", "Correct the policy.")
+
+
+def default_policy(settings: Settings) -> GatePolicy:
+    """For callers that pass none."""
+    return GatePolicy(**settings._gate)
 
 
 def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -> tuple[Outcome, list[Reason]]:

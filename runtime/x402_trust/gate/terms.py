@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from x402_trust.base.strict_json import parse_object
-from x402_trust.errors import VerificationError
 from x402_trust.payment.wire import decode_header
 
 # Real quotes have a few offers in a few kilobytes.
@@ -90,8 +88,8 @@ def _document(quote: object) -> Mapping[str, Any]:
         text = quote.decode() if isinstance(quote, bytes) else quote
         # A header that was copied from a terminal may still have its name.
         text = re.sub(r"(?i)^\ufeff?\s*(payment-required:)?", "", text).strip()
-        document = parse_object(text) if text.startswith("{") else decode_header(text)
-    except (UnicodeDecodeError, VerificationError):
+        document = decode_header(text)
+    except UnicodeDecodeError:
         document = None
     if document is None:
         raise ValueError("quote is neither a whole PAYMENT-REQUIRED header nor a well-formed JSON object")

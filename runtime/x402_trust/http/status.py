@@ -1,11 +1,11 @@
 """What an HTTP error means, in words that say what to do. The service's own words are quoted, short and cleaned."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from x402_trust.base.strict_json import parse_object
-from x402_trust.base.text import plain
+from x402_trust.base.text import plain, without
 from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.http.transport import Reply
 
@@ -26,17 +26,15 @@ def error_body(reply: Reply) -> dict[str, Any]:
         return {}
 
 
-def remark(reply: Reply, secrets: Iterable[str], *more: object) -> str:
+def remark(reply: Reply, secrets: Collection[str], *more: object) -> str:
     """The reason that the service gave, as a sentence to append. It is unsigned, so it is marked as a quotation."""
     body = error_body(reply)
     parts = (*more, *map(body.get, _EXPLANATIONS))
     said = "; ".join(dict.fromkeys(part for part in parts if part and isinstance(part, str)))
-    for secret in secrets:
-        said = said.replace(secret, "***")
-    return f' It said: "{plain(said, _MAX_QUOTED_CHARACTERS)}".' if said else ""
+    return f' It said: "{plain(without(said, secrets), _MAX_QUOTED_CHARACTERS)}".' if said else ""
 
 
-def service_error(reply: Reply, secrets: Iterable[str]) -> ServiceError:
+def service_error(reply: Reply, secrets: Collection[str]) -> ServiceError:
     status = reply.status
     wait = _retry_after(reply)
     later = "Try again later." if wait is None else f"Try again in {wait} s (Retry-After)."

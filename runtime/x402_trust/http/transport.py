@@ -8,10 +8,12 @@ import base64
 import os
 import ssl
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache
+from typing import Literal
 
 import certifi
 import httpx
@@ -23,8 +25,18 @@ from x402_trust.version import __version__
 
 # Thirteen times the largest real answer, a 500-row bulk. It counts unpacked bytes.
 MAX_BODY_BYTES = 32 * 1024 * 1024
+# Parts of a quote go back in a request header, and servers refuse large ones. The rest of a 402's body is not read.
+MAX_QUOTE_BYTES = 64 * 1024
+# The values of Content-Encoding that are unpacked here.
+PACKINGS = ("gzip", "x-gzip", "deflate")
 
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"x402-trust-python/{__version__}"}
+Peer = Literal["service", "seller"]
+# Scheme, host and port, the address that the host was judged at, and the proxy.
+_Route = tuple[str, bytes, str | None, Proxy | None]
+
+_HEADERS = {"Accept-Encoding": "gzip", "User-Agent": f"x402-trust-python/{__version__}"}
+_WHERE = {"service": "X402_TRUST_API_BASE", "seller": "the URL"}
+_MAX_POOLS = 32
 _POOL = httpx.Limits(max_connections=200, max_keepalive_connections=20)
 
 
@@ -56,11 +68,13 @@ class Transport:
     def __init__(self, network: httpx.AsyncBaseTransport | None = None) -> None:
         """`network` replaces the real one; the sandbox lives there."""
         self._network = network
-        self._pools: dict[tuple[str, bytes, Proxy | None], httpx.AsyncBaseTransport] = {}
+        # The one that was used last comes last.
+        self._pools: dict[_Route, httpx.AsyncBaseTransport] = {}
+        self._busy: Counter[_Route] = Counter()
 
-    def proxy_for(self, url: str | httpx.URL) -> Proxy | None:
-        """The proxy that a request for this URL goes through, if any."""
-        return None if self._network else proxy_for(httpx.URL(url))
+    def resolves(self, url: httpx.URL) -> bool:
+        """Whether it is this machine that looks up the URL's host, and not a proxy."""
+        return not self._network and proxy_for(url) is None
 
     async def send(
         self,
@@ -72,24 +86,54 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_BODY_BYTES,
     ) -> Reply:
-        head = proxy = None
+        """A JSON request to an address from the settings."""
         try:
-            request = _request(method, url, body, headers or {})
-            proxy = self.proxy_for(request.url)
+            request = _json_request(method, url, body, headers or {})
+        except (httpx.InvalidURL, ValueError) as error:
+            raise _explain(error, seconds, None, "service") from None
+        return await self.exchange(request, "service", seconds=seconds, max_bytes=max_bytes)
+
+    async def exchange(
+        self,
+        request: httpx.Request,
+        peer: Peer,
+        *,
+        seconds: float,
+        address: str | None = None,
+        max_bytes: int = MAX_BODY_BYTES,
+    ) -> Reply:
+        """With `address`, the connection goes to that IP address, and the certificate must still be the host's."""
+        url, head = request.url, None
+        proxy = None if self._network else proxy_for(url)
+        route = (url.scheme, url.netloc, address, proxy)
+        outgoing = httpx.Request(
+            request.method,
+            url.copy_with(host=address) if address else url,
+            headers=[
+                *request.headers.raw,
+                *((n.encode(), v.encode()) for n, v in _HEADERS.items() if n not in request.headers),
+            ],
+            stream=request.stream,
+            extensions={"sni_hostname": url.raw_host.decode().rstrip(".")} if address else None,
+        )
+        self._busy[route] += 1
+        try:
             async with asyncio.timeout(seconds):
-                response = await self._pool(request.url, proxy).handle_async_request(request)
+                response = await (self._network or await self._pool(route)).handle_async_request(outgoing)
                 try:
                     # Plain http has no tunnel, so the proxy's refusal arrives as the reply.
-                    if proxy and request.url.scheme == "http" and response.status_code == 407:
+                    if proxy and url.scheme == "http" and response.status_code == 407:
                         raise httpx.ProxyError("407")
                     head = Reply(response.status_code, response.headers, b"")
-                    return Reply(head.status, head.headers, await _read(response, max_bytes))
+                    return Reply(head.status, head.headers, await _read(response, max_bytes, peer))
                 finally:
                     await response.aclose()
         except BrokenExchange as error:
             broken = error
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
-            broken = _explain(error, seconds, proxy)
+            broken = _explain(error, seconds, proxy, peer)
+        finally:
+            self._busy -= Counter([route])
         broken.head = head
         raise broken
 
@@ -97,19 +141,19 @@ class Transport:
         while self._pools:
             await self._pools.popitem()[1].aclose()
 
-    def _pool(self, url: httpx.URL, proxy: Proxy | None) -> httpx.AsyncBaseTransport:
-        if self._network:
-            return self._network
-        route = (url.scheme, url.netloc, proxy)
-        if route not in self._pools:
-            pool = SocksTransport if proxy and proxy.scheme.startswith("socks") else httpx.AsyncHTTPTransport
-            self._pools[route] = pool(
-                # Loading the root certificates takes 50 ms, and plain http has no use for them.
-                verify=_roots() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                proxy=_for_httpx(proxy) if proxy else None,
-                limits=_POOL,
-            )
-        return self._pools[route]
+    async def _pool(self, route: _Route) -> httpx.AsyncBaseTransport:
+        scheme, _, _, proxy = route
+        kind = SocksTransport if proxy and proxy.scheme.startswith("socks") else httpx.AsyncHTTPTransport
+        known = self._pools.pop(route, None)
+        pool = self._pools[route] = known or kind(
+            # Loading the root certificates takes 50 ms, and plain http has no use for them.
+            verify=_roots() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            proxy=_for_httpx(proxy) if proxy else None,
+            limits=_POOL,
+        )
+        if len(self._pools) > _MAX_POOLS and (idle := next((r for r in self._pools if r not in self._busy), None)):
+            await self._pools.pop(idle).aclose()
+        return pool
 
 
 def _for_httpx(proxy: Proxy) -> httpx.Proxy:
@@ -142,7 +186,7 @@ def _load_roots(file: str | None, directory: str | None) -> ssl.SSLContext:
     return context
 
 
-def _explain(error: Exception, seconds: float, proxy: Proxy | None) -> BrokenExchange:
+def _explain(error: Exception, seconds: float, proxy: Proxy | None, peer: Peer) -> BrokenExchange:
     """A library's own message may hold a URL or a password, so it is never passed on."""
     through = f" through {proxy}" if proxy else ""
     if isinstance(error, TimeoutError):
@@ -157,16 +201,16 @@ def _explain(error: Exception, seconds: float, proxy: Proxy | None) -> BrokenExc
         hint = "If your network has its own CA, install it in the system, or check SSL_CERT_FILE and SSL_CERT_DIR."
     elif isinstance(error, httpx.ConnectError | httpx.InvalidURL | ValueError):
         cause = "no connection"
-        hint = "Check that the proxy is running." if proxy else "Check the network, and X402_TRUST_API_BASE."
+        hint = "Check that the proxy is running." if proxy else f"Check the network, and {_WHERE[peer]}."
     else:
         message = f"The connection{through} broke before a whole answer arrived ({type(error).__name__})."
         return BrokenExchange("connection_lost", message, "Try again.")
-    return BrokenExchange("unreachable", f"The service is unreachable{through}: {cause}.", hint)
+    return BrokenExchange("unreachable", f"The {peer} is unreachable{through}: {cause}.", hint)
 
 
-def _request(method: str, address: str, body: bytes | None, extra: Mapping[str, str]) -> httpx.Request:
+def _json_request(method: str, address: str, body: bytes | None, extra: Mapping[str, str]) -> httpx.Request:
     url = httpx.URL(address)
-    headers = {**_HEADERS, **extra}
+    headers = {"Accept": "application/json", **extra}
     if body is not None:
         headers["Content-Type"] = "application/json"
     if url.userinfo:
@@ -174,19 +218,25 @@ def _request(method: str, address: str, body: bytes | None, extra: Mapping[str, 
     return httpx.Request(method, url, content=body, headers=headers)
 
 
-async def _read(response: httpx.Response, max_bytes: int) -> bytes:
+async def _read(response: httpx.Response, max_bytes: int, peer: Peer) -> bytes:
     # httpx would unpack a whole chunk at once, and 64 kB of gzip can hold 64 MB.
-    packed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+    packed = response.headers.get("content-encoding", "").lower() in PACKINGS
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    is_quote = response.status_code == 402
+    limit = MAX_QUOTE_BYTES if is_quote else max_bytes
     body = bytearray()
     received = 0
     async for chunk in response.aiter_raw():
         received += len(chunk)
-        body += unpacker.decompress(chunk, max_bytes + 1 - len(body)) if packed else chunk
-        if max(received, len(body)) > max_bytes:
+        body += unpacker.decompress(chunk, limit + 1 - len(body)) if packed else chunk
+        if max(received, len(body)) > limit:
+            if is_quote:
+                return b""
             raise BrokenExchange(
                 "response_too_large",
-                f"The answer is too large: over the limit of {max_bytes / 2**20:g} MB.",
-                "No real answer is that large; check X402_TRUST_API_BASE.",
+                f"The answer is too large: over the limit of {limit / 2**20:g} MB.",
+                "Ask for less." if peer == "seller" else "No real answer is that large; check X402_TRUST_API_BASE.",
             )
+    if packed and received and not unpacker.eof:
+        raise zlib.error
     return bytes(body)

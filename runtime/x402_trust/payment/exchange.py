@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -27,11 +26,11 @@ from x402_trust.payment import offers, outcome, policy
 from x402_trust.payment.flights import Flight
 from x402_trust.payment.ledger import Entry, Funds, StoreError
 from x402_trust.payment.offers import Offer
-from x402_trust.payment.order import Answer, Delivery, Order, Seller
+from x402_trust.payment.order import Answer, Delivery, Seller
 from x402_trust.payment.policy import Clocks
 from x402_trust.payment.rpc import RpcError
 from x402_trust.payment.standing import Standing, attending
-from x402_trust.payment.wire import Authorization, Receipt, payment_headers, read_receipt
+from x402_trust.payment.wire import Authorization, Receipt, read_receipt
 
 if TYPE_CHECKING:
     from x402_trust.payment.payer import Payer
@@ -43,19 +42,18 @@ _BALANCE_READS = 3
 
 
 class Exchange(Generic[T]):
-    def __init__(self, payer: Payer, order: Order, seller: Seller[T], flight: Flight) -> None:
+    def __init__(self, payer: Payer, seller: Seller[T], flight: Flight) -> None:
         self._payer = payer
         self._ledger = payer.ledger
-        self._order = order
         self._seller = seller
         self._flight = flight
-        self._standing = Standing(payer, order)
+        self._standing = Standing(payer, seller)
         self._warnings: list[str] = []
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
 
     async def run(self) -> T:
         # 1. An answer that is already here is not bought again: one that no caller has had yet, or a cached one.
-        if unsaved := self._payer.unsaved.get(self._order.identity):
+        if unsaved := self._payer.unsaved.get(self._seller.order.identity):
             return await self._open(await self._keep(*unsaved))
         if entry := await self._standing.answered():
             return await self._recover(entry)
@@ -64,11 +62,11 @@ class Exchange(Generic[T]):
 
         with self._reading_the_balance_meanwhile():
             # 2. Ask without paying. Anything but a 402 is free.
-            challenge = await self._seller.send({})
+            challenge = await self._seller.send(None)
             if challenge.status != 402:
                 return await self._seller.without_payment(challenge)
             quote = offers.read_payment_required(challenge)
-            clocks = Clocks.compare(time.time(), challenge.time())
+            clocks = Clocks.compare(self._ledger.time(), challenge.time())
 
             with self._refusing_with(quote):
                 self._payer.check_on(takes_payment=self._seller.takes_outside_payment)
@@ -78,17 +76,17 @@ class Exchange(Generic[T]):
                     offer = await self._seller.choose(quote)
                     with self._flight.budget.holding(offer.amount) as spend:
                         # 5. In one transaction, check the other caps and the balance, and count the amount.
-                        #    If another process has just done so for the same order, go back to 3.
+                        #    If another call has just done so for this order, or used up its approval, go back to 3.
                         if reserved := await self._reserve(offer, clocks):
                             # 6. Sign, and commit the signature to disk. After this a cancellation stops nothing.
                             signed = await self._sign(reserved, offer, quote, clocks)
                             spend()
                             break
 
-        if entry and not (entry.header and entry.answer_id is None):
+        if entry and (entry.answer_id or not entry.header):
             return await self._recover(entry)
         sent = entry or signed
-        return await self.deliver(sent.payment, str(sent.header), repeated=entry is not None)
+        return await self.deliver(sent.payment, self._seller.order.unseal(sent.header or ""), repeated=bool(entry))
 
     async def deliver(self, payment: Payment, header: str, *, repeated: bool) -> T:
         """The steps that follow a signature. A payment by another wallet starts here, and has no ledger entry."""
@@ -99,7 +97,7 @@ class Exchange(Generic[T]):
         reply: Reply | BrokenExchange
         try:
             with attending(self._ledger, payment.id):
-                reply = await self._seller.send(payment_headers(header))
+                reply = await self._seller.send(header)
         except BrokenExchange as broken:
             reply = broken
 
@@ -118,7 +116,7 @@ class Exchange(Generic[T]):
         clocks.check_skew()
         for reads in range(1, _BALANCE_READS + 1):
             balance = await self._funds(offer)
-            funds, now = balance if isinstance(balance, Funds) else None, clocks.at(time.time())
+            funds, now = balance if isinstance(balance, Funds) else None, clocks.at(self._ledger.time())
             expiry, nonce = now.valid_before(offer.timeout_seconds), f"0x{secrets.token_hex(32)}"
             terms = Authorization(offer.chain, payer.address, offer.pay_to, offer.amount, expiry, nonce)
             # A cancellation now could leave the amount counted, so it waits for the checks in `_sign`.
@@ -137,7 +135,7 @@ class Exchange(Generic[T]):
         if funds is None:
             unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
             self._warnings.append(unknown)
-        self._warnings += policy.surprises(offer.amount, self._order.listed_price, offer.pay_to, last_payee, now)
+        self._warnings += policy.surprises(offer.pay_to, last_payee, now)
         # The ledger spells the wallet in lower case, and a signer gets its own spelling.
         return replace(entry, authorization=terms)
 
@@ -149,9 +147,9 @@ class Exchange(Generic[T]):
             with attending(self._ledger, reserved.id):
                 signature = await self._payer.sign(terms)
             self._stop_if_abandoned()
-            clocks.at(time.time()).check_time_left(terms.valid_before)
-            header = terms.header(signature, offer.accepted, quote)
-            if signed := await self._ledger.commit_header(reserved.id, header):
+            clocks.at(self._ledger.time()).check_time_left(terms.valid_before)
+            header = self._seller.order.seal(terms.header(signature, offer.accepted, quote))
+            if signed := await self._ledger.commit_signature(reserved.id, f"0x{signature.hex()}", header):
                 return signed
             raise PaymentRequiredError(
                 "reservation_lost",
@@ -168,7 +166,7 @@ class Exchange(Generic[T]):
         payment = outcome.with_receipt(payment, receipt)
         if payment.id:
             with suppress(StoreError):
-                entry = await self._ledger.record_outcome(payment.id, receipt)
+                entry = await self._ledger.record_outcome(payment.id, receipt, repeated=repeated)
                 if repeated and said in outcome.REFUSALS:
                     entry = await self._payer.reconciler.resolved(entry)
                 if entry.answer_id:
@@ -177,17 +175,17 @@ class Exchange(Generic[T]):
                 payment = entry.payment
         meaning = outcome.meaning(said, repeated=repeated, state=payment.state)
         self._flight.entry_to_close = payment.id if meaning.final else None
-        raise outcome.error(meaning.reason, reply, payment, self._seller, header, time.time())
+        raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time())
 
     async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, since: int | None = None) -> Delivery:
         """An answer that cannot be saved waits in memory, from the time `since`, and its payment stays open."""
         self._flight.protected = self._flight.paid = True
         try:
-            delivery = await self._ledger.keep(self._order, answer, payment, receipt)
-            self._payer.unsaved.pop(self._order.identity, None)
+            delivery = await self._ledger.keep(self._seller.order, answer, payment, receipt)
+            self._payer.unsaved.pop(self._seller.order.identity, None)
         except StoreError as error:
             if payment.id:
-                self._payer.unsaved[self._order.identity] = (answer, payment, receipt, since or now_ms())
+                self._payer.unsaved[self._seller.order.identity] = (answer, payment, receipt, since or now_ms())
             delivery = Delivery(answer, outcome.with_receipt(payment, receipt), None)
             self._warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
         if delivery.payment and delivery.payment.state != "settled":
@@ -223,10 +221,12 @@ class Exchange(Generic[T]):
                 raise outcome.paid_for(error, payment, saved_id, "Calling again may pay again.") from None
             # A body that is cut off, or is a proxy's page, is a lost answer: a repeat sends the payment again.
             self._flight.entry_to_close = None
-            self._payer.unsaved.pop(self._order.identity, None)
+            self._payer.unsaved.pop(self._seller.order.identity, None)
             with suppress(StoreError):
                 await self._ledger.disown_answer(payment.id or 0)
-            raise outcome.paid_for(error, payment, saved_id, outcome.on_repeating(payment, time.time())) from None
+            raise outcome.paid_for(
+                error, payment, saved_id, outcome.on_repeating(payment, self._ledger.time())
+            ) from None
         await self._record(saved_id, verification)
         return result
 
@@ -238,9 +238,9 @@ class Exchange(Generic[T]):
     @contextmanager
     def _reading_the_balance_meanwhile(self) -> Iterator[None]:
         """If the price is listed, the RPC's round trip need not come after the seller's."""
-        price = self._order.listed_price
+        price = self._seller.order.listed_price
         if price and self._flight.budget.allows(price) and self._payer.why_off() is None:
-            early = self._payer.room.funds(self._order, CHAINS[self._payer.limits.chains[0]], price)
+            early = self._payer.room.funds(self._seller.order, CHAINS[self._payer.limits.chains[0]], price)
             self._early_funds = asyncio.create_task(early)
             self._early_funds.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
@@ -250,11 +250,11 @@ class Exchange(Generic[T]):
                 self._early_funds.cancel()
 
     async def _funds(self, offer: Offer) -> Funds | RpcError:
-        as_listed = (offer.amount, offer.chain.id) == (self._order.listed_price, self._payer.limits.chains[0])
+        as_listed = (offer.amount, offer.chain.id) == (self._seller.order.listed_price, self._payer.limits.chains[0])
         if as_listed and (early := self._early_funds):
             self._early_funds = None
             return await early
-        return await self._payer.room.funds(self._order, offer.chain, offer.amount)
+        return await self._payer.room.funds(self._seller.order, offer.chain, offer.amount)
 
     @contextmanager
     def _refusing_with(self, quote: dict[str, Any]) -> Iterator[None]:

@@ -40,9 +40,12 @@ class Handover:
 
 
 @contextmanager
-def on_return() -> Iterator[None]:
-    """Complete a handover when the block ends with a result or one of our errors, unless an outer one is collecting."""
-    if _current.get() is not None:
+def on_return(*, own: bool = False) -> Iterator[None]:
+    """Complete a handover when the block ends with a result or one of our errors.
+
+    If an outer handover is collecting, that one decides, unless the block has its `own` use for the answers.
+    """
+    if _current.get() is not None and not own:
         yield
         return
     handover = Handover()

@@ -19,6 +19,9 @@ from x402_trust.payment.policy import Spent
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
 
+# A call that is working on an entry is taken for dead after this long without a sign of life.
+PATIENCE_SECONDS = 4
+
 
 class StoreError(SettingsError):
     """The ledger cannot be read or written."""
@@ -74,12 +77,15 @@ class Search:
 
 
 class Ledger(Protocol):
+    def time(self) -> float:
+        """Epoch seconds by the ledger's clock, which all machines that share it go by."""
+
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
         """The entry that stands for the order, and the newest id in the ledger."""
 
     async def get(self, entry_id: int) -> Entry: ...
 
-    async def spent(self, wallet: str, order: Order | None) -> Spent: ...
+    async def spent(self, wallet: str, order: Order) -> Spent: ...
 
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure: ...
 
@@ -94,22 +100,23 @@ class Ledger(Protocol):
     ) -> tuple[Entry, str | None] | None:
         """Check every cap and the balance, and count the amount, or raise the refusal.
 
-        Returns the entry and whom this seller was last paid through, or None if an entry has come to stand meanwhile.
+        Returns the entry and the seller's last payee, or None if an entry has come to stand for the order meanwhile,
+        or its approval is gone.
         """
 
     async def release(self, entry_id: int) -> None:
         """Void a reservation that has no signature. After this, none can be committed for it."""
 
-    async def commit_header(self, entry_id: int, header: str) -> Entry | None:
-        """Record the signed payment durably. None if the reservation is gone, and then it must not be sent."""
+    async def commit_signature(self, entry_id: int, signature: str, header: str) -> Entry | None:
+        """Record the signed payment durably, unless the wallet is frozen. None if the reservation is gone."""
 
     async def attend(self, entry_id: int) -> None: ...
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
         """Attend to an entry and give it the order's idempotency key, unless another call has touched it since."""
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt) -> Entry:
-        """Record a sending that brought no answer."""
+    async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
+        """Record a sending that brought no answer. Only a first one is the seller's failure to deliver."""
 
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         """Record what the chain has shown: the authorization was used, or it has expired unused."""

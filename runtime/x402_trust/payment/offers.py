@@ -1,22 +1,21 @@
 """Reading a 402 and choosing what to pay. A quote is a stranger's claim: every term is checked. No I/O."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from x402_trust.base.chains import CHAINS, EVM_ADDRESS, Chain
+from x402_trust.base.chains import CHAINS, EVM_ADDRESS, Chain, caip2
 from x402_trust.base.money import usd
 from x402_trust.base.records import Quote
 from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain
 from x402_trust.errors import PaymentRequiredError, ServiceError, VerificationError
-from x402_trust.http.transport import Reply
-from x402_trust.payment.wire import decode_header
+from x402_trust.http.transport import MAX_QUOTE_BYTES, Reply
+from x402_trust.payment.wire import decode_header, version_of
 from x402_trust.settings import Limits
 
-# Parts of a quote go back in a request header, and servers refuse large ones.
-MAX_QUOTE_BYTES = 64 * 1024
 _MAX_LISTED_REASONS = 5
+_DEFAULT_TIMEOUT_SECONDS = 60
 # When the seller settles: after its work, or before it. The buyer signs the same for each.
 _FLOWS = (None, "authorization", "upfront", "escrow")
 
@@ -44,22 +43,24 @@ def read_payment_required(reply: Reply) -> dict[str, Any]:
             return candidate
     raise ServiceError(
         "invalid_quote",
-        "The service asked for payment (HTTP 402) with no readable quote in its header or its body.",
-        "Nothing was signed. Try again later, and check X402_TRUST_API_BASE.",
+        f"The reply asks for payment (HTTP 402) and has no readable quote of up to {MAX_QUOTE_BYTES // 1024} kB.",
+        "Nothing was signed. Check the address, or try again later.",
         status=402,
     )
 
 
-def choose(payment_required: dict[str, Any], limits: Limits) -> Offer:
-    """The cheapest offer that we may pay, or a refusal with the reason for skipping each."""
-    payable, skipped = [], []
+def payable(payment_required: dict[str, Any], limits: Limits, versions: tuple[int, ...]) -> list[Offer]:
+    """The offers that we may pay, cheapest first, or a refusal with the reason for skipping each."""
+    found, skipped = [], []
     for accepted in payment_required["accepts"]:
         try:
-            payable.append(_offer(accepted, payment_required.get("x402Version", 2), limits))
+            if version_of(payment_required) not in versions:
+                raise _Skip(f"is not x402 version {' or '.join(map(str, versions))}")
+            found.append(_offer(accepted, limits))
         except _Skip as skip:
             skipped.append(skip)
-    if payable:
-        return min(payable, key=lambda offer: offer.amount)
+    if found:
+        return sorted(found, key=lambda offer: offer.amount)
     reasons = [f"offer {n} {skip.why}" for n, skip in enumerate(skipped[:_MAX_LISTED_REASONS], 1)]
     variables = " or ".join(sorted({skip.variable for skip in skipped if skip.variable}))
     raise PaymentRequiredError(
@@ -67,16 +68,15 @@ def choose(payment_required: dict[str, Any], limits: Limits) -> Offer:
         f"No offer can be paid: {'; '.join(reasons) or 'the quote lists none'}.",
         f"If you trust these terms, add them to {variables}."
         if variables
-        else "This client pays only exact amounts of USDC by EIP-3009. Pay with another wallet, and pass `payment`.",
+        else "This client pays only exact amounts of USDC on Base by EIP-3009. Another wallet may be able to pay it.",
     )
 
 
 def quote_of(payment_required: dict[str, Any], limits: Limits) -> Quote:
     """The quote to show a caller who may pay in another way."""
-    anywhere = Limits(0, None, None, None, tuple(CHAINS), None)
-    for scope in (limits, anywhere):
+    for scope in (limits, replace(limits, chains=tuple(CHAINS), payees=None)):
         try:
-            offer = choose(payment_required, scope)
+            offer = payable(payment_required, scope, (1, 2))[0]
         except PaymentRequiredError:
             continue
         return Quote(amount_usd=usd(offer.amount), accept=offer.accepted, payment_required=payment_required)
@@ -84,9 +84,7 @@ def quote_of(payment_required: dict[str, Any], limits: Limits) -> Quote:
     return Quote(amount_usd=None, accept=first, payment_required=payment_required)
 
 
-def _offer(accepted: object, version: object, limits: Limits) -> Offer:
-    if version != 2:
-        raise _Skip("is not x402 version 2")
+def _offer(accepted: object, limits: Limits) -> Offer:
     if not isinstance(accepted, dict):
         raise _Skip("is not an object")
     if accepted.get("scheme") != "exact":
@@ -96,16 +94,21 @@ def _offer(accepted: object, version: object, limits: Limits) -> Offer:
         raise _Skip("asks for a transfer method other than EIP-3009, such as Permit2")
     if extra.get("paymentFlow") not in _FLOWS:
         raise _Skip(f"has the payment flow {_shown(extra['paymentFlow'])}, which this client does not know")
-    chain = next((chain for chain in CHAINS.values() if chain.network == accepted.get("network")), None)
+    chain = next((chain for chain in CHAINS.values() if chain.network == caip2(str(accepted.get("network")))), None)
     if chain is None:
         raise _Skip(f"is on the network {_shown(accepted.get('network'))}, a chain that is not supported")
     if str(accepted.get("asset")).lower() != chain.usdc.lower():
         raise _Skip(f"asks for an asset that is not USDC on {chain.name}")
-    amount, pay_to, timeout = (accepted.get(name) for name in ("amount", "payTo", "maxTimeoutSeconds"))
+    # Version 1 has another name for the price. A seller that gives both must mean one price.
+    amount, *other = [accepted[name] for name in ("amount", "maxAmountRequired") if name in accepted] or [None]
+    if other and other != [amount]:
+        raise _Skip("has two different prices")
+    pay_to, timeout = accepted.get("payTo"), accepted.get("maxTimeoutSeconds")
+    timeout = _DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
     if not isinstance(amount, str) or not re.fullmatch(r"[0-9]{1,78}", amount) or not int(amount):
-        raise _Skip("has an amount that is not a positive number in plain digits")
+        raise _Skip(f"has the amount {_shown(amount)}, which is not a positive number in plain digits")
     if not isinstance(pay_to, str) or not EVM_ADDRESS.fullmatch(pay_to) or not int(pay_to, 16):
-        raise _Skip("has no valid payTo address")
+        raise _Skip(f"has the payTo {_shown(pay_to)}, which is not a valid address")
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or timeout < 1:
         raise _Skip("has no valid maxTimeoutSeconds")
     if chain.id not in limits.chains:
@@ -117,7 +120,7 @@ def _offer(accepted: object, version: object, limits: Limits) -> Offer:
 
 def _body(reply: Reply) -> dict[str, Any] | None:
     try:
-        return parse_object(reply.body) if len(reply.body) <= MAX_QUOTE_BYTES else None
+        return parse_object(reply.body)
     except VerificationError:
         return None
 

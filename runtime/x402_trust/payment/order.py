@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeVar
 
+from nacl.exceptions import CryptoError
+from nacl.secret import SecretBox
+
 from x402_trust.base.records import Payment, Verification
-from x402_trust.errors import ServiceError
+from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.http.transport import Reply
 from x402_trust.payment.offers import Offer
 
@@ -21,20 +24,44 @@ class Order:
     seller: str
     label: str
     subject: str
+    # The price that is expected, so that the balance can be read while the seller is still being asked.
     listed_price: int | None
+    agent: str | None = None
+    # For a seller other than the service: the host whose daily cap it counts against, and what allowed it.
+    host: str | None = None
+    decision_id: int | None = None
+    approval_id: str | None = None
     # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.
     idempotency_key: str | None = None
     # Kept with the payment while it is open, so that the planner can put the same order together again.
     batch: str | None = None
+    # 32 bytes that only a caller with the same request can know. What may repeat that request is sealed with them.
+    secret: bytes | None = field(default=None, repr=False)
 
     @property
     def identity(self) -> str:
         return f"{self.key} {self.idempotency_key}"
 
+    def seal(self, text: str) -> str:
+        return SecretBox(self.secret).encrypt(text.encode()).hex() if self.secret else text
 
-def digest_of_key(idempotency_key: str | None) -> str | None:
+    def unseal(self, text: str) -> str:
+        try:
+            return SecretBox(self.secret).decrypt(bytes.fromhex(text)).decode() if self.secret else text
+        except (CryptoError, ValueError):
+            raise VerificationError(
+                "saved_answer_changed", "What was saved for this call was changed on disk.", "It is not used."
+            ) from None
+
+
+def digest_of_key(idempotency_key: str | None, agent: str | None) -> str | None:
     """A key may be an order number or anything else of the caller's, so the ledger holds only its digest."""
-    return idempotency_key and hashlib.sha256(idempotency_key.encode()).hexdigest()
+    return idempotency_key and own_key(hashlib.sha256(idempotency_key.encode()).hexdigest(), agent)
+
+
+def own_key(digest: str, agent: str | None) -> str:
+    """A key that no other agent's call can have."""
+    return f"{digest}@{agent}" if agent else digest
 
 
 @dataclass(frozen=True)
@@ -44,6 +71,7 @@ class Answer:
     body: bytes = field(repr=False)
     question: Mapping[str, Any] = field(repr=False)
     scored_urls: Sequence[str] = field(default=(), repr=False)
+    status: int = 200
 
 
 @dataclass(frozen=True)
@@ -65,14 +93,18 @@ class Seller(Protocol[T_co]):
     takes_outside_payment: ClassVar[bool]
 
     @property
+    def order(self) -> Order:
+        """Its key never changes. `choose` may complete the rest from the quote."""
+
+    @property
     def secrets(self) -> Sequence[str]:
         """What must reach no error and no ledger, even if the seller repeats it."""
 
     async def recall(self) -> T_co | None:
         """A result that needs no request, such as one from a cache."""
 
-    async def send(self, headers: Mapping[str, str]) -> Reply:
-        """Make the request. `headers` carries the payment, and is empty when asking for the price."""
+    async def send(self, payment: str | None) -> Reply:
+        """Make the request, with the payment's header or, to learn the price, without."""
 
     async def without_payment(self, reply: Reply) -> T_co:
         """The result of an unpaid request that was answered with anything but a 402."""

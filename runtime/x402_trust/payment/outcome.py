@@ -168,7 +168,7 @@ def on_repeating(payment: Payment, now: float) -> str:
         return "Another call buys anew. If this recurs, check the system clock."
     if (left := int((payment.valid_before or 0) - SETTLING_SECONDS - now)) > 0:
         return f"Repeating the call within {left} s sends the same payment again, which cannot be charged twice."
-    return "Repeating the call may pay again. x402_spend shows what became of this payment."
+    return "Repeating the call may pay again. `spend` shows what became of this payment."
 
 
 def _terms(payment: Payment) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment
-from x402_trust.payment.offers import MAX_QUOTE_BYTES
+from x402_trust.http.transport import MAX_QUOTE_BYTES
 from x402_trust.payment.order import Order
 from x402_trust.payment.wire import decode_header
 
@@ -32,6 +32,7 @@ def describe(order: Order, header: str) -> Payment | None:
         tool=order.label,
         subject=order.subject,
         created_at=now_ms(),
+        agent=order.agent,
     )
 
 

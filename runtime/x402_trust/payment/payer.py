@@ -40,24 +40,25 @@ class Payer:
         self._flights = Flights()
         self._running: set[asyncio.Task[Any]] = set()
 
-    async def buy(self, order: Order, seller: Seller[T], budget: Budget, *, together: bool = True) -> tuple[T, bool]:
+    async def buy(self, seller: Seller[T], budget: Budget, *, together: bool = True) -> tuple[T, bool]:
         """The result, and whether this caller is the first to get it.
 
         Identical orders always share a payment. With `together`, they also share the requests.
         """
+        order = seller.order
         if entry_id := handover.remove(order.identity):
             # A call that places the same order again has used the first answer, and wants another.
             await self._set_closed(entry_id, True)
-        key = order.identity if together else object()
-        return await self._fly(key, order, budget, lambda flight: Exchange(self, order, seller, flight).run())
+        key = (order.identity, order.agent) if together else object()
+        return await self._fly(key, order, budget, lambda flight: Exchange(self, seller, flight).run())
 
-    async def pass_on(self, order: Order, seller: Seller[T], payment: Payment, header: str) -> tuple[T, bool]:
+    async def pass_on(self, seller: Seller[T], payment: Payment, header: str) -> tuple[T, bool]:
         """As `buy`, with a payment that another wallet has signed. Our caps have no say in it."""
 
         def work(flight: Flight) -> Coroutine[Any, Any, T]:
-            return Exchange(self, order, seller, flight).deliver(payment, header, repeated=False)
+            return Exchange(self, seller, flight).deliver(payment, header, repeated=False)
 
-        return await self._fly((order.key, header), order, Budget(0), work)
+        return await self._fly((seller.order.key, header), seller.order, Budget(0), work)
 
     def close_on_handover(self, order: str, entry_id: int) -> None:
         handover.add(order, entry_id, partial(self._set_closed_soon, asyncio.get_running_loop()))

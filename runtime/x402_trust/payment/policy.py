@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from x402_trust.base.money import dollars
+from x402_trust.base.money import dollars, usd
 from x402_trust.errors import PaymentRequiredError, X402TrustError
 from x402_trust.settings import Limits, Settings
 
@@ -19,19 +19,44 @@ _SKEW_NOISE_SECONDS = 5
 
 
 @dataclass(frozen=True)
+class AgentSpent:
+    """`cap` is None if the owner has no agent of this name."""
+
+    name: str
+    daily: int
+    cap: int | None
+
+
+@dataclass(frozen=True)
 class Spent:
     """Everything that counts against the caps: all payments but the void ones."""
 
     total: int
     calls: int
     daily: int
+    # The part of `daily` that went to the order's host, if it has one.
+    host_daily: int | None = None
+    # What the wallet's owner has stored.
+    frozen: bool = False
+    budget: int | None = None
+    agent: AgentSpent | None = None
+
+    def after(self, amount: int) -> "Spent":
+        """With one more payment, to another host."""
+        agent = self.agent and replace(self.agent, daily=self.agent.daily + amount)
+        return replace(self, total=self.total + amount, calls=self.calls + 1, daily=self.daily + amount, agent=agent)
+
+    def daily_cap(self, limits: Limits) -> int | None:
+        """The lower of the stored budget and the setting."""
+        return min((cap for cap in (self.budget, limits.daily) if cap is not None), default=None)
 
 
 class Budget:
     """The cap for one tool call, shared by all the requests that it makes."""
 
-    def __init__(self, cap: int) -> None:
+    def __init__(self, cap: int, setting: str = "X402_MAX_USD") -> None:
         self._cap = cap
+        self._setting = setting
         self._taken = 0
 
     def allows(self, amount: int) -> bool:
@@ -40,11 +65,13 @@ class Budget:
     def check(self, amount: int) -> None:
         if not self.allows(amount):
             earlier = f" on top of {dollars(self._taken)}" if self._taken else ""
-            raise PaymentRequiredError(
+            refusal = PaymentRequiredError(
                 "call_cap",
                 f"The price, {dollars(amount)}{earlier}, is over the cap of {dollars(self._cap)} for one call.",
-                f"To allow it, raise X402_MAX_USD to at least {dollars(self._taken + amount)[1:]}.",
+                f"To allow it, raise {self._setting} to at least {dollars(self._taken + amount)[1:]}.",
             )
+            refusal.needed_usd, refusal.cap = usd(self._taken + amount), self._setting
+            raise refusal
 
     @contextmanager
     def holding(self, amount: int) -> Iterator[Callable[[], None]]:
@@ -127,7 +154,10 @@ def why_off(settings: Settings, *, has_wallet: bool) -> PaymentRequiredError | N
 
 
 def check_caps(amount: int, spent: Spent, limits: Limits) -> None:
+    check_not_frozen(spent.frozen)
     price = dollars(amount)
+    if agent := spent.agent:
+        _check_agent(amount, agent)
     if limits.total is not None and spent.total + amount > limits.total:
         raise PaymentRequiredError(
             "total_cap",
@@ -138,12 +168,41 @@ def check_caps(amount: int, spent: Spent, limits: Limits) -> None:
         raise PaymentRequiredError(
             "call_limit", f"This process has made its {limits.calls} paid calls.", "Raise X402_MAX_CALLS to make more."
         )
-    if limits.daily is not None and spent.daily + amount > limits.daily:
+    if (daily := spent.daily_cap(limits)) is not None and spent.daily + amount > daily:
         raise PaymentRequiredError(
             "daily_cap",
-            f"This wallet has spent {dollars(spent.daily)} of {dollars(limits.daily)} in the last 24 hours; "
+            f"This wallet has spent {dollars(spent.daily)} of {dollars(daily)} in the last 24 hours; "
             f"{price} more is over the cap.",
-            "Wait, or raise X402_MAX_DAILY_USD.",
+            "Wait, or raise the stored cap: see `x402-trust budget`."
+            if daily == spent.budget
+            else "Wait, or raise X402_MAX_DAILY_USD.",
+        )
+    if limits.host_daily is not None and spent.host_daily is not None and spent.host_daily + amount > limits.host_daily:
+        raise PaymentRequiredError(
+            "host_cap",
+            f"This host has been paid {dollars(spent.host_daily)} of {dollars(limits.host_daily)} in the last 24 "
+            f"hours; {price} more is over the cap.",
+            "Wait, or raise X402_FETCH_HOST_DAILY_USD.",
+        )
+
+
+def _check_agent(amount: int, agent: AgentSpent) -> None:
+    if agent.cap is None:
+        hint = "Check X402_AGENT, or add the agent with `x402-trust agents add`."
+        raise PaymentRequiredError("unknown_agent", f"There is no agent named {agent.name}.", hint)
+    if agent.daily + amount > agent.cap:
+        raise PaymentRequiredError(
+            "agent_cap",
+            f"The agent {agent.name} has spent {dollars(agent.daily)} of {dollars(agent.cap)} in the last 24 hours; "
+            f"{dollars(amount)} more is over its cap.",
+            "Wait, or ask the wallet's owner for a higher cap.",
+        )
+
+
+def check_not_frozen(frozen: bool) -> None:
+    if frozen:
+        raise PaymentRequiredError(
+            "frozen", "This wallet is frozen, and pays nothing.", "Its owner can lift that with `x402-trust unfreeze`."
         )
 
 
@@ -161,10 +220,8 @@ def without_ledger(error: X402TrustError) -> PaymentRequiredError:
     return PaymentRequiredError(error.reason, f"{error.message} Nothing is paid without it.", error.hint)
 
 
-def surprises(amount: int, listed: int | None, payee: str, last_payee: str | None, clocks: Clocks) -> Iterator[str]:
+def surprises(payee: str, last_payee: str | None, clocks: Clocks) -> Iterator[str]:
     """What is within the caps, and so is paid, but is not as it used to be."""
-    if listed is not None and amount > listed:
-        yield f"The price, {dollars(amount)}, is above the listed {dollars(listed)}."
     if last_payee and last_payee.lower() != payee.lower():
         yield f"The payee changed from {last_payee} to {payee}. X402_ALLOWED_PAY_TO can pin it."
     if clocks.complaint:

@@ -1,7 +1,6 @@
 """Asking the chain what became of payments whose outcome is unknown. It runs only when the answer matters."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -28,17 +27,17 @@ class Reconciler:
         async with self._freeing:
             if self._passes == waiting_since:
                 entries = await self._ledger.unresolved(wallet, MAX_ENTRIES)
-                await self._resolve([e for e in entries if in_flight or e.state == "unknown" or _expired(e)])
+                await self.resolve([e for e in entries if in_flight or e.state == "unknown" or self._expired(e)])
                 self._passes += 1
 
     async def resolved(self, entry: Entry) -> Entry:
-        await self._resolve([entry])
+        await self.resolve([entry])
         return await self._ledger.get(entry.id)
 
-    async def _resolve(self, entries: Sequence[Entry]) -> None:
+    async def resolve(self, entries: Sequence[Entry]) -> None:
         """Settle or void what the chain proves."""
         for entry in entries:
-            if entry.state == "reserved" and _expired(entry):
+            if entry.state == "reserved" and self._expired(entry):
                 await self._ledger.release(entry.id)
         signed = [entry for entry in entries if entry.state in ("sent", "unknown")]
         with suppress(TimeoutError):
@@ -67,6 +66,5 @@ class Reconciler:
         if is_used or (block and block.timestamp > terms.valid_before):
             await self._ledger.record_proof(entry.id, used=is_used)
 
-
-def _expired(entry: Entry) -> bool:
-    return entry.authorization.valid_before < time.time()
+    def _expired(self, entry: Entry) -> bool:
+        return entry.authorization.valid_before < self._ledger.time()

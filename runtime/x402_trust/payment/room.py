@@ -4,14 +4,15 @@ These looks come before the reservation, whose transaction has the last word. Be
 about the unresolved payments that are in the way.
 """
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 
 from x402_trust.base.chains import Chain
+from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
 from x402_trust.payment.ledger import Funds, Ledger
+from x402_trust.payment.offers import Offer
 from x402_trust.payment.order import Order
 from x402_trust.payment.reconciler import Reconciler
 from x402_trust.payment.rpc import Rpc, RpcError
@@ -29,17 +30,34 @@ class Room:
         self._rpc = rpc
         self._reconciler = reconciler
 
-    async def check_caps(self, order: Order, amount: int) -> None:
+    async def check_caps(self, order: Order, amount: int, first: int = 0) -> None:
+        """`first` is the price of another payment that would have to be made before this one."""
+
+        async def check() -> None:
+            spent = await self._ledger.spent(self._wallet, order)
+            policy.check_caps(amount, spent.after(first) if first else spent, self._limits)
+
         try:
-            policy.check_caps(amount, await self._ledger.spent(self._wallet, order), self._limits)
+            await check()
         except PaymentRequiredError:
             await self._reconciler.free_room(self._wallet, in_flight=False)
-            policy.check_caps(amount, await self._ledger.spent(self._wallet, order), self._limits)
+            await check()
+
+    async def check_with_report(self, order: Order, offer: Offer, report_price: int) -> None:
+        """Refuse a purchase that there would be no room for once its report had been bought."""
+        try:
+            await self.check_caps(order, offer.amount, report_price)
+        except PaymentRequiredError as refusal:
+            refusal.message += f" That counts the report that would be bought first, for {dollars(report_price)}."
+            raise
+        with suppress(RpcError):
+            needed = offer.amount + (report_price if offer.chain.id == self._limits.chains[0] else 0)
+            policy.check_balance(needed, await self._rpc.balance(offer.chain, self._wallet), 0, self._wallet)
 
     async def funds(self, order: Order, chain: Chain, amount: int) -> Funds | RpcError:
         """The balance, or why it is unknown. A payment that a cap refuses is not worth a question to the RPC."""
         await self.check_caps(order, amount)
-        now = int(time.time())
+        now = int(self._ledger.time())
         exposure = await self._ledger.exposure(self._wallet, chain.id, now)
         try:
             balance = await self._rpc.balance(chain, self._wallet)

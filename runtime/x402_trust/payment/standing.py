@@ -8,43 +8,41 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from x402_trust.base.clock import now_ms
 from x402_trust.errors import ArgumentError
 from x402_trust.payment import outcome
-from x402_trust.payment.ledger import Entry, Ledger, Search, StoreError
-from x402_trust.payment.order import Order
+from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Ledger, Search, StoreError
+from x402_trust.payment.order import Seller
 from x402_trust.payment.policy import Clocks
 
 if TYPE_CHECKING:
     from x402_trust.payment.payer import Payer
 
-# A call that is working on an entry says so this often, and is taken for dead after this long without a word.
+# A call that is working on an entry says so this often.
 _SIGN_OF_LIFE_SECONDS = 1
-_PATIENCE_SECONDS = 4
 # An answer is closed just after it is handed over, so one that is this new may have reached its caller already.
 _HANDOVER_SECONDS = 0.25
 _POLL_SECONDS = 0.02
 
 
 class Standing:
-    def __init__(self, payer: Payer, order: Order) -> None:
+    def __init__(self, payer: Payer, seller: Seller[object]) -> None:
         self._payer = payer
         self._ledger = payer.ledger
-        self._order = order
+        self._seller = seller
         self._since: int | None = None
 
     def search(self, clocks: Clocks) -> Search:
-        return Search(self._order, self._payer.address, clocks.earliest, self._since)
+        return Search(self._seller.order, self._payer.address, clocks.earliest, self._since)
 
     async def answered(self) -> Entry | None:
         """The first look: the entry that has a saved answer to this order, for a caller who has not had it."""
         if self._payer.wallet is None:
             return None
-        clocks = Clocks.compare(time.time(), None)
+        clocks = Clocks.compare(self._ledger.time(), None)
         # A call that needs the ledger is refused later, with the quote.
         with suppress(StoreError):
             entry, newest = await self._look(clocks)
-            if entry and entry.answer_id and not entry.closed and _attended_within(entry, _HANDOVER_SECONDS):
+            if entry and entry.answer_id and not entry.closed and self._attended_within(entry, _HANDOVER_SECONDS):
                 await asyncio.sleep(_HANDOVER_SECONDS)
                 entry, newest = await self._look(clocks)
             self._since = entry.id - 1 if entry else newest
@@ -55,24 +53,24 @@ class Standing:
     async def taken_over(self, clocks: Clocks) -> Entry | None:
         """The entry that stands, once no other call is working on it. If it has no answer, it is ours to send again."""
         last_sign, give_up = None, 0.0
-        while entry := (await self._look(now := clocks.at(time.time())))[0]:
+        while entry := (await self._look(now := clocks.at(self._ledger.time())))[0]:
             if entry.attended_at != last_sign:
                 # The wall clock may have been set back, so the wait has a limit of its own.
-                last_sign, give_up = entry.attended_at, time.monotonic() + _PATIENCE_SECONDS
+                last_sign, give_up = entry.attended_at, time.monotonic() + PATIENCE_SECONDS
             if entry.answer_id or entry.closed:
                 if await self._has_our_key(entry):
                     return entry
-            elif _attended_within(entry, _PATIENCE_SECONDS) and time.monotonic() < give_up:
+            elif self._attended_within(entry, PATIENCE_SECONDS) and time.monotonic() < give_up:
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
                 await self._ledger.release(entry.id)
-            elif await self._can_be_sent(entry, now) and await self._ledger.take_over(entry, self._order):
+            elif await self._can_be_sent(entry, now) and await self._ledger.take_over(entry, self._seller.order):
                 return entry
         return None
 
     async def _look(self, clocks: Clocks) -> tuple[Entry | None, int]:
         entry, newest = await self._ledger.standing(self.search(clocks))
-        if entry and entry.order_key != self._order.key:
+        if entry and entry.order_key != self._seller.order.key:
             raise ArgumentError(
                 "idempotency_key_reused",
                 "This idempotency_key has been used for a call with other arguments.",
@@ -82,8 +80,8 @@ class Standing:
 
     async def _has_our_key(self, entry: Entry) -> bool:
         """A call without a key may be repeated with one, and then that key must find the same payment again."""
-        ours = self._order.idempotency_key in (None, entry.idempotency_key)
-        return ours or await self._ledger.take_over(entry, self._order)
+        ours = self._seller.order.idempotency_key in (None, entry.idempotency_key)
+        return ours or await self._ledger.take_over(entry, self._seller.order)
 
     async def _can_be_sent(self, entry: Entry, clocks: Clocks) -> bool:
         """False if the entry has turned out to be void. Raises if it stands and yet must not be sent."""
@@ -98,6 +96,9 @@ class Standing:
         if terms.chain.id not in limits.chains or (limits.payees and terms.pay_to.lower() not in limits.payees):
             raise outcome.not_sent_again(entry.payment, "Its chain or payee is no longer allowed.", clocks.earliest)
         return True
+
+    def _attended_within(self, entry: Entry, seconds: float) -> bool:
+        return self._ledger.time() - entry.attended_at / 1000 < seconds
 
 
 @contextmanager
@@ -116,7 +117,3 @@ def attending(ledger: Ledger, entry_id: int | None) -> Iterator[None]:
     finally:
         if task:
             task.cancel()
-
-
-def _attended_within(entry: Entry, seconds: float) -> bool:
-    return now_ms() - entry.attended_at < seconds * 1000

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from eth_hash.auto import keccak
+from eth_keys.constants import SECPK1_N
+from eth_keys.datatypes import Signature
+from eth_keys.exceptions import BadSignature
 
 from x402_trust.base.chains import Chain
 from x402_trust.base.strict_json import parse_object
-from x402_trust.base.text import plain
+from x402_trust.base.text import plain, without
 from x402_trust.errors import VerificationError
 from x402_trust.http.transport import Reply
+
+PAYMENT_HEADER = "PAYMENT-SIGNATURE"
 
 _IDENTIFIER = "payment-identifier"
 _TO_STANDARD = str.maketrans("-_", "+/")
@@ -57,22 +62,34 @@ class Authorization:
         domain = _hash_struct("EIP712Domain", _DOMAIN, data["domain"])
         return keccak(b"\x19\x01" + domain + _hash_struct("TransferWithAuthorization", _TRANSFER, data["message"]))
 
+    def signer(self, signature: bytes) -> str | None:
+        """The address, in lower case, whose key made this signature, if the token would take it."""
+        if len(signature) != 65 or signature[64] not in (27, 28) or int.from_bytes(signature[32:64]) > SECPK1_N // 2:
+            return None
+        try:
+            return (
+                Signature(signature[:64] + bytes([signature[64] - 27]))
+                .recover_public_key_from_msg_hash(self.digest())
+                .to_address()
+            )
+        except (BadSignature, ValueError):
+            return None
+
     def header(self, signature: bytes, accepted: dict[str, Any], payment_required: dict[str, Any]) -> str:
-        """Both payload forms at once: the service has required `scheme` and `network`, the official SDK `accepted`."""
+        """Version 2 gets both its forms at once: the service has required `scheme`, the official SDK `accepted`."""
         authorization = {name: str(value) for name, value in self._message().items()}
+        payment = {
+            "x402Version": 1,
+            "scheme": "exact",
+            "network": accepted["network"],
+            "payload": {"signature": f"0x{signature.hex()}", "authorization": authorization},
+        }
+        if version_of(payment_required) == 1:
+            return encode_header(payment)
         echoed = {name: payment_required[name] for name in ("resource", "extensions") if payment_required.get(name)}
         if isinstance(extensions := echoed.get("extensions"), dict) and isinstance(extensions.get(_IDENTIFIER), dict):
             echoed["extensions"] = extensions | {_IDENTIFIER: _identified(extensions[_IDENTIFIER])}
-        return encode_header(
-            {
-                "x402Version": 2,
-                "scheme": "exact",
-                "network": self.chain.network,
-                "accepted": accepted,
-                "payload": {"signature": f"0x{signature.hex()}", "authorization": authorization},
-                **echoed,
-            }
-        )
+        return encode_header(payment | {"x402Version": 2, "accepted": accepted, **echoed})
 
     def _message(self) -> dict[str, Any]:
         values = (self.payer, self.pay_to, self.amount, 0, self.valid_before, self.nonce)
@@ -96,8 +113,12 @@ def _identified(extension: dict[str, Any]) -> dict[str, Any]:
     return extension | {"info": (info if isinstance(info, dict) else {}) | {"id": f"pay_{secrets.token_hex(16)}"}}
 
 
-def payment_headers(header: str) -> dict[str, str]:
-    return {"PAYMENT-SIGNATURE": header}
+def version_of(payment_required: dict[str, Any]) -> object:
+    return payment_required.get("x402Version", 2)
+
+
+def header_name(header: str) -> str:
+    return "X-PAYMENT" if version_of(decode_header(header) or {}) == 1 else PAYMENT_HEADER
 
 
 @dataclass(frozen=True)
@@ -131,9 +152,7 @@ def read_receipt(reply: Reply | None, body: dict[str, Any], hidden: Sequence[str
 
 def _fit_to_keep(reason: str, hidden: Sequence[str]) -> str:
     """The reason is kept in the ledger, and may repeat a secret of the request, such as a webhook's URL."""
-    for secret in hidden:
-        reason = reason.replace(secret, "***")
-    return plain(re.sub(r"(?i)https?://\S+", "***", reason), 120)
+    return plain(re.sub(r"(?i)https?://\S+", "***", without(reason, hidden)), 120)
 
 
 def encode_header(value: dict[str, Any]) -> str:
@@ -141,8 +160,8 @@ def encode_header(value: dict[str, Any]) -> str:
 
 
 def decode_header(text: str) -> dict[str, Any] | None:
-    """The JSON object in a header of either base64 alphabet, padded or not."""
+    """The JSON object in a header: in either base64 alphabet, padded or not, or as it is."""
     try:
-        return parse_object(base64.b64decode(text.translate(_TO_STANDARD) + "==")) if text else None
+        return parse_object(text if text.startswith("{") else base64.b64decode(text.translate(_TO_STANDARD) + "=="))
     except (ValueError, VerificationError):
         return None

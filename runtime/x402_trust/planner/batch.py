@@ -5,7 +5,6 @@ has already turned away, in this call or in a saved answer, is looked up singly,
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import groupby, islice
@@ -22,7 +21,7 @@ from x402_trust.payment.ledger import StoreError
 from x402_trust.planner.caps import check_can_start
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
-from x402_trust.service.pipeline import Pipeline
+from x402_trust.service.calls import TrustService
 from x402_trust.service.request import BULK, SCORE, validate
 from x402_trust.service.saved import awaiting_its_key, passed_over
 from x402_trust.store import answers, payments
@@ -36,17 +35,17 @@ _SINGLE = OPERATIONS[SCORE].routes[0]
 Progress = Callable[[int, int], Awaitable[object] | object]
 
 
-async def score_many(pipeline: Pipeline, arguments: Mapping[str, object], progress: Progress | None) -> Scores:
+async def score_many(service: TrustService, arguments: Mapping[str, object], progress: Progress | None) -> Scores:
     valid = validate(LOCAL_TOOLS["x402_score_many"], arguments)
-    return await _Batch(pipeline, valid, progress).run()
+    return await _Batch(service, valid, progress).run()
 
 
 class _Batch:
-    def __init__(self, pipeline: Pipeline, arguments: Mapping[str, Any], progress: Progress | None) -> None:
-        self._pipeline = pipeline
+    def __init__(self, service: TrustService, arguments: Mapping[str, Any], progress: Progress | None) -> None:
+        self._service = service
         self._arguments = arguments
         self._progress = progress
-        self._budget = policy.Budget(pipeline.settings._limits.per_call)
+        self._budget = policy.Budget(service.settings._limits.per_call)
         self._slots = asyncio.Semaphore(AT_ONCE)
         # Each distinct URL as the caller first spelt it, by its one spelling.
         self._wanted: dict[str, str] = {}
@@ -68,12 +67,12 @@ class _Batch:
         if not self._arguments.get("fresh"):
             await self._reuse()
         requests = await self._requests()
-        if self._pipeline.payer.why_off() is None:
+        if self._service.payer.why_off() is None:
             requests += self._probes(sum(route.price for route, _ in requests))
         plan = self._describe(requests)
         dry_run = bool(self._arguments.get("dry_run"))
         if requests and not dry_run:
-            check_can_start(plan, self._pipeline.settings, has_wallet=self._pipeline.payer.wallet is not None)
+            check_can_start(plan, self._service.settings, has_wallet=self._service.payer.wallet is not None)
             await self._advance(len(self._wanted) - plan.to_buy)
             await self._buy_all(requests)
             await self._buy_turned_away()
@@ -90,7 +89,7 @@ class _Batch:
             payments=self._payments,
             errors=[_brief(error) for error in self._errors],
             warnings=list(dict.fromkeys(self._warnings)),
-            sandbox=self._pipeline.sandbox,
+            sandbox=self._service.sandbox,
         )
 
     def _sort_out(self) -> None:
@@ -109,19 +108,19 @@ class _Batch:
             )
 
     async def _reuse(self) -> None:
-        settings, saved = self._pipeline.settings, {}
+        settings, saved = self._service.settings, {}
         with suppress(StoreError):
-            saved = await self._pipeline.database.read(
+            saved = await self._service.database.read(
                 answers.scored, settings.api_base, self._wanted, settings.cache_seconds
             )
         for answer_id, spellings in saved.items():
             resources = [self._wanted[spelling] for spelling in spellings]
             try:
-                result = await self._pipeline.saved.open(answer_id)
+                result = await self._service.saved.open(answer_id)
                 await self._take(result, resources)
                 if result.payment and result.payment.id:
                     # The call that bought this answer may have been cancelled. Now a caller gets it.
-                    self._pipeline.payer.close_on_handover(f"answer {answer_id}", result.payment.id)
+                    self._service.payer.close_on_handover(f"answer {answer_id}", result.payment.id)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
                     self._fail(awaiting_its_key(error, answer_id), resources)
@@ -145,17 +144,17 @@ class _Batch:
         if self._arguments.get("bulk_only"):
             return []
         unknown = [url for url in self._wanted.values() if url in self._rows and not self._rows[url].found]
-        room = max(0, self._pipeline.settings._limits.per_call - planned_price) // _SINGLE.price
+        room = max(0, self._service.settings._limits.per_call - planned_price) // _SINGLE.price
         if left_out := unknown[room:]:
             self._warnings.append(f"X402_MAX_USD leaves no room to probe {len(left_out)} of the URLs not found before.")
         return [(_SINGLE, [url]) for url in unknown[:room]]
 
     async def _open_batches(self) -> list[tuple[int | None, list[str]]]:
-        pipeline = self._pipeline
+        service = self._service
         with suppress(StoreError):
-            if wallet := pipeline.payer.wallet:
-                look = (pipeline.settings.api_base, wallet.address, int(time.time()))
-                return await pipeline.database.read(payments.open_batches, *look)
+            if wallet := service.payer.wallet:
+                look = (service.settings.api_base, wallet.address)
+                return await service.database.read(payments.open_batches, *look)
         return []
 
     def _describe(self, requests: list[tuple[Route, list[str]]]) -> Plan:
@@ -199,7 +198,7 @@ class _Batch:
                 self._failed |= dict.fromkeys(resources, self._halted)
                 return
             try:
-                result = await self._pipeline.call(
+                result = await self._service.call(
                     SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._budget
                 )
             except X402TrustError as error:

@@ -12,6 +12,11 @@ from x402_trust.payment import policy
 from x402_trust.settings import Settings
 
 
+class _Daily(Protocol):
+    @property
+    def daily_usd(self) -> Decimal | None: ...
+
+
 class Account(Protocol):
     """The part of `client.spend()` that decides whether a plan can be finished."""
 
@@ -20,7 +25,11 @@ class Account(Protocol):
     @property
     def balance_usd(self) -> Decimal | None: ...
     @property
-    def spent_24h_usd(self) -> Decimal: ...
+    def frozen(self) -> bool: ...
+    @property
+    def caps(self) -> _Daily: ...
+    @property
+    def room(self) -> _Daily: ...
 
 
 def check_can_start(plan: Plan, settings: Settings, *, has_wallet: bool) -> None:
@@ -39,7 +48,13 @@ def check_can_finish(plan: Plan, settings: Settings, account: Account) -> None:
         if limits.calls is not None and calls > limits.calls:
             needed = f"The plan takes {calls} paid calls, and the limit is {limits.calls}."
             raise PaymentRequiredError("call_limit", needed, "Raise X402_MAX_CALLS.")
-        policy.check_caps(plan.price, policy.Spent(0, 0, int(account.spent_24h_usd * UNITS_PER_USD)), limits)
+        cap, room = (
+            None if usd is None else int(usd * UNITS_PER_USD)
+            for usd in (account.caps.daily_usd, account.room.daily_usd)
+        )
+        stored = None if cap == limits.daily else cap
+        spent = policy.Spent(0, 0, (cap or 0) - (room or 0), frozen=account.frozen, budget=stored)
+        policy.check_caps(plan.price, spent, limits)
         if account.address and account.balance_usd is not None:
             policy.check_balance(plan.price, int(account.balance_usd * UNITS_PER_USD), 0, account.address)
 

@@ -81,6 +81,10 @@ CATALOGUE = (
              66.3, "parameterize", 4000, "unresolved-url-template"),
     Endpoint("https://time.example.com/now", "Tick", "The current time in any zone",
              75.0, "free", 0),
+    Endpoint("https://news.example.com/v1/headlines", "Gazette", "Headlines. Its quote has a swapped payee",
+             82.4, "proceed", 4000),
+    Endpoint("https://digest.example.com/v1/summary", "Gist", "Summaries. It takes the money and fails",
+             80.6, "proceed", 8000),
 )  # fmt: skip
 _BY_URL = {urls.endpoint(endpoint.resource): endpoint for endpoint in CATALOGUE}
 
@@ -121,8 +125,8 @@ def envelope(schema_type: str, version: str = "1.0.0") -> Json:
     return {"$schema": schema, "schemaVersion": version, "schemaType": schema_type}
 
 
-def report(resource: str, now: int) -> Json:
-    endpoint = find(resource)
+def report(resource: str, now: int, endpoint: Endpoint | None = None) -> Json:
+    endpoint = endpoint or find(resource)
     score, share = endpoint.score, endpoint.score / 100
     chance = random.Random(endpoint.id)
     parts = ("uptime", "compliance", "latency", "age", "activity", "stability")

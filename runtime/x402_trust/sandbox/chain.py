@@ -1,17 +1,15 @@
 """The sandbox's USDC: it checks and settles authorizations as the token does, and answers our RPC calls."""
 
 import hashlib
+import threading
 import time
 from collections import defaultdict
 from typing import Any
 
-from eth_keys.datatypes import Signature
-from eth_keys.exceptions import BadSignature
-
 from x402_trust.base.chains import BASE, Chain
 from x402_trust.payment.policy import SETTLING_SECONDS
 from x402_trust.payment.rpc import AUTHORIZATION_STATE, BALANCE_OF
-from x402_trust.payment.wire import Authorization
+from x402_trust.payment.wire import Authorization, decode_header
 
 PLAY_MONEY = 100_000_000
 
@@ -25,6 +23,25 @@ class Token:
         self.chain = chain
         self.balances: dict[str, int] = defaultdict(lambda: PLAY_MONEY)
         self.used: set[tuple[str, str]] = set()
+        self._settling = threading.Lock()
+
+    def offer(self, pay_to: str, amount: int) -> dict[str, Any]:
+        terms = {"scheme": "exact", "network": self.chain.network, "amount": str(amount), "asset": self.chain.usdc}
+        domain = {"name": self.chain.usdc_name, "version": "2"}
+        return terms | {"payTo": pay_to, "maxTimeoutSeconds": 300, "extra": domain}
+
+    def collect(self, header: str | None, quote: dict[str, Any]) -> dict[str, Any]:
+        """Settle the payment in a header, as a facilitator does, and return the receipt."""
+        if header is None:
+            raise Rejected("payment_required")
+        payment = decode_header(header) or {}
+        offer = next((offer for offer in quote["accepts"] if offer == payment.get("accepted")), None)
+        if offer is None:
+            raise Rejected("no_matching_payment_requirements")
+        with self._settling:
+            terms = self.check(payment, offer["payTo"], int(offer["amount"]))
+            transaction = self.settle(terms)
+        return {"success": True, "transaction": transaction, "network": offer["network"], "payer": terms.payer}
 
     def now(self) -> int:
         return int(time.time())
@@ -42,10 +59,8 @@ class Token:
                 int(given["validBefore"]),
                 given["nonce"],
             )
-            raw = bytes.fromhex(payload["signature"].removeprefix("0x"))
-            signature = Signature(vrs=(raw[64] - 27, int.from_bytes(raw[:32]), int.from_bytes(raw[32:64])))
-            signer = signature.recover_public_key_from_msg_hash(terms.digest()).to_address()
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, BadSignature):
+            signer = terms.signer(bytes.fromhex(payload["signature"].removeprefix("0x")))
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise Rejected("invalid_payload") from None
         faults = {
             "invalid_exact_evm_payload_signature": signer != terms.payer,

@@ -124,7 +124,6 @@ ANSWERS: dict[str, Callable[[Json, int], Json]] = {
     "x402_search": search,
     "x402_semantic_search": semantic_search,
     "x402_trust_preview": preview,
-    "x402_trust_score": lambda body, now: catalogue.report(body["resource"], now),
     "x402_endpoint_history": history,
     "x402_find_alternatives": alternatives,
     "x402_trust_bulk": bulk,

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -11,10 +10,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from nacl.signing import SigningKey
 
 from x402_trust.base.clock import now_ms
-from x402_trust.payment.wire import decode_header, encode_header
+from x402_trust.payment.wire import encode_header
 from x402_trust.sandbox.catalogue import SITE, Json
 from x402_trust.sandbox.chain import Rejected, Token
 from x402_trust.sandbox.lookups import ANSWERS
+from x402_trust.sandbox.market import Market
 from x402_trust.sandbox.watches import Watches
 from x402_trust.verification.canonical import signed_bytes
 from x402_trust.verification.envelope import SUITE, to_base64url
@@ -35,12 +35,13 @@ class Response:
 class SandboxService:
     def __init__(self) -> None:
         self.token = Token()
+        self.market = Market(self.token)
         self.watches = watches = Watches()
         self._key = SigningKey.generate()
         self.keys = {KEY_ID: bytes(self._key.verify_key)}
         verbs = (watches.create, watches.events, watches.edit, watches.cancel, watches.renew)
         self._answers = ANSWERS | {f"x402_watch_{verb.__name__}": verb for verb in verbs}
-        self._settling = threading.Lock()
+        self._answers["x402_trust_score"] = lambda body, now: self.market.report(body["resource"], now)
 
     def handle(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         """`target` is the path with its query, and the names of `headers` are in lower case."""
@@ -61,10 +62,8 @@ class SandboxService:
         return Response(404, {"error": "The sandbox has no such route."})
 
     def quote(self, route: Route) -> Json:
-        chain = self.token.chain
-        offer: Json = {"scheme": "exact", "network": chain.network, "amount": str(route.price), "asset": chain.usdc}
-        offer |= {"payTo": PAY_TO, "maxTimeoutSeconds": 300, "extra": {"name": chain.usdc_name, "version": "2"}}
-        return {"x402Version": 2, "resource": {"url": SITE + route.path}, "accepts": [offer]}
+        offers = [self.token.offer(PAY_TO, route.price)]
+        return {"x402Version": 2, "resource": {"url": SITE + route.path}, "accepts": offers}
 
     def sign(self, document: Json) -> Json:
         message = signed_bytes(document)
@@ -87,7 +86,9 @@ class SandboxService:
         if route.price:
             quote = self.quote(route)
             try:
-                receipt = {"PAYMENT-RESPONSE": encode_header(self._collect(headers.get("payment-signature"), quote))}
+                receipt = {
+                    "PAYMENT-RESPONSE": encode_header(self.token.collect(headers.get("payment-signature"), quote))
+                }
             except Rejected as reason:
                 quote["error"] = str(reason)
                 return Response(402, quote, {"PAYMENT-REQUIRED": encode_header(quote)})
@@ -96,15 +97,3 @@ class SandboxService:
         except (KeyError, ValueError):
             return Response(400, {"error": "An argument is missing or malformed."})
         return Response(200, self.sign(answer) if operation.signed else answer, receipt)
-
-    def _collect(self, header: str | None, quote: Json) -> Json:
-        if header is None:
-            raise Rejected("payment_required")
-        payment = decode_header(header) or {}
-        offer = next((offer for offer in quote["accepts"] if offer == payment.get("accepted")), None)
-        if offer is None:
-            raise Rejected("no_matching_payment_requirements")
-        with self._settling:
-            terms = self.token.check(payment, offer["payTo"], int(offer["amount"]))
-            transaction = self.token.settle(terms)
-        return {"success": True, "transaction": transaction, "network": offer["network"], "payer": terms.payer}

@@ -11,14 +11,15 @@ from dataclasses import replace
 
 import httpx
 
+from x402_trust.base import urls
 from x402_trust.sandbox.catalogue import SITE
 from x402_trust.sandbox.service import RPC_PATH, SandboxService
 from x402_trust.settings import Settings
 
 
 class Sandbox(httpx.AsyncBaseTransport):
-    def __init__(self, settings: Settings) -> None:
-        self._service = SandboxService()
+    def __init__(self, settings: Settings, service: SandboxService | None = None) -> None:
+        self._service = service or SandboxService()
         self.keys = self._service.keys
         directory = tempfile.mkdtemp(prefix="x402-trust-sandbox-")
         self.clean_up = weakref.finalize(self, _remove, directory, os.getpid())
@@ -30,16 +31,23 @@ class Sandbox(httpx.AsyncBaseTransport):
             allowed_chains=Settings.allowed_chains,
             allowed_pay_to=None,
             keys=None,
+            database_url=None,
+            agent=None,
             state_dir=directory,
+            fetch_max_usd="0.05" if settings.fetch_max_usd is None else settings.fetch_max_usd,
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         return await asyncio.to_thread(self._respond, request)
 
     def _respond(self, request: httpx.Request) -> httpx.Response:
-        response = self._service.handle(request.method, request.url.raw_path.decode(), request.headers, request.content)
-        body = httpx.ByteStream(json.dumps(response.body, separators=(",", ":")).encode())
-        return httpx.Response(response.status, headers=response.headers, stream=body)
+        body = request.read()
+        if urls.origin(request.url) != SITE:
+            sold = self._service.market.handle(request)
+            return httpx.Response(sold.status_code, headers=sold.headers, stream=httpx.ByteStream(sold.read()))
+        response = self._service.handle(request.method, request.url.raw_path.decode(), request.headers, body)
+        stream = httpx.ByteStream(json.dumps(response.body, separators=(",", ":")).encode())
+        return httpx.Response(response.status, headers=response.headers, stream=stream)
 
 
 def _remove(directory: str, owner: int) -> None:

@@ -22,23 +22,31 @@ from x402_trust.version import __version__
 if TYPE_CHECKING:
     from x402_trust.server.calls import Calls
 
+# The key in an HTTP request's ASGI scope of the agent whose token it carries.
+AGENT = "x402_trust.agent"
 _QUIET_SECONDS = 0.25
 
 
 class App:
     """All connections share one of these, and so one client with its caps."""
 
-    def __init__(self, settings: Settings | SettingsError, *, sandbox: bool) -> None:
+    def __init__(self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool) -> None:
         self._settings = settings
         self._sandbox = sandbox
+        self._over_http = over_http
+        self._fetches = sandbox or (isinstance(settings, Settings) and settings.fetch_max_usd is not None)
         self._calls: asyncio.Task[Calls] | None = None
         self.handovers = Handovers()
         self.server: Server[Any] = Server(
             "x402-trust",
             version=__version__,
-            instructions=listing.INSTRUCTIONS + (listing.SANDBOX_INSTRUCTIONS if sandbox else ""),
+            instructions=listing.INSTRUCTIONS
+            + listing.FETCH_INSTRUCTIONS * self._fetches
+            + listing.SANDBOX_INSTRUCTIONS * sandbox,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            on_list_resources=self._list_resources if over_http and self._fetches else None,
+            on_read_resource=self._read_resource if over_http and self._fetches else None,
         )
         self.server.add_notification_handler(
             "notifications/cancelled", mcp_types.CancelledNotificationParams, self._cancelled
@@ -46,6 +54,13 @@ class App:
         self.server.add_notification_handler(
             "notifications/initialized", mcp_types.NotificationParams, self._initialized
         )
+
+    async def calls(self) -> Calls:
+        return await asyncio.shield(self._loaded())
+
+    async def drain(self) -> None:
+        if self._calls:
+            await (await self._calls).drain()
 
     async def aclose(self) -> None:
         """Payments in flight finish and are saved first."""
@@ -71,17 +86,29 @@ class App:
 
     async def _list_tools(self, _context: object, _params: object) -> mcp_types.ListToolsResult:
         self._load_soon()
-        return mcp_types.ListToolsResult(tools=[listing.describe(tool) for tool in listing.TOOLS.values()])
+        tools = [tool for tool in listing.TOOLS.values() if self._fetches or tool.name != listing.FETCH]
+        return mcp_types.ListToolsResult(tools=list(map(listing.describe, tools)))
+
+    async def _list_resources(self, _context: object, _params: object) -> mcp_types.ListResourcesResult:
+        """Results link to their own resources, and x402_saved lists what was bought."""
+        return mcp_types.ListResourcesResult(resources=[])
+
+    async def _read_resource(
+        self, context: ServerRequestContext[Any], params: mcp_types.ReadResourceRequestParams
+    ) -> mcp_types.ReadResourceResult:
+        if found := await (await self.calls()).resource(_agent(context), params.uri):
+            return mcp_types.ReadResourceResult(contents=[found])
+        raise MCPError(mcp_types.INVALID_PARAMS, f"Unknown resource: {plain(params.uri, 80)}")
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
-    ) -> mcp_types.CallToolResult:
+    ) -> mcp_types.CallToolResult | mcp_types.InputRequiredResult:
         tool = listing.TOOLS.get(params.name)
         if tool is None:
             raise MCPError(mcp_types.INVALID_PARAMS, f"Unknown tool: {plain(params.name, 80)}")
-        calls, handover = await asyncio.shield(self._loaded()), Handover()
+        calls, handover = await self.calls(), Handover()
         with handover.collecting():
-            result = await calls.run(tool, params.arguments or {}, params.meta or {}, context.session.report_progress)
+            result = await calls.run(tool, _agent(context), context, params)
         if handover:
             self.handovers.expect(context, handover)
         return result
@@ -89,7 +116,11 @@ class App:
     def _load(self) -> Calls:
         from x402_trust.server.calls import Calls
 
-        calls = Calls(self._settings, sandbox=self._sandbox)
+        calls = Calls(self._settings, sandbox=self._sandbox, over_http=self._over_http)
         # Searching what has just been imported for garbage would stall calls for 40 ms at each full collection.
         gc.freeze()
         return calls
+
+
+def _agent(context: ServerRequestContext[Any]) -> str | None:
+    return context.request.scope[AGENT] if context.request else None

@@ -1,77 +1,156 @@
 """One `tools/call`: from a host's arguments, through the client, to a result that the host can take."""
 
 import asyncio
+import re
 import sys
+import time
 import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import mcp_types
+from mcp.server.context import ServerRequestContext
 
-from x402_trust.base.records import Payment, Result
+from x402_trust.base.records import Result
+from x402_trust.client import oversight, spend
 from x402_trust.client.asynchronous import SAVED_PAGE
 from x402_trust.client.internal import InternalClient
-from x402_trust.client.shapes import Json, answer_json, decision_json, marked, scores_json, x402_quote_json
+from x402_trust.client.shapes import (
+    Json,
+    answer_json,
+    decision_json,
+    error_json,
+    fetch_json,
+    marked,
+    scores_json,
+    x402_quote_json,
+)
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
+from x402_trust.sellers.fetch import describe
 from x402_trust.server import reading, summary
+from x402_trust.server.asking import BY, Asking
 from x402_trust.server.coercion import understand
+from x402_trust.server.fetching import RESOURCE_PREFIX, Goods, as_resource
+from x402_trust.server.listing import FETCH
+from x402_trust.server.outcome import Call, Outcome
 from x402_trust.server.sizing import compact, fits, force, largest
 from x402_trust.service.request import BULK, invalid, validate
 from x402_trust.settings import Settings
 from x402_trust_api.operations import Operation, Tool
 
+if TYPE_CHECKING:
+    from x402_trust.server.monitoring import Monitor
+
 RECEIPT_META = "x402/payment-response"
 
 
-@dataclass
-class _Outcome:
-    document: Json
-    is_error: bool = False
-    payment: Payment | None = None
-    # What must be said about a signed body without touching it.
-    notes: Json = field(default_factory=dict)
-    # Set if the document must not be cut, however large it is.
-    whole: bool = False
-
-
 class Calls:
-    def __init__(self, settings: Settings | SettingsError, *, sandbox: bool) -> None:
+    def __init__(self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool) -> None:
         self._sandbox = sandbox
         self._x402_quotes = isinstance(settings, Settings) and settings.quote_format == "x402"
+        self._limit = (settings if isinstance(settings, Settings) else Settings).max_result_bytes
         self._last_read: Result[Any] | None = None
-        self._client: InternalClient | SettingsError
-        if isinstance(settings, SettingsError):
-            self._client, self._limit = settings, Settings.max_result_bytes
-        else:
-            self._client = InternalClient.sandbox(settings) if sandbox else InternalClient(settings)
-            self._limit = settings.max_result_bytes
+        self._opened = settings if isinstance(settings, SettingsError) else _open(settings, sandbox=sandbox)
+        is_local = isinstance(self._opened, InternalClient) and not over_http
+        self._goods = Goods(self._limit, self._client().settings._state_path / "files" if is_local else None)
+        self._monitor: Monitor | None = None
+        if over_http:
+            from x402_trust.server import monitoring
+
+            self._monitor = monitoring.Monitor()
+
+    async def drain(self) -> None:
+        if isinstance(self._opened, InternalClient):
+            await self._opened.drain()
 
     async def aclose(self) -> None:
-        if isinstance(self._client, InternalClient):
-            await self._client.aclose()
+        if isinstance(self._opened, InternalClient):
+            await self._opened.aclose()
+
+    async def agent_with(self, token: str) -> str | None:
+        return await self._client().do(oversight.agent_with_token, token)
+
+    async def gauges(self) -> spend.Gauges:
+        return await self._client().do(spend.gauges)
+
+    async def metrics(self) -> bytes:
+        assert self._monitor is not None
+        try:
+            return self._monitor.exposition(await self.gauges())
+        except SettingsError:
+            return self._monitor.exposition(None)
+
+    async def resource(self, agent: str | None, uri: str) -> mcp_types.BlobResourceContents | None:
+        """A seller's saved answer."""
+        if found := re.fullmatch(rf"{RESOURCE_PREFIX}([0-9]{{1,15}})", uri):
+            with suppress(X402TrustError):
+                saved = await self._client(agent).read_on(int(found[1]), None)
+                return as_resource(uri, saved) if isinstance(saved.data, dict) else None
+        return None
 
     async def run(
-        self, tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any], progress: Progress
-    ) -> mcp_types.CallToolResult:
+        self, tool: Tool, agent: str | None, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
+    ) -> mcp_types.CallToolResult | mcp_types.InputRequiredResult:
+        call, started = Call(agent, tool.name), time.monotonic()
         try:
-            if isinstance(self._client, SettingsError):
-                raise self._client.with_traceback(None)
-            outcome = await self._dispatch(self._client, tool, understand(tool, given, meta), progress)
+            outcome = await self._outcome(tool, call, context, params)
+            if isinstance(outcome, Outcome):
+                call.describe(outcome)
+                return self._as_result(outcome)
+            call.outcome = "asking"
+            return outcome
+        finally:
+            if self._monitor:
+                self._monitor.record(call, time.monotonic() - started)
+
+    def _client(self, agent: str | None = None) -> InternalClient:
+        if isinstance(self._opened, SettingsError):
+            raise self._opened.with_traceback(None)
+        return self._opened.acting_as(agent)
+
+    async def _outcome(
+        self, tool: Tool, call: Call, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
+    ) -> Outcome | mcp_types.InputRequiredResult:
+        try:
+            client, arguments = self._client(call.agent), understand(tool, params.arguments or {}, params.meta or {})
+            if tool.name == FETCH:
+                return await self._fetch(client, validate(tool, arguments), Asking(context, params), call)
+            return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
-            is_quote = isinstance(error, PaymentRequiredError)
-            outcome = _Outcome(self._marked(error.to_json()), is_error=not is_quote, payment=error.payment)
+            document = self._marked(error_json(error))
             # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
-            if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in outcome.document:
-                outcome = _Outcome(x402_quote_json(outcome.document), is_error=True)
+            if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in document:
+                return Outcome(x402_quote_json(document), is_error=True)
+            return Outcome(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
         except Exception as error:
-            outcome = _Outcome(self._marked(_internal(error).to_json()), is_error=True)
-        return self._as_result(outcome)
+            return Outcome(self._marked(_internal(error).to_json()), is_error=True)
+
+    async def _fetch(
+        self, client: InternalClient, arguments: dict[str, Any], asking: Asking, call: Call
+    ) -> Outcome | mcp_types.InputRequiredResult:
+        fetch = replace(describe(**arguments), approver=asking.approver, asked_by=BY)
+        call.host = fetch.request.url.host
+        await asking.take_answer(client)
+        try:
+            result = await client.buy(fetch)
+        except PaymentRequiredError as refusal:
+            if refusal.approval and (question := await asking.question(client, refusal.approval)):
+                return question
+            raise
+        head = fetch_json(result)
+        if result.quote:
+            return Outcome(head)
+        if not result.payment and self._goods.needs_saving(head, result):
+            head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(fetch, result)) else {}
+        content_type = result.headers.get("content-type")
+        document, blocks = await asyncio.to_thread(self._goods.attach, head, result.content, content_type)
+        return Outcome(document, payment=result.payment if result.charged else None, blocks=blocks, whole=True)
 
     async def _dispatch(
         self, client: InternalClient, tool: Tool, arguments: dict[str, Any], progress: Progress
-    ) -> _Outcome:
+    ) -> Outcome:
         if isinstance(tool, Operation):
             return await self._answer(client, tool, arguments)
         valid = validate(tool, arguments)
@@ -85,38 +164,37 @@ class Calls:
             case "x402_watch_list":
                 document = {"watches": [watch.to_json() for watch in await client.watch_list()]}
             case "x402_saved":
-                document = await self._saved(client, tool, valid)
+                return await self._saved(client, tool, valid)
             case _:
                 raise NotImplementedError
-        return _Outcome(self._marked(document))
+        return Outcome(self._marked(document))
 
-    async def _answer(self, client: InternalClient, operation: Operation, arguments: dict[str, Any]) -> _Outcome:
+    async def _answer(self, client: InternalClient, operation: Operation, arguments: dict[str, Any]) -> Outcome:
         result = await client.call(operation, arguments)
         # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
         tier = {}
         if operation.name == BULK:
-            tier["tier"] = client.request_for(operation, arguments).route.capacity
+            tier["tier"] = client.tier_of(operation, arguments)
         document = answer_json(result, spends=operation.spends) | tier
         payment = result.payment if result.charged else None
         # Writing megabytes of JSON only to measure them would hold up every other call.
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
-            return _Outcome(document, payment=payment, notes=notes)
+            return Outcome(document, payment=payment, notes=notes)
         if result.payment and not result.saved_id:
             # The rest of a summary could not be read later.
-            return _Outcome(document, payment=payment, whole=True)
+            return Outcome(document, payment=payment, whole=True)
         wrapped = answer_json(result, spends=True) | tier
         if not operation.spends:
-            request = client.request_for(operation, arguments)
             del wrapped["paid"], wrapped["charged"]
-            if saved_id := await client.keep(request, result):
+            if saved_id := await client.keep(operation, arguments, result):
                 wrapped["savedId"] = saved_id
-        return _Outcome(
+        return Outcome(
             await asyncio.to_thread(summary.of_answer, operation.name, wrapped, self._limit), payment=payment
         )
 
-    async def _score_many(self, client: InternalClient, arguments: dict[str, Any], progress: Progress) -> _Outcome:
+    async def _score_many(self, client: InternalClient, arguments: dict[str, Any], progress: Progress) -> Outcome:
         scores = await client.score_many(**arguments, progress=progress)
         unsaved = any(row.saved_id is None for row in scores.rows)
 
@@ -125,12 +203,15 @@ class Calls:
             as_it_is = scores.dry_run or unsaved or fits(document, self._limit)
             return document if as_it_is else summary.of_scores(document, self._limit)
 
-        return _Outcome(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
+        return Outcome(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
 
-    async def _saved(self, client: InternalClient, tool: Tool, arguments: dict[str, Any]) -> Json:
+    async def _saved(self, client: InternalClient, tool: Tool, arguments: dict[str, Any]) -> Outcome:
         if "id" in arguments:
             result = self._last_read = await client.read_on(arguments["id"], self._last_read)
-            return await asyncio.to_thread(reading.read, result, arguments, self._limit)
+            if isinstance(result.data, dict):
+                document, blocks = await asyncio.to_thread(self._goods.read_on, result, arguments.get("offset", 0))
+                return Outcome(self._marked(document), blocks=blocks, whole=True)
+            return Outcome(self._marked(await asyncio.to_thread(reading.read, result, arguments, self._limit)))
         if arguments.keys() & {"verdict", "pointer"}:
             raise invalid(tool, "verdict and pointer need the id of a saved answer")
         offset, count = arguments.get("offset", 0), arguments.get("limit", SAVED_PAGE)
@@ -142,16 +223,17 @@ class Calls:
                 {"answers": lines[:n]} | ({} if is_last and n == len(lines) else {"nextOffset": offset + n})
             )
 
-        return largest(page, len(lines), self._limit) or page(min(1, len(lines)))
+        return Outcome(largest(page, len(lines), self._limit) or page(min(1, len(lines))))
 
     def _marked(self, document: Json) -> Json:
         return marked(document, sandbox=self._sandbox)
 
-    def _as_result(self, outcome: _Outcome) -> mcp_types.CallToolResult:
+    def _as_result(self, outcome: Outcome) -> mcp_types.CallToolResult:
         document = outcome.document if outcome.whole else force(outcome.document, self._limit)
         texts = [compact(document), *([compact(outcome.notes)] if outcome.notes else [])]
         result = mcp_types.CallToolResult(
-            content=[mcp_types.TextContent(type="text", text=text) for text in texts], is_error=outcome.is_error
+            content=[*(mcp_types.TextContent(type="text", text=text) for text in texts), *outcome.blocks],
+            is_error=outcome.is_error,
         )
         # Hosts check structured content against the output schema even on an error. Of errors, only a quote fits it.
         if not outcome.is_error or "accepts" in document:
@@ -160,6 +242,13 @@ class Calls:
             names = ("success", "transaction", "network", "payer", "errorReason")
             result.meta = {RECEIPT_META: {k: v for k, v in payment.to_json().items() if k in names and v is not None}}
         return result
+
+
+def _open(settings: Settings, *, sandbox: bool) -> InternalClient | SettingsError:
+    try:
+        return InternalClient.sandbox(settings) if sandbox else InternalClient(settings)
+    except SettingsError as error:
+        return error
 
 
 def _internal(error: Exception) -> X402TrustError:

@@ -1,24 +1,25 @@
-"""Serving Streamable HTTP at /mcp: a Bearer token, Host and Origin checks on any address, and a size limit."""
+"""Serving Streamable HTTP at /mcp: Host and Origin checks on any address, a size limit, and an orderly stop."""
 
 import asyncio
-import hmac
 import signal
 import socket
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from x402_trust.errors import SettingsError
 from x402_trust.server.app import App
 from x402_trust.server.handovers import UNWRITTEN, Outgoing
+from x402_trust.server.site import Site
 
 # Room for 5,000 URLs of 800 characters.
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
-# How long open requests get at shutdown. A signed payment outlives its request, and is waited for afterwards.
+# At shutdown the payments in flight finish first. Then their answers are written, and other requests get a moment.
+_WRITING_SECONDS = 0.25
 _GRACE_SECONDS = 1
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
@@ -40,16 +41,17 @@ def address(listener: socket.socket) -> str:
     return f"http://{_in_url(host)}:{port}/mcp"
 
 
-async def serve(app: App, listener: socket.socket, token: str | None, names: list[str]) -> None:
+async def serve(app: App, listener: socket.socket, token: str | None, names: list[str], *, stateless: bool) -> None:
     hosts = [f"{_in_url(name)}{port}" for name in (*_LOOPBACK_NAMES, *names) for port in ("", ":*")]
     origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
-    site: ASGIApp = app.server.streamable_http_app(
+    mcp = app.server.streamable_http_app(
         transport_security=TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins),
         max_request_body_size=MAX_REQUEST_BYTES,
+        stateless_http=stateless,
     )
-    site = _handing_over(site, lambda: server.server_state.connections)
+    site = Site(app, _handing_over(mcp, lambda: server.server_state.connections), token)
     config = uvicorn.Config(
-        _behind_token(site, token) if token else site,
+        site,
         log_config=None,
         log_level="critical",
         access_log=False,
@@ -57,27 +59,29 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
         proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    server = uvicorn.Server(config)
-    # Once it has stopped, uvicorn raises the signal again. By default that would kill the payments in flight.
+    server, loop, signalled = _Server(config), asyncio.get_running_loop(), asyncio.Event()
+
+    async def stop_when_signalled() -> None:
+        await signalled.wait()
+        site.stopping = True
+        await app.drain()
+        await asyncio.sleep(_WRITING_SECONDS)
+        server.handle_exit(signal.SIGTERM, None)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, server.handle_exit)
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
+    stopper = asyncio.create_task(stop_when_signalled())
     try:
         await server.serve([listener])
     finally:
+        stopper.cancel()
         await app.aclose()
 
 
-def _behind_token(site: ASGIApp, token: str) -> ASGIApp:
-    refusal = JSONResponse(
-        {"error": "Send X402_TRUST_HTTP_TOKEN as a Bearer token."}, 401, {"WWW-Authenticate": "Bearer"}
-    )
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        is_known = hmac.compare_digest(given.strip(), token.encode()) and scheme.lower() == b"bearer"
-        await (site if is_known or scope["type"] == "lifespan" else refusal)(scope, receive, send)
-
-    return guarded
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> Any:
+        """Uvicorn would end the open calls at a signal, and those that have paid must first be answered."""
+        return nullcontext()
 
 
 def _handing_over(site: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:

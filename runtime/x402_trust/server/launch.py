@@ -21,8 +21,8 @@ _SWITCH_SECONDS = 0.0005
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
-    if not options.http and (options.host or options.port is not None or options.allow_host):
-        parser.error("--host, --port and --allow-host need --http")
+    if not options.http and (options.host or options.port is not None or options.allow_host or options.stateless):
+        parser.error("--host, --port, --allow-host and --stateless need --http")
     if not 0 <= (options.port or 0) < 65536:
         parser.error("--port must be from 0 to 65535")
     try:
@@ -49,6 +49,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--allow-host", action="append", default=[], metavar="NAME", help="a further name that clients may reach it by"
     )
+    parser.add_argument(
+        "--stateless", action="store_true", help="keep no sessions, so that any server can take any call"
+    )
     return parser
 
 
@@ -70,7 +73,7 @@ def _serve(options: argparse.Namespace) -> None:
         settings = settings if options.sandbox else Settings.from_env()
     except SettingsError as error:
         fault = error
-    app = App(fault or settings, sandbox=options.sandbox)
+    app = App(fault or settings, sandbox=options.sandbox, over_http=options.http)
     status = f"no call will work. {fault}" if fault else _status(settings, sandbox=options.sandbox)
 
     def announce(where: str) -> None:
@@ -88,7 +91,9 @@ def _serve(options: argparse.Namespace) -> None:
         host = options.host or "127.0.0.1"
         listener = http.listen(host, DEFAULT_PORT if options.port is None else options.port)
         announce(http.address(listener))
-        asyncio.run(http.serve(app, listener, settings.http_token, [host, *options.allow_host]))
+        asyncio.run(
+            http.serve(app, listener, settings.http_token, [host, *options.allow_host], stateless=options.stateless)
+        )
     else:
         from x402_trust.server import stdio
 
@@ -103,6 +108,7 @@ def _status(settings: Settings, *, sandbox: bool) -> str:
         "no total" if limits.total is None else f"{dollars(limits.total)} in all",
         "any number of calls" if limits.calls is None else f"{limits.calls} calls",
         "no daily cap" if limits.daily is None else f"{dollars(limits.daily)} a day",
+        *([f"{dollars(settings._fetch.per_call)} to a seller"] if settings._fetch else []),
     ]
     if sandbox:
         paying = f"sandbox, with invented data and play money (caps: {', '.join(caps)})."

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from x402_trust.base.records import Result
-from x402_trust.base.text import plain
-from x402_trust.client.shapes import Json, answer_json, without_secret
+from x402_trust.base.text import plain, without
+from x402_trust.client.shapes import Json, answer_json, watch_secrets
 from x402_trust.server.sizing import fits, largest, shrink
 from x402_trust.server.summary import verdict_of
 from x402_trust.service.request import invalid
@@ -17,7 +17,7 @@ _DEEPER = "This part is too large and was cut. Read its parts with a longer `poi
 
 
 def read(result: Result[Any], arguments: Mapping[str, Any], limit: int) -> Json:
-    answer = without_secret(result.raw, "(stored)")
+    answer = without(result.raw, watch_secrets(result.raw), "(stored)")
     whole = {**answer_json(result, spends=True), "result": answer}
     paging = arguments.keys() & {"offset", "limit", "verdict"}
     pointer = arguments.get("pointer")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from x402_trust.base.records import Result, Verification
+from x402_trust.base.records import UNSIGNED_BY_DESIGN, Result, Verification
 from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.service.salvage import build_model
@@ -14,7 +14,6 @@ from x402_trust.verification.subject import check_subject
 from x402_trust_api import models
 from x402_trust_api.operations import Operation
 
-UNSIGNED_BY_DESIGN = "unsigned_by_design"
 # Above this size the work takes more than a few milliseconds, and leaves the event loop.
 _INLINE_BYTES = 32 * 1024
 
@@ -25,7 +24,7 @@ class Decoder:
     def __init__(self, keys: KeyRing, *, warn_only: bool, sandbox: bool) -> None:
         self._keys = keys
         self._warn_only = warn_only
-        self._sandbox = sandbox
+        self.sandbox = sandbox
         # Threads share one interpreter: a second large answer at once would only starve the event loop.
         self._worker = asyncio.Lock()
 
@@ -78,7 +77,7 @@ class Decoder:
         if operation.schema_major and version and str(version).partition(".")[0] != str(operation.schema_major):
             warnings.append(f"This client was made for version {operation.schema_major} of this schema, not this one.")
         data, departures = build_model(getattr(models, operation.model), document)
-        return Result(data, document, content, verification, warnings=(*warnings, *departures), sandbox=self._sandbox)
+        return Result(data, document, content, verification, warnings=(*warnings, *departures), sandbox=self.sandbox)
 
 
 def failed(verification: Verification) -> bool:

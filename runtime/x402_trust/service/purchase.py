@@ -1,22 +1,25 @@
 """A paid call to the service: its order, and the service's side of the exchange."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
+from x402_trust.base.money import dollars
 from x402_trust.base.records import Result, Verification
 from x402_trust.errors import ServiceError
 from x402_trust.http.status import error_body, service_error
 from x402_trust.http.transport import Reply
 from x402_trust.payment import offers, outcome, outside
 from x402_trust.payment.offers import Offer
-from x402_trust.payment.order import Answer, Delivery
+from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.policy import Budget
+from x402_trust.payment.wire import PAYMENT_HEADER
 from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request, invalid
-from x402_trust.service.saved import SavedAnswers
+from x402_trust.service.saved import SavedAnswers, seen_by
 from x402_trust.settings import Settings
 
 
@@ -35,7 +38,7 @@ class Purchase:
 
     async def make(self, budget: Budget) -> Result[Any]:
         if (header := self.request.arguments.get("payment")) is None:
-            result, first = await self.payer.buy(self.request.order, self, budget)
+            result, first = await self.payer.buy(self, budget)
         else:
             result, first = await self._pass_on(header.strip())
         return replace(result, charged=result.charged and first)
@@ -54,7 +57,11 @@ class Purchase:
         self.decoder.check_ready()
         if earlier := await self.saved.bought_with(request, payment.nonce):
             return earlier, False
-        return await self.payer.pass_on(request.order, self, payment, header)
+        return await self.payer.pass_on(self, payment, header)
+
+    @cached_property
+    def order(self) -> Order:
+        return self.request.order
 
     @property
     def secrets(self) -> Sequence[str]:
@@ -65,8 +72,8 @@ class Purchase:
             return None
         return await self.saved.cached(self.request, self.settings.cache_seconds, self._warnings)
 
-    async def send(self, headers: Mapping[str, str]) -> Reply:
-        return await self.connection.send(self.request, headers)
+    async def send(self, payment: str | None) -> Reply:
+        return await self.connection.send(self.request, {PAYMENT_HEADER: payment} if payment else {})
 
     async def without_payment(self, reply: Reply) -> Result[Any]:
         if not reply.ok:
@@ -76,7 +83,10 @@ class Purchase:
 
     async def choose(self, payment_required: dict[str, Any]) -> Offer:
         self.decoder.check_ready()
-        return offers.choose(payment_required, self.payer.limits)
+        offer = offers.payable(payment_required, self.payer.limits, versions=(2,))[0]
+        if offer.amount > (listed := self.request.route.price):
+            self._warnings.append(f"The price, {dollars(offer.amount)}, is above the listed {dollars(listed)}.")
+        return offer
 
     def answer_in(self, reply: Reply) -> Answer | None:
         only_pending = outcome.is_only_pending(reply) and not error_body(reply).keys() & {"signature", "watch_id"}
@@ -86,7 +96,7 @@ class Purchase:
         result = await self.decoder.open(self.request.operation, self.request.question, delivery.answer.body)
         return replace(
             result,
-            payment=delivery.payment,
+            payment=seen_by(self.request.agent, delivery.payment),
             charged=delivery.age_seconds is None,
             saved_id=delivery.saved_id,
             age_seconds=delivery.age_seconds,

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from x402_trust.base import urls
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
-from x402_trust.payment.order import Answer, Order, digest_of_key
+from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
 from x402_trust_api import arguments as argument_models
 from x402_trust_api.operations import Operation, Parameter, Route, Tool
 
@@ -33,7 +33,8 @@ class Request:
     body: bytes | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     api_base: str
-    # Equal for two requests that buy the same thing from the same service.
+    agent: str | None
+    # Equal for two requests that buy the same thing from the same service. Agents share only what may be cached.
     key: str
     # The URLs that the answer will hold a trust report for, each in its one spelling.
     scored_urls: list[str] = field(repr=False)
@@ -59,7 +60,8 @@ class Request:
             label=self.operation.name,
             subject=self.subject,
             listed_price=self.route.price,
-            idempotency_key=digest_of_key(self.arguments.get("idempotency_key")),
+            idempotency_key=digest_of_key(self.arguments.get("idempotency_key"), self.agent),
+            agent=self.agent,
             batch=json.dumps([self.route.capacity, self.scored_urls]) if self.scored_urls else None,
         )
 
@@ -92,11 +94,11 @@ def validate(tool: Tool, arguments: Mapping[str, object]) -> dict[str, Any]:
                 _check(parameter, item)
             except ValueError as error:
                 which = f" ({urls.shown(item)!r})" if parameter.kind == "resource" else ""
-                raise invalid(tool, f"{parameter.name}{which} {error}") from None
+                raise invalid(tool, {parameter.name: f"{which} {error}"}) from None
     return valid
 
 
-def build(operation: Operation, arguments: Mapping[str, Any], api_base: str) -> Request:
+def build(operation: Operation, arguments: Mapping[str, Any], api_base: str, agent: str | None = None) -> Request:
     """The request for arguments that `validate` has returned."""
     route = _route(operation, arguments)
     path, query, headers = route.path, {}, {}
@@ -118,16 +120,21 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str) -> 
             identity[parameter.name] = list(map(urls.spelling, _each(value))) if parameter.kind == "resource" else value
     url = api_base + path + (f"?{urlencode(query, doseq=True)}" if query else "")
     content = json.dumps(body, separators=(",", ":")).encode() if route.method in ("POST", "PUT", "PATCH") else None
-    key = hashlib.sha256(json.dumps([api_base, route.method, route.path, identity], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([api_base, route.method, route.path, identity], sort_keys=True).encode())
+    key = own_key(digest.hexdigest(), None if operation.cacheable else agent)
     subject = operation.subject if operation.name in (SCORE, BULK) else None
     scored_urls = identity[subject.argument] if subject else []
-    return Request(operation, route, arguments, url, content, headers, api_base, key.hexdigest(), scored_urls)
+    return Request(operation, route, arguments, url, content, headers, api_base, agent, key, scored_urls)
 
 
-def invalid(tool: Tool, fault: str) -> ArgumentError:
-    return ArgumentError(
-        "invalid_arguments", f"Invalid arguments for {tool.name}: {fault}.", "Correct them; nothing was sent or paid."
+def invalid(tool: Tool, fault: str | Mapping[str, str]) -> ArgumentError:
+    """`fault` is a sentence, or for each argument the words that follow its name."""
+    text = fault if isinstance(fault, str) else "; ".join(name + what for name, what in fault.items())
+    error = ArgumentError(
+        "invalid_arguments", f"Invalid arguments for {tool.name}: {text}.", "Correct them; nothing was sent or paid."
     )
+    error._faults = {"": fault} if isinstance(fault, str) else fault
+    return error
 
 
 def no_such_argument(tool: Tool, name: str) -> str:
@@ -172,17 +179,18 @@ def _check(parameter: Parameter, value: Any) -> None:
         raise ValueError("is not an id")
 
 
-def _describe(tool: Tool, error: ValidationError) -> str:
+def _describe(tool: Tool, error: ValidationError) -> str | dict[str, str]:
     names = {parameter.attribute: parameter.name for parameter in tool.parameters}
     faults: dict[str, str] = {}
     for fault in error.errors(include_input=False):
         name = str(fault["loc"][0]) if fault["loc"] else "input"
         if fault["type"] == "extra_forbidden":
-            faults[name] = no_such_argument(tool, name)
+            return no_such_argument(tool, name)
+        name = names.get(name, name)
         # A union reports each of its branches; the one that got past the type is the one that was meant.
-        elif name not in faults or not fault["type"].endswith("_type"):
-            faults[name] = f"{names.get(name, name)}: {fault['msg']}"
-    return "; ".join(list(faults.values())[:_MAX_LISTED_FAULTS])
+        if name not in faults or not fault["type"].endswith("_type"):
+            faults[name] = f": {fault['msg']}"
+    return dict(list(faults.items())[:_MAX_LISTED_FAULTS])
 
 
 def _route(operation: Operation, arguments: Mapping[str, Any]) -> Route:

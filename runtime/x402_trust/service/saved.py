@@ -1,33 +1,43 @@
 """Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from x402_trust.base.records import Result
+from x402_trust.base.records import UNSIGNED_BY_DESIGN, Payment, Result, Verification
 from x402_trust.errors import ArgumentError, X402TrustError
 from x402_trust.payment.ledger import StoreError
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
 from x402_trust.store import answers
-from x402_trust.store.answers import Stored
-from x402_trust.store.database import Database
+from x402_trust.store.answers import SavedAnswer, Stored
+from x402_trust.store.database import Database, Transaction
 from x402_trust.verification.envelope import UNKNOWN_KEY
-from x402_trust_api.operations import OPERATIONS
+from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
 
 T = TypeVar("T")
 
 
 class SavedAnswers:
-    def __init__(self, api_base: str, database: Database, decoder: Decoder) -> None:
+    def __init__(self, api_base: str, agent: str | None, database: Database, decoder: Decoder) -> None:
         self._api_base = api_base
+        self._agent = agent
         self._database = database
         self._decoder = decoder
+
+    async def listing(self, offset: int, limit: int) -> list[SavedAnswer]:
+        return await self._database.read(answers.listing, self._api_base, self._agent, offset, limit)
 
     async def cached(self, request: Request, max_age: int, warnings: list[str]) -> Result[Any] | None:
         """The newest young answer that holds. Those passed over are added to `warnings`."""
         return await self._first_that_holds(request, warnings, answers.young, max_age)
+
+    async def newest_verified(self, request: Request, max_age: int) -> Result[Any] | None:
+        with suppress(X402TrustError):
+            result = await self.cached(request, max_age, [])
+            return result if result and result.verification.verified else None
+        return None
 
     async def bought_with(self, request: Request, nonce: str | None) -> Result[Any] | None:
         return await self._first_that_holds(request, [], answers.bought_with, nonce)
@@ -37,6 +47,8 @@ class SavedAnswers:
         stored = await self._load(answer_id)
         if previous and previous.saved_id == answer_id and previous.content == stored.body:
             return _as_saved(previous, stored)
+        if stored.tool in LOCAL_TOOLS:
+            return _as_saved(_of_a_seller(stored), stored)
         if stored.tool not in OPERATIONS:
             raise ArgumentError("not_saved", f"Answer {answer_id} is of a tool that this release lacks.", "Upgrade.")
         try:
@@ -49,7 +61,7 @@ class SavedAnswers:
     async def keep(self, request: Request, result: Result[Any]) -> int | None:
         """Save an answer that cost nothing, if there is room."""
 
-        def save(db: Connection) -> int:
+        def save(db: Transaction) -> int:
             answer_id = answers.save(db, self._api_base, request.order, request.answer(result.content), None)
             answers.record_verification(db, answer_id, result.verification)
             return answer_id
@@ -60,7 +72,7 @@ class SavedAnswers:
             return None
 
     async def _first_that_holds(
-        self, request: Request, warnings: list[str], find: Callable[[Connection, str, T], list[int]], by: T
+        self, request: Request, warnings: list[str], find: Callable[[Transaction, str, T], list[int]], by: T
     ) -> Result[Any] | None:
         """Each is checked against the question in hand, and not against the one that the file records."""
         try:
@@ -80,13 +92,20 @@ class SavedAnswers:
 
     async def _load(self, answer_id: int) -> Stored:
         stored = await self._database.read(answers.load, self._api_base, answer_id)
-        if stored is None:
+        shared = stored and stored.tool in OPERATIONS and OPERATIONS[stored.tool].cacheable
+        if stored is None or not (shared or self._agent in (None, stored.agent)):
             raise ArgumentError(
                 "not_saved",
                 f"There is no saved answer {answer_id} from this service.",
                 f"Omit the id to list them. Answers are kept for {answers.RETENTION_DAYS} days.",
             )
-        return stored
+        return replace(stored, payment=seen_by(self._agent, stored.payment))
+
+
+def seen_by(agent: str | None, payment: Payment | None) -> Payment | None:
+    """Agents share reports. Of another's payment for one, an agent learns only that it was made."""
+    hidden = dict.fromkeys(("id", "transaction", "nonce", "valid_before", "agent"))
+    return payment.model_copy(update=hidden) if payment and agent not in (None, payment.agent) else payment
 
 
 def passed_over(error: X402TrustError, answer_id: int) -> str:
@@ -98,6 +117,12 @@ def awaiting_its_key(error: X402TrustError, answer_id: int) -> X402TrustError:
     error.payment, error.saved_id = None, answer_id
     error.message += f" It was paid for earlier, is saved as answer {answer_id}, and was not bought again."
     return error
+
+
+def _of_a_seller(stored: Stored) -> Result[Any]:
+    """A seller's answer is its bytes. `data` and `raw` hold only its status and its type."""
+    about = {name: stored.question.get(name) for name in ("status", "contentType")}
+    return Result(about, about, stored.body, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
 
 
 def _as_saved(result: Result[Any], stored: Stored) -> Result[Any]:

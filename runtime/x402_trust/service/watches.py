@@ -1,6 +1,5 @@
 """The free calls on a watch, with the secret and the cursors that are stored for it."""
 
-import sqlite3
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +13,8 @@ from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import failed
 from x402_trust.service.request import build, invalid
 from x402_trust.store import watches
-from x402_trust.store.database import Database
+from x402_trust.store.database import Database, Transaction
+from x402_trust.store.watches import WatchRecord
 from x402_trust.verification.subject import endpoint_of
 from x402_trust_api import models
 from x402_trust_api.operations import OPERATIONS, Operation
@@ -29,8 +29,9 @@ class Page(NamedTuple):
 
 
 class Watches:
-    def __init__(self, api_base: str, connection: Connection, database: Database) -> None:
+    def __init__(self, api_base: str, agent: str | None, connection: Connection, database: Database) -> None:
         self._api_base = api_base
+        self._agent = agent
         self._connection = connection
         self._database = database
 
@@ -46,10 +47,20 @@ class Watches:
             return replace(result, warnings=(*result.warnings, f"The watch's record was not updated. {error}"))
         return result
 
+    async def listing(self) -> list[WatchRecord]:
+        return await self._database.read(watches.listing, self._api_base, self._agent)
+
+    async def check_own(self, operation: Operation, watch_id: str) -> None:
+        """A renewal needs no secret, so only this keeps an agent from another's watch."""
+        if self._agent is None:
+            return
+        if await self._database.read(watches.is_anothers, self._api_base, self._agent, watch_id):
+            raise invalid(operation, {"watch_id": " is not one of this agent's watches"})
+
     async def naming_others(self, endpoint: str, created: Result[models.Watch]) -> Result[models.Watch]:
         """A new watch, with a warning if its endpoint already had a live one."""
         with suppress(StoreError):
-            for other in reversed(await self._database.read(watches.listing, self._api_base)):
+            for other in reversed(await self.listing()):
                 same = endpoint_of(other.endpoint) == endpoint_of(endpoint)
                 if same and other.status == "active" and other.watch_id != created.data.watch_id:
                     warning = f"This endpoint already has a live watch, {plain(other.watch_id, 80)}. Now it has two."
@@ -73,13 +84,13 @@ class Watches:
         wanted = ["secret", *(watches.CURSORS if arguments.get("new_only") else ())]
         if all(name in arguments for name in wanted):
             return dict(arguments)
-        stored = await self._database.read(watches.recall, self._api_base, arguments["watch_id"])
+        stored = await self._database.read(watches.recall, self._api_base, self._agent, arguments["watch_id"])
         if "secret" not in {**stored, **arguments}:
-            raise invalid(operation, "secret is needed, as none is stored for this watch_id (see x402_watch_list)")
+            raise invalid(operation, {"secret": " is needed, as none is stored for this watch"})
         return {**{name: stored[name] for name in wanted if name in stored}, **arguments}
 
-    def _record(
-        self, db: sqlite3.Connection, operation: Operation, arguments: Mapping[str, Any], result: Result[Any]
-    ) -> bool:
-        watches.record(db, self._api_base, operation.name, arguments, result.raw)
-        return operation.name == watches.EVENTS and watches.advance(db, self._api_base, arguments, result.raw)
+    def _record(self, db: Transaction, operation: Operation, arguments: Mapping[str, Any], result: Result[Any]) -> bool:
+        watches.record(db, self._api_base, self._agent, operation.name, arguments, result.raw)
+        return operation.name == watches.EVENTS and watches.advance(
+            db, self._api_base, self._agent, arguments, result.raw
+        )

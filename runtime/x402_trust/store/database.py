@@ -1,225 +1,103 @@
-"""The state file: opened on first use, private, versioned, and worked on by one thread off the event loop.
+"""What the rest of this package needs of a database. `sqlite` and `postgres` each provide it.
 
-A file that is newer, foreign or damaged is refused and left as it is.
+The SQL in the other modules is written once, in SQLite's spelling of what both understand. Writers take turns, so
+whatever a write has read is still true when it commits. The database's clock is the only one that is stored.
 """
 
 import asyncio
-import json
-import os
-import sqlite3
-import threading
-import time
-from collections.abc import Callable
-from contextlib import closing
-from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
-from weakref import WeakSet
-
-from pydantic import ValidationError
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
 from x402_trust.base.threads import DaemonThreads
-from x402_trust.payment.ledger import StoreError
-from x402_trust.store.migrate import APPLICATION_ID, FORMAT_VERSION, format_of, migrate
 
-FILE_NAME = "x402-trust.sqlite3"
-# Other processes hold the write lock for milliseconds, never over a network call.
-_BUSY_SECONDS = 10
+FORMAT_VERSION = 2
 
+Values = Sequence[Any] | Mapping[str, Any]
+Kind = Literal["read", "write", "note"]
 P = ParamSpec("P")
 T = TypeVar("T")
-Work = Callable[Concatenate[sqlite3.Connection, P], T]
 
 
-class Database:
-    def __init__(self, directory: Path) -> None:
-        self.path = directory / FILE_NAME
-        self._thread = DaemonThreads(1)
-        self._in_use = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
-        self._inode = 0
-        _forks.watch(self)
+class Row(Protocol):
+    def __getitem__(self, column: int | str, /) -> Any: ...
+    def keys(self) -> Iterable[str]: ...
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    def fetchone(self) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Transaction(Protocol):
+    # When it began, in epoch milliseconds.
+    now_ms: int
+
+    def execute(self, statement: str, values: Values = ..., /) -> Cursor: ...
+
+    def executemany(self, statement: str, rows: Iterable[Any], /) -> object: ...
+
+    def insert(self, table: str, row: Mapping[str, Any]) -> int:
+        """Add a row to a table that numbers its rows, and return its id."""
+
+    def stream(self, query: str) -> Iterator[Row]:
+        """Any number of rows, for any length of time."""
+
+    def loading(self) -> AbstractContextManager[None]:
+        """For filling empty tables with rows that have their ids already. It may take any length of time."""
+
+
+Work = Callable[Concatenate[Transaction, P], T]
+
+
+class Database(ABC):
+    """Opened on first use. Work runs in a thread, and any failure of the database is a `StoreError`."""
+
+    # Where it is, without a password.
+    place: str
+
+    def __init__(self, threads: int) -> None:
+        self._threads = DaemonThreads(threads)
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` on one consistent view of the file."""
-        return await self._submit("BEGIN", "NORMAL", lambda db: work(db, *args, **kwargs))
+        """Run `work` on one consistent view."""
+        return await self._submit("read", lambda db: work(db, *args, **kwargs))
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` as one transaction that excludes every other writer. It is on disk when this returns."""
-        return await self._submit("BEGIN IMMEDIATE", "FULL", lambda db: work(db, *args, **kwargs))
+        return await self._submit("write", lambda db: work(db, *args, **kwargs))
 
     async def note(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `write`, for what a power cut may undo. It outlives a crash, and is on disk with the next `write`."""
-        return await self._submit("BEGIN IMMEDIATE", "NORMAL", lambda db: work(db, *args, **kwargs))
+        """As `write`, for what a power cut may undo. It is on disk with the next `write`."""
+        return await self._submit("note", lambda db: work(db, *args, **kwargs))
 
-    async def aclose(self) -> None:
-        with self._in_use:
-            self._disconnect()
-        self._thread.shutdown()
+    @abstractmethod
+    def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:
+        """It commits unless the block raises. This blocks, so it is for threads."""
 
-    async def _submit(self, begin: str, sync: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, begin, sync, work)
+    @abstractmethod
+    def time(self) -> float:
+        """The database's time, in epoch seconds, without asking it."""
 
-    def _transact(self, begin: str, sync: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        try:
-            with self._in_use:
-                db = self._connected()
-                db.execute(f"PRAGMA synchronous = {sync}")
-                with db:
-                    db.execute(begin)
-                    self._check_version(db)
-                    return work(db)
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
-                hint = "Wait and try again, or close the program that holds it. Another directory would reset the caps."
-                raise self._error("is locked by another process", hint) from None
-            raise self._unusable(f"cannot be used ({error})") from None
-        except sqlite3.DatabaseError as error:
-            raise self._damaged(str(error)) from None
-        except (ValidationError, json.JSONDecodeError):
-            raise self._damaged("a record in it cannot be read") from None
-        except OSError as error:
-            raise self._unusable(f"cannot be opened ({error.strerror})") from None
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def _connected(self) -> sqlite3.Connection:
-        # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
-        if self._inode and not (self.path.exists() and self.path.stat().st_ino == self._inode):
-            hint = "Restart this program. The daily cap counts only what the file then holds."
-            raise self._error("was deleted or replaced while in use", hint)
-        if self._connection is None:
-            if _forks.inherited_a_connection():
-                hint = "Have the application server load your program after it forks, as uWSGI's lazy-apps does."
-                raise self._error("was open when this process was forked without Python being told", hint)
-            if not self._inode:
-                self._prepare()
-            self._connection = self._connect()
-            self._inode = self.path.stat().st_ino
-        return self._connection
+    async def _submit(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
+        def transact() -> T:
+            with self.transaction(kind) as db:
+                return work(db)
 
-    def _prepare(self) -> None:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Closing any descriptor of a file drops all of this process's locks on it. So only a new file is opened here,
-        # and no other client of this process may connect to it until that is over.
-        with _creating:
-            is_new = not self.path.exists()
-            if is_new:
-                self.path.touch(0o600)
-        if not is_new:
-            self._examine()
-        for file in self.path.parent.glob(f"{FILE_NAME}*"):
-            if file.exists() and file.stat().st_mode & 0o077:
-                file.chmod(0o600)
-
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        try:
-            db.row_factory = sqlite3.Row
-            # Without fullfsync, macOS reports a commit as on disk while it is still in the drive's cache.
-            db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
-            _switch_to_wal(db)
-            migrate(db)
-        except BaseException:
-            db.close()
-            raise
-        return db
-
-    def _examine(self) -> None:
-        # Closing a writable connection would fold a left-over log into a file that we may be about to refuse.
-        mode = "ro" if self.path.with_name(f"{FILE_NAME}-wal").exists() else "rw"
-        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, uri=True)) as db:
-            db.execute("BEGIN")
-            if not format_of(db) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                return
-            self._check_version(db)
-            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise self._damaged("it is another program's database")
-            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
-                raise self._damaged("it fails SQLite's integrity check")
-
-    def _check_version(self, db: sqlite3.Connection) -> None:
-        if (version := format_of(db)) > FORMAT_VERSION:
-            raise self._error(
-                f"has format {version}, newer than this release's {FORMAT_VERSION}",
-                "Upgrade x402-trust, or set X402_TRUST_STATE_DIR to another directory. The file was left untouched.",
-            )
-        if version < 1:
-            raise self._damaged("it has no format version")
-
-    def _disconnect(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-
-    def _damaged(self, how: str) -> StoreError:
-        return self._error(
-            f"is damaged: {how}",
-            "It was left untouched. Restore it, or set X402_TRUST_STATE_DIR to another directory, where the daily "
-            "cap starts from nothing.",
-        )
-
-    def _unusable(self, how: str) -> StoreError:
-        return self._error(
-            how,
-            "Free some space on its disk, or make it writable. X402_TRUST_STATE_DIR can name another directory on a "
-            "local disk, where the daily cap starts from nothing.",
-        )
-
-    def _error(self, what: str, hint: str) -> StoreError:
-        return StoreError("ledger_unavailable", f"The ledger {self.path} {what}.", hint)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, transact)
 
 
-class _Forks:
-    """Closes every connection before a fork. Each is opened again by its next use.
-
-    A child inherits SQLite's memory of its locks and not the locks. Its own connections would then take none, and
-    another process could delete the log that they write to.
-    """
-
-    def __init__(self) -> None:
-        self._forking = threading.Lock()
-        self._databases: WeakSet[Database] = WeakSet()
-        self._held: list[Database] = []
-        self._pid = os.getpid()
-        self._unannounced = False
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._resume)
-
-    def watch(self, database: Database) -> None:
-        with self._forking:
-            if self._pid != os.getpid():
-                self._pid = os.getpid()
-                self._unannounced |= any(other._connection for other in self._databases)
-            self._databases.add(database)
-
-    def inherited_a_connection(self) -> bool:
-        """A server that forks in C can skip the hooks."""
-        return self._unannounced
-
-    def _pause(self) -> None:
-        self._forking.acquire()
-        self._held = list(self._databases)
-        for database in self._held:
-            database._in_use.acquire()
-            database._disconnect()
-
-    def _resume(self) -> None:
-        while self._held:
-            self._held.pop()._in_use.release()
-        if self._forking.locked():
-            self._forking.release()
+def insertion(table: str, columns: Iterable[str]) -> str:
+    names = list(columns)
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(f':{name}' for name in names)})"
 
 
-_forks = _Forks()
-_creating = threading.Lock()
-
-
-def _switch_to_wal(db: sqlite3.Connection) -> None:
-    # SQLite does not wait for its turn here, and several processes may start on a new file at once.
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def of_agent(column: str = "agent") -> str:
+    """The condition that a row is one of `:agent`'s. The owner, who is no agent, has them all."""
+    return f"coalesce({column}, '') = coalesce(:agent, {column}, '')"

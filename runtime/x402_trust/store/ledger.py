@@ -4,18 +4,16 @@ Only the signature and the answer wait for the disk. If a power cut undoes one o
 without a signature is gone, a payment is still open, or the chain is asked again.
 """
 
-from dataclasses import replace
-from sqlite3 import Connection
+import hashlib
 
-from x402_trust.base.clock import now_ms
 from x402_trust.base.records import Payment, Verification
 from x402_trust.payment import outcome, policy
 from x402_trust.payment.ledger import Entry, Exposure, Funds, Search
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
-from x402_trust.store import answers, payments
-from x402_trust.store.database import Database
+from x402_trust.store import answers, approvals, controls, experience, payments
+from x402_trust.store.database import Database, Transaction
 
 
 class SqlLedger:
@@ -23,20 +21,23 @@ class SqlLedger:
         self._database = database
         self._api_base = api_base
 
+    def time(self) -> float:
+        return self._database.time()
+
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
         return await self._database.read(lambda db: (payments.standing(db, search), payments.newest_id(db)))
 
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
 
-    async def spent(self, wallet: str, order: Order | None) -> policy.Spent:
-        return await self._database.read(payments.spent, wallet, order)
+    async def spent(self, wallet: str, order: Order) -> policy.Spent:
+        return await self._database.read(payments.spent, wallet, order.host, order.agent)
 
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure:
         return await self._database.read(payments.exposure, wallet, chain_id, now)
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
-        return await self._database.read(payments.unresolved, wallet, limit)
+        return await self._database.read(payments.unresolved, wallet, None, limit)
 
     async def just_settled(self, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
         return await self._database.read(payments.just_settled, wallet, chain_id, now, limit)
@@ -44,54 +45,65 @@ class SqlLedger:
     async def reserve(
         self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None
     ) -> tuple[Entry, str | None] | None:
-        def reserve(db: Connection) -> tuple[Entry, str | None] | None:
-            if payments.standing(db, search):
+        def reserve(db: Transaction) -> tuple[Entry, str | None] | None:
+            order = search.order
+            if payments.standing(db, search) or (order.approval_id and not approvals.holds(db, order.approval_id)):
                 return None
-            policy.check_caps(terms.amount, payments.spent(db, terms.payer, search.order), limits)
+            policy.check_caps(terms.amount, payments.spent(db, terms.payer, order.host, order.agent), limits)
             if funds:
                 promised = payments.promised(db, terms, funds.exposure)
                 policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
-            last_payee = payments.last_payee(db, search.order, terms)
-            return payments.insert(db, search.order, terms), last_payee
+            last_payee = experience.last_payee(db, terms.payer, order.seller)
+            return payments.insert(db, order, terms), last_payee
 
         return await self._database.note(reserve)
 
     async def release(self, entry_id: int) -> None:
         await self._database.note(payments.change, entry_id, ("reserved",), state="void", closed=1)
 
-    async def commit_header(self, entry_id: int, header: str) -> Entry | None:
-        def commit(db: Connection) -> Entry | None:
-            stands = payments.change(db, entry_id, ("reserved",), state="sent", header=header)
-            return payments.get(db, entry_id) if stands else None
+    async def commit_signature(self, entry_id: int, signature: str, header: str) -> Entry | None:
+        def commit(db: Transaction) -> Entry | None:
+            if not payments.change(db, entry_id, ("reserved",), state="sent", signature=signature, header=header):
+                return None
+            entry = payments.get(db, entry_id)
+            _check_not_frozen(db, entry)
+            return entry
 
         return await self._database.write(commit)
 
     async def attend(self, entry_id: int) -> None:
-        await self._database.note(payments.change, entry_id, attended_at=now_ms())
+        await self._database.note(lambda db: payments.change(db, entry_id, attended_at=db.now_ms))
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
-        def take_over(db: Connection) -> bool:
+        def take_over(db: Transaction) -> bool:
+            if not entry.answer_id:
+                _check_not_frozen(db, entry)
             key = entry.idempotency_key or order.idempotency_key
             untouched = payments.get(db, entry.id) == entry
-            return untouched and payments.change(db, entry.id, attended_at=now_ms(), idempotency_key=key)
+            return untouched and payments.change(db, entry.id, attended_at=db.now_ms, idempotency_key=key)
 
         return await self._database.write(take_over)
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt) -> Entry:
-        return await self._database.write(_record_receipt, entry_id, receipt, attended_at=0)
+    async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
+        def record(db: Transaction) -> Entry:
+            paid = outcome.with_receipt(payments.get(db, entry_id).payment, receipt)
+            payments.change(db, entry_id, attended_at=0, **_said(paid), **({} if repeated else {"undelivered": 1}))
+            return payments.get(db, entry_id)
+
+        return await self._database.write(record)
 
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         await self._database.note(payments.change, entry_id, ("sent", "unknown"), state="settled" if used else "void")
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt) -> Delivery:
-        def keep(db: Connection) -> Delivery:
-            if payment.id:
-                paid = _record_receipt(db, payment.id, receipt, attended_at=now_ms()).payment
-            else:
-                paid = outcome.with_receipt(payment, receipt)
+        def keep(db: Transaction) -> Delivery:
+            entry = payments.get(db, payment.id) if payment.id else None
+            paid = outcome.with_receipt(entry.payment if entry else payment, receipt)
             saved_id = answers.save(db, self._api_base, order, answer, paid)
-            if payment.id:
-                payments.change(db, payment.id, answer_id=saved_id)
+            if entry:
+                delivered = {"answer_status": answer.status, "answer_sha256": hashlib.sha256(answer.body).hexdigest()}
+                marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": int(answer.status >= 300)}
+                payments.change(db, entry.id, **_said(paid), **delivered, **marks)
             return Delivery(answer, paid, saved_id)
 
         return await self._database.write(keep)
@@ -105,15 +117,24 @@ class SqlLedger:
         await self._database.note(answers.record_verification, answer_id, verification)
 
     async def disown_answer(self, entry_id: int) -> None:
-        await self._database.note(payments.change, entry_id, answer_id=None, attended_at=0)
+        await self._database.note(
+            payments.change, entry_id, answer_id=None, answer_status=None, answer_sha256=None, attended_at=0
+        )
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
         await self._database.note(payments.change, entry_id, closed=int(closed), header=None, batch=None)
 
 
-def _record_receipt(db: Connection, entry_id: int, receipt: Receipt, *, attended_at: int) -> Entry:
-    entry = payments.get(db, entry_id)
-    paid = outcome.with_receipt(entry.payment, receipt)
-    said = {"success": paid.success, "tx_hash": paid.transaction, "error_reason": paid.error_reason}
-    payments.change(db, entry_id, state=paid.state, attended_at=attended_at, **said)
-    return replace(entry, state=paid.state, payment=paid, attended_at=attended_at)
+def _check_not_frozen(db: Transaction, entry: Entry) -> None:
+    frozen, _ = controls.of_wallet(db, entry.authorization.payer)
+    policy.check_not_frozen(frozen)
+
+
+def _said(paid: Payment) -> dict[str, object]:
+    """The columns that a receipt changes."""
+    return {
+        "state": paid.state,
+        "success": paid.success,
+        "tx_hash": paid.transaction,
+        "error_reason": paid.error_reason,
+    }

@@ -4,7 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from importlib.resources import files
 
-FORMAT_VERSION = 2
+from x402_trust.store.database import FORMAT_VERSION
+
 APPLICATION_ID = int.from_bytes(b"x402")
 
 
@@ -20,12 +21,14 @@ def migrate(db: sqlite3.Connection) -> None:
         db.execute("BEGIN IMMEDIATE")
         # Read again under the lock, as another process may have been quicker.
         for version in range(format_of(db) + 1, FORMAT_VERSION + 1):
-            for statement in _statements(
-                files(__package__).joinpath("migrations", f"{version}.sql").read_text("utf-8")
-            ):
+            for statement in _statements(script(version)):
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")
+
+
+def script(name: int | str) -> str:
+    return files(__package__).joinpath("migrations", f"{name}.sql").read_text("utf-8")
 
 
 def _statements(script: str) -> Iterator[str]:

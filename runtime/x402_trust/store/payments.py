@@ -3,22 +3,26 @@
 import json
 import os
 import secrets
-from sqlite3 import Connection, Row
 
 from x402_trust.base.chains import CHAINS
-from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, PaymentState
 from x402_trust.payment.ledger import Entry, Exposure, Search
 from x402_trust.payment.order import Order
-from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, Spent
+from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, AgentSpent, Spent
 from x402_trust.payment.wire import Authorization
+from x402_trust.store import agents, controls
+from x402_trust.store.database import Row, Transaction, of_agent
 
 _DAY_MS = 86_400_000
 _MINUTE_MS = 60_000
 # No authorization that was made longer ago than this can still be valid.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
 _UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
+_UNRESOLVED_OF = (
+    f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {_UNRESOLVED} AND {of_agent()}"
+)
+_MINUTES = "SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = :account AND minute >= :minute"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
 _OF_USE = "state != 'void' AND (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id))"
 _NONCE_OF_THIS_IMPORT = secrets.token_hex(8)
@@ -29,18 +33,18 @@ def this_run() -> str:
     return f"{os.getpid()}-{_NONCE_OF_THIS_IMPORT}"
 
 
-def get(db: Connection, entry_id: int) -> Entry:
-    return _entry(db.execute("SELECT * FROM payments WHERE id = ?", (entry_id,)).fetchone())
+def get(db: Transaction, entry_id: int) -> Entry:
+    return entry_of(db.execute("SELECT * FROM payments WHERE id = ?", (entry_id,)).fetchone())
 
 
-def newest_id(db: Connection) -> int:
+def newest_id(db: Transaction) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0])
 
 
-def insert(db: Connection, order: Order, terms: Authorization) -> Entry:
+def insert(db: Transaction, order: Order, terms: Authorization) -> Entry:
     row = {
         "run": this_run(),
-        "created_at": now_ms(),
+        "created_at": db.now_ms,
         "state": "reserved",
         "api_base": order.seller,
         "request_key": order.key,
@@ -48,6 +52,7 @@ def insert(db: Connection, order: Order, terms: Authorization) -> Entry:
         "subject": order.subject,
         "batch": order.batch,
         "idempotency_key": order.idempotency_key,
+        **{name: getattr(order, name) for name in ("host", "agent", "decision_id", "approval_id")},
         "wallet": terms.payer.lower(),
         "chain_id": terms.chain.id,
         "pay_to": terms.pay_to,
@@ -55,18 +60,17 @@ def insert(db: Connection, order: Order, terms: Authorization) -> Entry:
         "nonce": terms.nonce,
         "valid_before": terms.valid_before,
     }
-    statement = f"INSERT INTO payments ({', '.join(row)}) VALUES ({', '.join(f':{name}' for name in row)})"
-    return get(db, db.execute(statement, row).lastrowid or 0)
+    return get(db, db.insert("payments", row))
 
 
-def change(db: Connection, entry_id: int, only_in: tuple[PaymentState, ...] = (), /, **columns: object) -> bool:
+def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (), /, **columns: object) -> bool:
     """Set these columns, if the entry is in one of the states `only_in`. Returns whether it was."""
     condition = f" AND state IN ({', '.join(map(repr, only_in))})" if only_in else ""
     statement = f"UPDATE payments SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE id = :id{condition}"
     return bool(db.execute(statement, {**columns, "id": entry_id}).rowcount)
 
 
-def standing(db: Connection, search: Search) -> Entry | None:
+def standing(db: Transaction, search: Search) -> Entry | None:
     order = search.order
     same_order = f"request_key = :key AND {_OF_USE}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
@@ -79,48 +83,80 @@ def standing(db: Connection, search: Search) -> Entry | None:
     for query in queries:
         statement = f"SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1"
         if row := db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone():
-            return _entry(row)
+            return entry_of(row)
     return None
 
 
-def open_batches(db: Connection, seller: str, wallet: str, now: int) -> list[tuple[int | None, list[str]]]:
+def open_batches(db: Transaction, seller: str, wallet: str) -> list[tuple[int | None, list[str]]]:
     """The tier and the URLs of each look-up of scores whose payment still stands."""
     rows = db.execute(
         f"SELECT batch FROM payments INDEXED BY payments_with_batch WHERE batch IS NOT NULL AND {_OF_USE}"
         " AND api_base = :seller AND wallet = :wallet",
-        {"now": now, "seller": seller, "wallet": wallet.lower()},
+        {"now": db.now_ms // 1000, "seller": seller, "wallet": wallet.lower()},
     )
     return [tuple(json.loads(row["batch"])) for row in rows]
 
 
-def to_repeat(db: Connection, wallet: str, now: int, limit: int) -> list[Entry]:
+def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
     """The signed payments whose outcome no caller has had, and that a repeat of their call would use. Newest first."""
     rows = db.execute(
         f"SELECT * FROM payments INDEXED BY payments_open WHERE closed = 0 AND state != 'reserved' AND {_OF_USE}"
-        " AND wallet = :wallet ORDER BY id DESC LIMIT :limit",
-        {"now": now, "wallet": wallet.lower(), "limit": limit},
+        f" AND wallet = :wallet AND {of_agent()} ORDER BY id DESC LIMIT :limit",
+        {"now": db.now_ms // 1000, "wallet": wallet.lower(), "agent": agent, "limit": limit},
     )
-    return list(map(_entry, rows))
+    return list(map(entry_of, rows))
 
 
-def spent(db: Connection, wallet: str, order: Order | None) -> Spent:
-    run = db.execute("SELECT units, calls FROM run_totals WHERE run = ?", (this_run(),)).fetchone() or (0, 0)
-    return Spent(total=run[0], calls=run[1], daily=_spent_since(db, wallet, now_ms() - _DAY_MS))
+def spent(db: Transaction, wallet: str, host: str | None = None, agent: str | None = None) -> Spent:
+    frozen, budget = controls.of_wallet(db, wallet)
+    return Spent(
+        *in_this_run(db),
+        daily=in_a_day(db, wallet),
+        host_daily=in_a_day(db, wallet, "host", host) if host else None,
+        frozen=frozen,
+        budget=budget,
+        agent=AgentSpent(agent, in_a_day(db, wallet, "agent", agent), agents.daily_cap(db, agent)) if agent else None,
+    )
 
 
-def exposure(db: Connection, wallet: str, chain_id: int, now: int) -> Exposure:
+def in_this_run(db: Transaction, agent: str | None = None) -> tuple[int, int]:
+    """The amount and the number of this process's payments, or of one agent's share of them."""
+    run = f"{this_run()} agent {agent}" if agent else this_run()
+    units, calls = db.execute("SELECT units, calls FROM run_totals WHERE run = ?", (run,)).fetchone() or (0, 0)
+    return units, calls
+
+
+def in_a_day(db: Transaction, wallet: str, column: str = "wallet", value: str | None = None) -> int:
+    """The last 24 hours of a wallet, or of its share that has `value` in `column`.
+
+    Whole minutes come from their totals. There is no end: what the clock now puts in the future was signed too.
+    """
+    wallet, start = wallet.lower(), db.now_ms - _DAY_MS
+    minute = start // _MINUTE_MS + 1
+    values = {"wallet": wallet, "start": start, "end": minute * _MINUTE_MS, "value": value or wallet, "minute": minute}
+    query = (
+        f"SELECT ({_MINUTES}) + (SELECT coalesce(sum(amount), 0) FROM payments WHERE wallet = :wallet"
+        f" AND created_at >= :start AND created_at < :end AND state != 'void' AND {column} = :value)"
+    )
+    return int(db.execute(query, values | {"account": f"{wallet} {column} {value}" if value else wallet}).fetchone()[0])
+
+
+def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
     rows = db.execute(
         "SELECT id FROM payments INDEXED BY payments_unresolved"
         f" WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
         (wallet.lower(), now - MAX_SKEW_SECONDS, chain_id),
     )
-    lately = _minute_totals(db, wallet, (now * 1000 - _LIFETIME_MS) // _MINUTE_MS)
-    return Exposure(frozenset(row[0] for row in rows), newest_id(db), lately)
+    newest, lately = db.execute(
+        f"SELECT (SELECT coalesce(max(id), 0) FROM payments), ({_MINUTES})",
+        {"account": wallet.lower(), "minute": (now * 1000 - _LIFETIME_MS) // _MINUTE_MS},
+    ).fetchone()
+    return Exposure(frozenset(row[0] for row in rows), newest, int(lately))
 
 
-def promised(db: Connection, terms: Authorization, exposed: Exposure) -> int:
+def promised(db: Transaction, terms: Authorization, exposed: Exposure) -> int:
     """The sum of the payments that a balance may not reflect."""
-    ids = ",".join(map(str, exposed.unresolved))
+    ids = ",".join(map(str, exposed.unresolved or [0]))
     # By id, in two parts: joined with OR, they would make SQLite read the whole ledger.
     own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND chain_id = :chain"
     query = f"SELECT ({own} AND state != 'void' AND id > :newest) + ({own} AND state != 'void' AND id IN ({ids}))"
@@ -128,60 +164,40 @@ def promised(db: Connection, terms: Authorization, exposed: Exposure) -> int:
     return int(db.execute(query, values).fetchone()[0])
 
 
-def last_payee(db: Connection, order: Order, terms: Authorization) -> str | None:
-    row = db.execute(
-        "SELECT pay_to FROM payments WHERE wallet = ? AND api_base = ? AND chain_id = ? AND state != 'void'"
-        " ORDER BY created_at DESC LIMIT 1",
-        (terms.payer.lower(), order.seller, terms.chain.id),
-    ).fetchone()
-    return row["pay_to"] if row else None
+def unresolved(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
+    query = f"SELECT * {_UNRESOLVED_OF} ORDER BY valid_before DESC LIMIT :limit"
+    return list(map(entry_of, db.execute(query, {"wallet": wallet.lower(), "agent": agent, "limit": limit})))
 
 
-def unresolved(db: Connection, wallet: str, limit: int) -> list[Entry]:
-    query = f"SELECT * FROM payments WHERE wallet = ? AND {_UNRESOLVED} ORDER BY valid_before DESC LIMIT ?"
-    return list(map(_entry, db.execute(query, (wallet.lower(), limit))))
+def count_unresolved(db: Transaction, wallet: str, agent: str | None) -> int:
+    return int(
+        db.execute(f"SELECT count(*) {_UNRESOLVED_OF}", {"wallet": wallet.lower(), "agent": agent}).fetchone()[0]
+    )
 
 
-def count_unresolved(db: Connection, wallet: str) -> int:
-    query = f"SELECT count(*) FROM payments INDEXED BY payments_unresolved WHERE wallet = ? AND {_UNRESOLVED}"
-    return int(db.execute(query, (wallet.lower(),)).fetchone()[0])
-
-
-def just_settled(db: Connection, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
+def just_settled(db: Transaction, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
     rows = db.execute(
         "SELECT * FROM payments WHERE wallet = ? AND created_at > ? AND valid_before > ? AND chain_id = ?"
         " AND state = 'settled' ORDER BY created_at DESC LIMIT ?",
         (wallet.lower(), now * 1000 - _LIFETIME_MS, now, chain_id, limit),
     )
-    return list(map(_entry, rows))
+    return list(map(entry_of, rows))
 
 
-def recent(db: Connection, wallet: str, limit: int) -> list[Entry]:
-    query = "SELECT * FROM payments WHERE wallet = ? ORDER BY created_at DESC, id DESC LIMIT ?"
-    return list(map(_entry, db.execute(query, (wallet.lower(), limit))))
+def recent(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
+    query = f"SELECT * FROM payments WHERE wallet = :wallet AND {of_agent()} ORDER BY created_at DESC, id DESC"
+    values = {"wallet": wallet.lower(), "agent": agent, "limit": limit}
+    return list(map(entry_of, db.execute(f"{query} LIMIT :limit", values)))
 
 
-def _spent_since(db: Connection, wallet: str, start: int) -> int:
-    """Whole minutes come from their totals. There is no end: what the clock now puts in the future was signed too."""
-    first_minute = start // _MINUTE_MS + 1
-    edge = db.execute(
-        "SELECT coalesce(sum(amount), 0) FROM payments"
-        " WHERE wallet = ? AND created_at >= ? AND created_at < ? AND state != 'void'",
-        (wallet.lower(), start, first_minute * _MINUTE_MS),
-    )
-    return int(edge.fetchone()[0]) + _minute_totals(db, wallet, first_minute)
-
-
-def _minute_totals(db: Connection, wallet: str, first_minute: int) -> int:
-    query = "SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = ? AND minute >= ?"
-    return int(db.execute(query, (wallet.lower(), first_minute)).fetchone()[0])
-
-
-def _entry(row: Row) -> Entry:
+def entry_of(row: Row) -> Entry:
     chain = CHAINS[row["chain_id"]]
     terms = Authorization(chain, row["wallet"], row["pay_to"], row["amount"], row["valid_before"], row["nonce"])
     payment = Payment(
-        **{name: row[name] for name in ("id", "state", "success", "error_reason", "tool", "subject", "created_at")},
+        **{
+            name: row[name]
+            for name in ("id", "state", "success", "error_reason", "tool", "subject", "created_at", "agent")
+        },
         transaction=row["tx_hash"],
         network=chain.network,
         payer=terms.payer,

@@ -3,11 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
-from sqlite3 import Connection, Row
 from typing import Any, Literal
 
-from x402_trust.base.clock import now_ms
 from x402_trust.base.records import Record
+from x402_trust.store.database import Row, Transaction, of_agent
 
 CREATE, EVENTS, EDIT, CANCEL, RENEW = TOOLS = tuple(
     f"x402_watch_{verb}" for verb in ("create", "events", "edit", "cancel", "renew")
@@ -28,27 +27,40 @@ class WatchRecord(Record):
     liveness_sensitivity_n: int | None
 
 
-def recall(db: Connection, api_base: str, watch_id: str) -> dict[str, str]:
+def recall(db: Transaction, api_base: str, agent: str | None, watch_id: str) -> dict[str, str]:
     """The stored secret and cursors, by argument name."""
     row = db.execute(
-        "SELECT secret, since, watch_since FROM watches WHERE api_base = ? AND watch_id = ?", (api_base, watch_id)
+        f"SELECT secret, since, watch_since FROM watches WHERE api_base = :api_base AND watch_id = :id"
+        f" AND {of_agent()}",
+        {"api_base": api_base, "id": watch_id, "agent": agent},
     ).fetchone()
     return {name: value for name, value in dict(row or {}).items() if value is not None}
 
 
-def record(db: Connection, api_base: str, tool: str, arguments: Mapping[str, Any], answer: Mapping[str, Any]) -> None:
+def is_anothers(db: Transaction, api_base: str, agent: str | None, watch_id: str) -> bool:
+    return bool(agent and recall(db, api_base, None, watch_id) and not recall(db, api_base, agent, watch_id))
+
+
+def record(
+    db: Transaction,
+    api_base: str,
+    agent: str | None,
+    tool: str,
+    arguments: Mapping[str, Any],
+    answer: Mapping[str, Any],
+) -> None:
     """Bring the record up to date with a successful call. A secret that has just worked is kept, whoever made it."""
     origin = answer if tool == CREATE else arguments
     watch_id, secret = origin.get("watch_id"), origin.get("secret")
-    if not isinstance(watch_id, str):
+    if not isinstance(watch_id, str) or is_anothers(db, api_base, agent, watch_id):
         return
     if isinstance(secret, str):
         # A create answer that names a watch we already have must not overwrite the secret that opens it.
         on_conflict = "NOTHING" if tool == CREATE else "UPDATE SET secret = excluded.secret"
         db.execute(
-            "INSERT INTO watches (api_base, watch_id, secret, endpoint, created_at) VALUES (?, ?, ?, ?, ?)"
+            "INSERT INTO watches (api_base, watch_id, secret, endpoint, created_at, agent) VALUES (?, ?, ?, ?, ?, ?)"
             f" ON CONFLICT (api_base, watch_id) DO {on_conflict}",
-            (api_base, watch_id, secret, arguments.get("endpoint"), now_ms()),
+            (api_base, watch_id, secret, arguments.get("endpoint"), db.now_ms, agent),
         )
     events = arguments.get("events")
     db.execute(
@@ -64,9 +76,12 @@ def record(db: Connection, api_base: str, tool: str, arguments: Mapping[str, Any
     )
 
 
-def advance(db: Connection, api_base: str, arguments: Mapping[str, Any], answer: Mapping[str, Any]) -> bool:
+def advance(
+    db: Transaction, api_base: str, agent: str | None, arguments: Mapping[str, Any], answer: Mapping[str, Any]
+) -> bool:
     """Move the cursors past a poll's events: never backwards, and never over events that the poll skipped."""
-    stored = recall(db, api_base, arguments["watch_id"])
+    if not (stored := recall(db, api_base, agent, arguments["watch_id"])):
+        return False
     moved = False
     for name, source in CURSORS.items():
         if not isinstance(reached := answer.get(source), int | str):
@@ -78,13 +93,16 @@ def advance(db: Connection, api_base: str, arguments: Mapping[str, Any], answer:
     return moved
 
 
-def listing(db: Connection, api_base: str) -> list[WatchRecord]:
-    rows = db.execute("SELECT * FROM watches WHERE api_base = ? ORDER BY created_at DESC", (api_base,))
-    return [_record(row) for row in rows]
+def listing(db: Transaction, api_base: str, agent: str | None) -> list[WatchRecord]:
+    rows = db.execute(
+        f"SELECT * FROM watches WHERE api_base = :api_base AND {of_agent()} ORDER BY created_at DESC",
+        {"api_base": api_base, "agent": agent},
+    )
+    return [_record(row, db.now_ms) for row in rows]
 
 
-def _record(row: Row) -> WatchRecord:
-    days = None if row["expires_at"] is None else (row["expires_at"] - now_ms()) / 86_400_000
+def _record(row: Row, now_ms: int) -> WatchRecord:
+    days = None if row["expires_at"] is None else (row["expires_at"] - now_ms) / 86_400_000
     return WatchRecord(
         watch_id=row["watch_id"],
         endpoint=row["endpoint"],

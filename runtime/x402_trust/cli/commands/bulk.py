@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from x402_trust.base.text import keys_in, without
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Fresh, Yes
-from x402_trust.cli.screen import without_keys
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets import Entry, read_entries
 from x402_trust.cli.views import money
@@ -117,7 +117,7 @@ def _fault(entry: Entry) -> str | None:
             raise ValueError("holds a character that is not UTF-8; save the file as CSV UTF-8")
         urls.parse(entry.text)
     except ValueError as error:
-        return f"{urls.shown(without_keys(entry.text))!r} ({entry.place}) {error}."
+        return f"{urls.shown(without(entry.text, keys_in(entry.text)))!r} ({entry.place}) {error}."
     return None
 
 
@@ -142,7 +142,7 @@ def _deliver(session: Session, scores: "Scores", output: str | None) -> None:
     complete = not scores.missing
     if output is not None and output != files.STANDARD_STREAM:
         try:
-            files.write_text(Path(output), views.as_csv(scores, files.separator_for(output)))
+            files.write_bytes(Path(output), views.as_csv(scores, files.separator_for(output)).encode())
             screen.note(f"Wrote {output}.")
         except ArgumentError as error:
             screen.warn(f"{error.message} The verdicts follow here instead.")

@@ -6,18 +6,17 @@ from rich.table import Column, Table
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, coloured, lines
-from x402_trust.cli.wording import reworded
 from x402_trust.errors import SettingsError
 
 
 def doctor(session: Session) -> None:
     """Check the set-up without paying, and say how to fix it."""
-    from x402_trust.client.doctor import failed
+    from x402_trust.client.doctor import examine, failed
 
     screen = session.screen
     with screen.waiting():
         try:
-            findings = session.run(lambda client: client.examine())
+            findings = session.do(examine)
         except SettingsError as error:
             findings = [failed("settings", error)]
     healthy = all(finding.status != "fail" for finding in findings)
@@ -26,8 +25,8 @@ def doctor(session: Session) -> None:
     else:
         grid = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         for check, status, detail, fix in findings:
-            advice = cell(f"Fix: {reworded(fix)}", "bold") if fix else None
-            grid.add_row(coloured(status), cell(check), lines(cell(reworded(detail)), advice))
+            advice = cell(f"Fix: {fix}", "bold") if fix else None
+            grid.add_row(coloured(status), cell(check), lines(cell(detail), advice))
         screen.show(grid)
     if not healthy:
         raise typer.Exit(Exit.FAILED)

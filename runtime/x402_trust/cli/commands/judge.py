@@ -1,5 +1,6 @@
 """The paid look-ups on one endpoint."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -28,10 +29,13 @@ def check(
 
     Exits 0 on allow, 10 on review and 11 on deny. The service publishes a URL that is new to it.
     """
-    from x402_trust import GatePolicy, Quote
+    from x402_trust import Quote
     from x402_trust.client.shapes import decision_json
+    from x402_trust.gate.rules import default_policy
 
-    policy = GatePolicy(min_score=min_score)
+    policy = default_policy(session.settings)
+    if min_score is not None:
+        policy = replace(policy, min_score=min_score)
     decision = session.ask(
         lambda client: client.check(
             resource=url,

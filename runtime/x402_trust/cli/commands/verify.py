@@ -1,14 +1,19 @@
-"""The offline check of a saved answer."""
+"""The offline check of a saved answer or a receipt."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from x402_trust.base.money import dollars
 from x402_trust.cli import files
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
-from x402_trust.cli.views.cells import cell, facts, moment
+from x402_trust.cli.views.cells import cell, facts, moment, network
 from x402_trust.settings import Settings
+
+if TYPE_CHECKING:
+    from x402_trust.client.evidence import Evidence
+    from x402_trust.client.receipts import Checked
 
 # As much as the client reads of an answer. Pretty-printed, as UTF-16 and twice over in an MCP result, 500 reports fit.
 _MEGABYTES = 32
@@ -16,19 +21,62 @@ _MEGABYTES = 32
 
 def verify(
     session: Session,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="An answer, or an MCP result with one; - is stdin.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An answer, an MCP result or a receipt; - is stdin.")],
     keys: Annotated[
         str | None, typer.Option(metavar="FILE", help="A key document to trust too. Replaces X402_TRUST_KEYS.")
     ] = None,
 ) -> None:
-    """Check a signed answer offline."""
-    from x402_trust.client.evidence import examine
+    """Check a signed answer or a receipt offline."""
+    from x402_trust.client import receipts
+    from x402_trust.client.evidence import examine, parse
 
     configured = Settings.from_env(api_base=Settings.api_base).keys
     offline = None if "://" in str(configured) else configured
-    evidence = examine(files.read_text(file, _MEGABYTES), keys or offline)
+    document = parse(files.read_text(file, _MEGABYTES))
     # The file is real, whether or not --sandbox was given.
-    answer, screen = evidence.answer, Screen(as_json=session.screen.as_json, sandbox=False)
+    screen = Screen(as_json=session.screen.as_json, sandbox=False)
+    if "signature" not in document and document.keys() & {receipts.MARK, "authorization"}:
+        _show_receipt(screen, receipts.check(document, keys or offline))
+    else:
+        _show_answer(screen, examine(document, keys or offline))
+
+
+def _show_receipt(screen: Screen, checked: "Checked") -> None:
+    signed, report = checked.receipt["authorization"], checked.receipt["report"]
+    if screen.as_json:
+        proof = {"report": checked.report.to_json(), "shippedKey": checked.shipped_key} if checked.report else {}
+        screen.json({"verified": True, "proven": checked.proven, "recorded": checked.recorded, **proof})
+        return
+    proven = []
+    if "authorization" in checked.proven:
+        terms = f"{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
+        proven.append(
+            (
+                "Authorization",
+                f"{signed['payer']} signed {terms}",
+            )
+        )
+    if checked.report:
+        by = f"{checked.report.key_id} ({_origin(checked.shipped_key)})"
+        proven.append(("Report", f"{by} signed {report.get('recommendation')} for {report.get('resource')}"))
+    recorded = {
+        "payment": "the payment's time, outcome and transaction",
+        "delivered": "the digest of what was delivered",
+    }
+    screen.show(
+        cell("VERIFIED RECEIPT. Proven by a signature:", "bold green"),
+        facts(*proven),
+        cell("Only our record, not proven:", "bold yellow"),
+        *(cell(f"- {recorded.get(name, f'the {name}')}") for name in checked.recorded),
+    )
+
+
+def _origin(shipped_key: bool) -> str:
+    return "a key of x402-trust.com" if shipped_key else "from your key document"
+
+
+def _show_answer(screen: Screen, evidence: "Evidence") -> None:
+    answer = evidence.answer
     about = {
         name: value
         for name in ("schemaType", "resource", "query", "recommendation", "score", "generatedAt")
@@ -39,11 +87,10 @@ def verify(
         screen.json({**evidence.verification.to_json(), **scope, "answer": about})
         return
     headline = "SIGNED IN PART: only the answer inside this file is proven." if evidence.unsigned else "VERIFIED"
-    origin = "a key of x402-trust.com" if evidence.shipped_key else "from your key document"
     screen.show(
         cell(headline, "bold green"),
         facts(
-            ("Signed by", f"{evidence.verification.key_id} ({origin})"),
+            ("Signed by", f"{evidence.verification.key_id} ({_origin(evidence.shipped_key)})"),
             ("Answer at", evidence.pointer or None),
             ("Type", about.get("schemaType")),
             ("About", about.get("resource", about.get("query"))),

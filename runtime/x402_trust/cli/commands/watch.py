@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from x402_trust.cli.options import Url, Yes
+from x402_trust.cli.options import IdempotencyKey, Url, Yes
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import facts, number
@@ -29,9 +29,6 @@ Events = Annotated[
 Sensitivity = Annotated[int | None, typer.Option(metavar="N", help="Failed probes before liveness_down.")]
 Webhooks = Annotated[list[str] | None, typer.Option("--webhook", metavar="URL", help="Push events here. Repeatable.")]
 Slack = Annotated[list[str] | None, typer.Option("--slack", metavar="URL", help="Push events to Slack. Repeatable.")]
-IdempotencyKey = Annotated[
-    str | None, typer.Option(metavar="KEY", help="A repeat with the same key gets the same answer, free.")
-]
 Cursor = Annotated[str | None, typer.Option(metavar="CURSOR", help="A cursor from an earlier --json answer.")]
 
 

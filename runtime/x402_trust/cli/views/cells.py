@@ -14,6 +14,9 @@ from x402_trust.base.chains import CHAINS
 from x402_trust.base.text import plain
 
 NOTHING = "-"
+# A spreadsheet that is set to split at semicolons starts a new cell after each.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+_HARMLESS = re.compile(r"\w[\w.:/-]*", re.ASCII)
 _COLOURS = {
     **dict.fromkeys(("proceed", "allow", "A", "B", "ok", "active", "settled"), "green"),
     **dict.fromkeys(("avoid", "not-payable", "deny", "D", "F", "error", "fail"), "red"),
@@ -28,6 +31,11 @@ def cell(value: object, style: str = "", limit: int | None = None) -> Text:
     if isinstance(value, Text):
         return value
     return Text(NOTHING if value is None else plain(str(value), limit), style)
+
+
+def inert(text: str) -> str:
+    """Text for a spreadsheet's cell, with `'` before whatever it would run as a formula."""
+    return text if _HARMLESS.fullmatch(text) else _FORMULA.sub(r"\1'", plain(text))
 
 
 def colour(word: str | None) -> str:
@@ -72,9 +80,9 @@ def network(name: str | None) -> str:
     return _NETWORKS.get(name or "", name or "an unnamed network")
 
 
-def moment(epoch_ms: object) -> str:
+def moment(epoch_ms: object, *, seconds: bool = False) -> str:
     if isinstance(epoch_ms, int | float) and 0 <= epoch_ms < 10**13:
-        return f"{datetime.fromtimestamp(epoch_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"
+        return datetime.fromtimestamp(epoch_ms / 1000, UTC).strftime(f"%Y-%m-%d %H:%M{':%S' * seconds} UTC")
     return NOTHING
 
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from x402_trust.base.money import dollars
+from x402_trust.cli.names import COMMANDS
 from x402_trust.cli.views.cells import cell, coloured, count, duration, facts, lines, moment, network, price, table
-from x402_trust.cli.wording import COMMANDS
 
 if TYPE_CHECKING:
-    from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
+    from x402_trust import FetchResult, Payment, Plan, Quote, Result, SavedAnswer, Spend
+    from x402_trust.client.accounts import Total
 
 UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.", "bold red")
 
@@ -32,11 +34,34 @@ def receipt(result: Result[Any], *, kept: bool) -> Text:
     return cell(" ".join(words), "dim")
 
 
+def fetched(result: FetchResult, *, kept: bool) -> Text:
+    """The line about a seller's answer."""
+    words = [f"HTTP {result.status_code}."]
+    if paid := result.payment:
+        report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""
+        words.append(f"Paid {price(paid.amount_usd)}{report}." if result.charged else "Paid earlier, at no new cost.")
+        words += [f"Payment {paid.id}, saved answer {result.saved_id}."] if kept and result.saved_id else []
+    if 300 <= result.status_code < 400 and "location" in result.headers:
+        words.append(f"It points to {result.headers['location']}")
+    return cell(" ".join(words), "dim")
+
+
+def statement(total: Total, groups: dict[str, Total], by: str | None) -> RenderableType:
+    rows = (
+        (name, dollars(part.settled), f"{part.payments:,}", dollars(part.unknown), f"{part.unknown_payments:,}")
+        for name, part in [*groups.items(), ("Total", total)]
+    )
+    return table(((by or "").title(), ">Settled", ">Payments", ">Unknown", ">Payments"), rows)
+
+
 def quote(asked: Quote) -> str:
     if asked.accept is None:
         return "The quote has no offer that this client can pay."
     terms = asked.accept
-    return f"Quote: {price(asked.amount_usd)} in USDC on {network(terms.get('network'))} to {terms.get('payTo')}."
+    if asked.amount_usd is None:
+        units = terms.get("amount", terms.get("maxAmountRequired"))
+        return f"Quote: {units} units of {terms.get('asset')} on {network(str(terms.get('network')))}."
+    return f"Quote: {price(asked.amount_usd)} in USDC on {network(str(terms.get('network')))} to {terms.get('payTo')}."
 
 
 def payment(sent: Payment) -> str:
@@ -64,7 +89,8 @@ def spend(account: Spend) -> RenderableType:
     parts: list[RenderableType] = [
         facts(
             ("Wallet", account.address or "none"),
-            ("Auto-pay", "on" if account.auto_pay else "off"),
+            ("Agent", account.agent),
+            ("Auto-pay", "frozen" if account.frozen else "on" if account.auto_pay else "off"),
             ("Balance", _balance(account)),
             ("Last 24 hours", price(account.spent_24h_usd)),
         ),
@@ -102,10 +128,16 @@ def saved(answers: list[SavedAnswer]) -> RenderableType:
 
 def _payments(title: str, payments: list[Payment]) -> RenderableType:
     rows = (
-        (moment(sent.created_at), price(sent.amount_usd), coloured(sent.state), _purchase(sent.tool, sent.subject))
+        (
+            sent.id,
+            moment(sent.created_at),
+            price(sent.amount_usd),
+            coloured(sent.state),
+            _purchase(sent.tool, sent.subject),
+        )
         for sent in payments
     )
-    return table((title, ">Amount", "State", "For"), rows)
+    return table((">Id", title, ">Amount", "State", "For"), rows)
 
 
 def _purchase(tool: str, subject: str) -> Text:

@@ -28,7 +28,6 @@ from x402_trust.cli.views.cells import (
     volume,
 )
 from x402_trust.cli.views.charts import Bar
-from x402_trust.cli.wording import reworded
 
 if TYPE_CHECKING:
     from x402_trust import Decision, SellerTerms
@@ -79,7 +78,7 @@ def decision(decided: Decision) -> RenderableType:
     )
     cost = "free, from a saved answer" if decided.cached and not decided.cost_usd else price(decided.cost_usd)
     rows = facts(
-        *((cell(reason.code, "dim"), reworded(reason.message)) for reason in decided.reasons),
+        *((cell(reason.code, "dim"), reason.message) for reason in decided.reasons),
         ("Offer" if index is None else f"accepts[{index}]", _asked(decided.offer)),
         *(
             (f"accepts[{other.index}]", f"not covered ({other.decision} on its own): {_asked(other) or 'unreadable'}")

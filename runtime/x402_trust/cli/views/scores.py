@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -12,15 +11,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from x402_trust.base.text import plain
-from x402_trust.cli.views.cells import aside, cell, coloured, graded, lines, price, table
+from x402_trust.cli.views.cells import aside, cell, coloured, graded, inert, lines, price, table
 
 if TYPE_CHECKING:
     from x402_trust import Scores
     from x402_trust_api import models
-
-# A spreadsheet that is set to split at semicolons starts a new cell after each.
-_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 
 
 class _Row(NamedTuple):
@@ -74,7 +69,7 @@ def as_csv(scores: Scores, separator: str = ",") -> str:
 def _inert(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return _FORMULA.sub(r"\1'", plain(value)) if isinstance(value, str) else value
+    return inert(value) if isinstance(value, str) else value
 
 
 def _rows(scores: Scores) -> Iterator[_Row]:

@@ -10,35 +10,42 @@ from x402_trust.payment.policy import Budget
 from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.purchase import Purchase
-from x402_trust.service.request import build, validate
+from x402_trust.service.request import Request, build, validate
 from x402_trust.service.saved import SavedAnswers
 from x402_trust.service.watches import Watches
 from x402_trust.settings import Settings
 from x402_trust.store import watches
 from x402_trust.store.database import Database
-from x402_trust.verification.keys import KeyRing
-from x402_trust_api.operations import OPERATIONS
+from x402_trust_api.operations import OPERATIONS, Operation
 
 
-class Pipeline:
+class TrustService:
+    """The service as one agent uses it, or the wallet's owner if `agent` is None."""
+
     def __init__(
         self,
         settings: Settings,
+        agent: str | None,
         transport: Transport,
         database: Database,
         payer: Payer,
-        keys: KeyRing,
-        *,
-        sandbox: bool,
+        decoder: Decoder,
     ) -> None:
         self.settings = settings
-        self.sandbox = sandbox
+        self.agent = agent
+        self.sandbox = decoder.sandbox
         self.database = database
         self.payer = payer
-        self.decoder = Decoder(keys, warn_only=settings.verify == "warn", sandbox=sandbox)
-        self.connection = Connection(settings, transport, self.decoder)
-        self.saved = SavedAnswers(settings.api_base, database, self.decoder)
-        self.watches = Watches(settings.api_base, self.connection, database)
+        self.decoder = decoder
+        self.connection = Connection(settings, transport, decoder)
+        self.saved = SavedAnswers(settings.api_base, agent, database, decoder)
+        self.watches = Watches(settings.api_base, agent, self.connection, database)
+
+    def now_ms(self) -> int:
+        return int(self.database.time() * 1000)
+
+    def request_for(self, operation: Operation, valid: Mapping[str, Any]) -> Request:
+        return build(operation, valid, self.settings.api_base, self.agent)
 
     async def call(self, tool: str, arguments: Mapping[str, object], budget: Budget | None = None) -> Result[Any]:
         """Run one of the service's tools. Requests that are part of one larger call share its `budget`."""
@@ -46,7 +53,9 @@ class Pipeline:
         valid = validate(operation, arguments)
         if tool in watches.TOOLS and not operation.spends:
             return await self.watches.call(operation, valid)
-        request = build(operation, valid, self.settings.api_base)
+        if tool == watches.RENEW:
+            await self.watches.check_own(operation, valid["watch_id"])
+        request = self.request_for(operation, valid)
         if not operation.spends:
             return await self.connection.ask(request)
         purchase = Purchase(request, self.settings, self.payer, self.connection, self.decoder, self.saved)

@@ -1,3 +1,5 @@
+"""Fixtures that run the command line, in this process or as it is installed."""
+
 import io
 import json
 import os

@@ -1,4 +1,4 @@
-"""What was paid, and the answers that it bought."""
+"""The answers that were paid for."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import RenderableType
 
+from x402_trust.base.text import without
 from x402_trust.cli import files
 from x402_trust.cli.options import Limit, Offset
 from x402_trust.cli.session import Session
@@ -15,7 +16,6 @@ from x402_trust.cli.views import history, listings, money, report, scores, watch
 from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
 
-_FORGETFUL = "The sandbox starts afresh with each command, so it has nothing from earlier ones."
 _VIEWS: dict[str, Callable[[Any], RenderableType]] = {
     "Alternatives": listings.alternatives,
     "BulkScores": scores.batch,
@@ -34,19 +34,6 @@ _VIEWS: dict[str, Callable[[Any], RenderableType]] = {
 }
 
 
-def spend(session: Session) -> None:
-    """Show the wallet, its caps and its recent payments."""
-    account, screen = session.ask(lambda client: client.spend()), session.screen
-    # The session has already shown the warnings about settings.
-    screen.warn(*(warning for warning in account.warnings if warning not in session.settings.warnings))
-    if screen.as_json:
-        screen.json(screen.marked(account.to_json()))
-    else:
-        screen.show(money.spend(account))
-    if session.sandbox:
-        screen.note(_FORGETFUL)
-
-
 def saved(
     session: Session,
     answer_id: Annotated[int | None, typer.Argument(metavar="ID", help="Omit it to list them.")] = None,
@@ -57,8 +44,7 @@ def saved(
     offset: Offset = None,
 ) -> None:
     """List, show or export the answers already paid for."""
-    if session.sandbox:
-        session.screen.note(_FORGETFUL)
+    session.note_if_forgetful()
     if answer_id is None and export:
         raise ArgumentError(
             "invalid_arguments", "--export needs the id of an answer.", "`x402-trust saved` lists them."
@@ -72,13 +58,15 @@ def saved(
 
 
 def _show(session: Session, answer_id: int) -> None:
-    from x402_trust.client.shapes import without_secret
+    from x402_trust.client.shapes import watch_secrets
 
     result = session.client.saved(id=answer_id)
+    if isinstance(result.data, dict):
+        about = f"A seller's answer of {len(result.content):,} bytes. --export FILE writes it."
+        session.report({"savedId": answer_id, **result.data, "bytes": len(result.content)}, cell(about))
+        return
     view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
-    raw = {
-        name: value for name, value in without_secret(result.raw, "***").items() if (name, value) != ("secret", "***")
-    }
+    raw = without({name: value for name, value in result.raw.items() if name != "secret"}, watch_secrets(result.raw))
     session.present(replace(result, raw=raw), view, spends=True)
 
 

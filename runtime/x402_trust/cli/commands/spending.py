@@ -1,0 +1,119 @@
+"""Where the money went: the wallet's state, totals and exports for a period, and one payment's receipt."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from datetime import UTC, date, datetime, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from x402_trust.cli import files
+from x402_trust.cli.options import parsed_by
+from x402_trust.cli.session import Session
+from x402_trust.cli.views import money
+from x402_trust.cli.views.cells import cell, inert
+from x402_trust.errors import ArgumentError
+
+_JSON_LINES = (".jsonl", ".ndjson")
+_FOREVER = 2**62
+
+
+class Group(StrEnum):
+    HOST = "host"
+    AGENT = "agent"
+    DAY = "day"
+
+
+def _moment(text: str, *, days: int = 0) -> int:
+    """Epoch milliseconds. A day without a time is moved on by `days`."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        if len(text.strip()) <= len(date.min.isoformat()):
+            moment += timedelta(days)
+        return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        raise ValueError("is not a date such as 2026-12-01, or a time such as 2026-12-01T09:30Z") from None
+
+
+def spend(
+    session: Session,
+    since: Annotated[
+        int | None, typer.Option(metavar="DATE", parser=parsed_by(_moment), help="The first day or moment, in UTC.")
+    ] = None,
+    until: Annotated[
+        int | None,
+        typer.Option(metavar="DATE", parser=parsed_by(lambda text: _moment(text, days=1)), help="The last one."),
+    ] = None,
+    by: Annotated[Group | None, typer.Option(case_sensitive=False, help="Show totals by this.")] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write every payment to a .csv or .jsonl; - is stdout."),
+    ] = None,
+) -> None:
+    """Show the wallet, its caps and its payments, or account for a period."""
+    if (since, until, by, output) == (None, None, None, None):
+        _overview(session)
+    else:
+        _statement(session, (since or 0, _FOREVER if until is None else until), by, output)
+    session.note_if_forgetful()
+
+
+def receipt(
+    session: Session,
+    payment_id: Annotated[int, typer.Argument(metavar="PAYMENT_ID", min=1, help="As `spend` shows it.")],
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
+) -> None:
+    """Write one payment's evidence to a file that `verify` checks offline."""
+    from x402_trust.client import receipts
+
+    document = session.do(receipts.make, payment_id)
+    if output is None or output == files.STANDARD_STREAM:
+        session.screen.json(document)
+        return
+    files.write_private(Path(output), json.dumps(document, indent=2).encode() + b"\n")
+    session.report({"paymentId": payment_id, "file": output}, cell(f"Wrote {output}."))
+
+
+def _overview(session: Session) -> None:
+    account = session.ask(lambda client: client.spend())
+    # The session has already shown the warnings about settings.
+    session.screen.warn(*(warning for warning in account.warnings if warning not in session.settings.warnings))
+    session.report(account.to_json(), money.spend(account))
+
+
+def _statement(session: Session, period: tuple[int, int], by: Group | None, output: str | None) -> None:
+    from x402_trust.client import accounts
+
+    if period[0] >= period[1]:
+        raise ArgumentError("invalid_arguments", "--since is not before --until.", "Give the earlier date first.")
+    with ExitStack() as stack:
+        export = None
+        if output is not None:
+            to_stdout = output == files.STANDARD_STREAM
+            as_lines = session.screen.as_json if to_stdout else Path(output).suffix.lower() in _JSON_LINES
+            separator = None if as_lines else files.separator_for(output, instead=".csv, .tsv or .jsonl")
+            export = _exporter(stack.enter_context(files.text_writer(output)), accounts.COLUMNS, separator)
+        total, groups = session.do(accounts.statement, period, by, export)
+    view = money.statement(total, groups, by)
+    if output == files.STANDARD_STREAM:
+        session.screen.tell(view)
+        return
+    listed = {"by": by, "groups": [{str(by): name, **part.to_json()} for name, part in groups.items()]} if by else {}
+    session.report({"total": total.to_json(), **listed}, view, cell(f"Wrote {output}." if output else "", "dim"))
+
+
+def _exporter(
+    file: TextIO, columns: tuple[str, ...], separator: str | None
+) -> Callable[[Iterable[tuple[Any, ...]]], object]:
+    """Without a separator, JSON lines."""
+    if separator is None:
+        return lambda rows: file.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerow(columns)
+    return lambda rows: writer.writerows(
+        [inert(value) if type(value) is str else value for value in row] for row in rows
+    )

@@ -1,0 +1,101 @@
+"""Where the money went: every payment of a period, and exact totals by host, agent or day."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.money import UNITS_PER_USD, usd
+from x402_trust.client.core import Core
+from x402_trust.payment.reconciler import MAX_ENTRIES
+from x402_trust.store import payments, statements
+from x402_trust.store.statements import Line, Scope
+
+COLUMNS = (
+    *("id", "time", "outcome", "amount_usd", "amount", "agent", "host", "tool", "subject"),
+    *("network", "payer", "payee", "nonce", "transaction"),
+)
+OWNER = "(owner)"
+
+_GROUPS: dict[str | None, Callable[[Line], str]] = {
+    None: lambda line: "",
+    "host": lambda line: line.host or urlsplit(line.api_base).hostname or "",
+    "agent": lambda line: line.agent or OWNER,
+    "day": lambda line: time.strftime("%Y-%m-%d", time.gmtime(line.created_at // 1000)),
+}
+# A payment that is reserved or sent may still be charged, so it is unknown too.
+_OUTCOMES = {"settled": "settled", "void": "void"}
+
+
+@dataclass
+class Total:
+    """In USDC units. Void payments moved no money, and are in neither sum."""
+
+    settled: int = 0
+    payments: int = 0
+    unknown: int = 0
+    unknown_payments: int = 0
+
+    def add(self, line: Line) -> None:
+        if line.state == "settled":
+            self.settled, self.payments = self.settled + line.amount, self.payments + 1
+        else:
+            self.unknown, self.unknown_payments = self.unknown + line.amount, self.unknown_payments + 1
+
+    def to_json(self) -> dict[str, float]:
+        return {
+            "settledUsd": float(usd(self.settled)),
+            "settled": self.settled,
+            "payments": self.payments,
+            "unknownUsd": float(usd(self.unknown)),
+            "unknown": self.unknown,
+            "unknownPayments": self.unknown_payments,
+        }
+
+
+async def statement(
+    core: Core, period: tuple[int, int], by: str | None, export: Callable[[Iterable[tuple[Any, ...]]], object] | None
+) -> tuple[Total, dict[str, Total]]:
+    """The total and the groups. `export` is given the payments as rows of `COLUMNS`, a page at a time, oldest first."""
+    scope = _scope(core, *period)
+    await _reconcile(core, scope)
+    total, groups, group_of = Total(), defaultdict[str, Total](Total), _GROUPS[by]
+    for after in range(0, await core.database.read(payments.newest_id), statements.PAGE):
+        lines = await core.database.read(statements.page, scope, after)
+        for line in lines:
+            if line.state != "void":
+                total.add(line)
+                groups[group_of(line)].add(line)
+        if export:
+            export(map(_row, lines))
+    return total, dict(sorted(groups.items())) if by else {}
+
+
+async def decisions(core: Core, offset: int, limit: int) -> list[dict[str, Any]]:
+    return await core.database.read(statements.decisions, _scope(core), offset, limit)
+
+
+def _scope(core: Core, *period: int) -> Scope:
+    return Scope(core.payer.address.lower() or None, core.agent, *period)
+
+
+async def _reconcile(core: Core, scope: Scope) -> None:
+    """Ask the chain about unresolved payments, for as long as that resolves some."""
+    before: list[int] = []
+    while entries := await core.database.read(statements.unresolved, scope, 0, MAX_ENTRIES):
+        if before == (before := [entry.id for entry in entries]):
+            return
+        await core.payer.reconciler.resolve(entries)
+
+
+def _row(line: Line) -> tuple[Any, ...]:
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(line.created_at // 1000))
+    whole, fraction = divmod(line.amount, UNITS_PER_USD)
+    return (
+        *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), f"{whole}.{fraction:06}", line.amount, line.agent),
+        *(_GROUPS["host"](line), line.tool, line.subject, CHAINS[line.chain_id].network),
+        *(line.wallet, line.pay_to, line.nonce, line.tx_hash),
+    )

@@ -1,0 +1,162 @@
+"""A receipt ties one payment to the report and the decision behind it, and to what was delivered.
+
+Two of its parts carry signatures: the report, by the service, and the authorization, by the wallet. The rest is our
+own record. Wherever that record repeats something that is signed, the two must agree.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints, ValidationError
+
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.money import usd
+from x402_trust.base.records import Record, Verification
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
+from x402_trust.client.core import Core
+from x402_trust.client.evidence import examine_answer
+from x402_trust.errors import ArgumentError, VerificationError
+from x402_trust.payment.wire import Authorization
+from x402_trust.store import statements
+from x402_trust.verification.subject import endpoint_of
+
+Json = dict[str, Any]
+MARK = "x402TrustReceipt"
+
+_Address = Annotated[str, StringConstraints(pattern=r"^0x[0-9a-f]{40}$")]
+_Word = Annotated[int, Field(ge=0, lt=2**256)]
+_NETWORKS = {chain.network: chain for chain in CHAINS.values()}
+
+
+class _Part(Record):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Authorization(_Part):
+    """`signed_by` is `key` if the signature can be checked offline. That of a smart wallet needs the chain."""
+
+    network: str
+    asset: _Address
+    payer: _Address
+    pay_to: _Address
+    amount: _Word
+    valid_before: _Word
+    nonce: Annotated[str, StringConstraints(pattern=r"^0x[0-9a-f]{64}$")]
+    signature: Annotated[str, StringConstraints(pattern=r"^0x([0-9a-f]{2})+$")] | None
+    signed_by: Literal["key", "contract", "not_kept"]
+
+
+class _Receipt(_Part):
+    version: Literal[1] = Field(alias="x402TrustReceipt")
+    payment: Json
+    authorization: _Authorization
+    quote: Json | None
+    decision: Json | None
+    report: Json | None
+    delivered: Json | None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """`proven` and `recorded` name the receipt's parts. `report` is the proof of its report, if it has one."""
+
+    receipt: Json
+    proven: list[str]
+    recorded: list[str]
+    report: Verification | None
+    shipped_key: bool
+
+
+async def make(core: Core, payment_id: int) -> Json:
+    found = await core.database.read(statements.dossier, core.agent, payment_id) if payment_id < 2**63 else None
+    if found is None:
+        hint = "`x402-trust spend --output -` lists the payments with their ids."
+        raise ArgumentError("unknown_payment", f"There is no payment {payment_id}.", hint)
+    entry, decision = found.entry, found.decision
+    if entry.state in ("sent", "unknown"):
+        entry = await core.payer.reconciler.resolved(entry)
+    terms = entry.authorization
+    by_key = found.signature and terms.signer(bytes.fromhex(found.signature[2:])) == terms.payer
+    authorization = _Authorization(
+        network=terms.chain.network,
+        asset=terms.chain.usdc.lower(),
+        payer=terms.payer,
+        pay_to=terms.pay_to.lower(),
+        amount=terms.amount,
+        valid_before=terms.valid_before,
+        nonce=terms.nonce,
+        signature=found.signature,
+        signed_by="key" if by_key else "contract" if found.signature else "not_kept",
+    )
+    quote = report = None
+    if decision:
+        quote = {**decision.pop("offer"), "sha256": decision.pop("quoteSha256")}
+        # A report that failed verification proves nothing, and the decision has no verdict from it.
+        report = parse_object(found.report) if found.report and "recommendation" in decision else None
+        decision["reportSha256"] = report and report["signature"]["digest"]
+    # What a seller said of a payment can repeat the caller's request.
+    payment = {name: value for name, value in entry.payment.to_json().items() if name != "errorReason"}
+    parts = {"quote": quote, "decision": decision, "report": report, "delivered": found.delivered}
+    return {MARK: 1, "payment": payment, "authorization": authorization.to_json(), **parts}
+
+
+def check(document: Json, keys: str | Path | None) -> Checked:
+    try:
+        receipt = _Receipt.model_validate(document, by_name=False)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise _damaged(f"{plain(place, 80)} is missing, unknown or malformed") from None
+    proven = ["authorization"] if _check_authorization(receipt) else []
+    evidence = examine_answer(receipt.report, keys) if receipt.report is not None else None
+    if (evidence and evidence.verification.digest) != (receipt.decision or {}).get("reportSha256"):
+        raise _damaged("its report is not the one that its decision rested on")
+    if evidence and receipt.decision:
+        report, decision = evidence.answer, receipt.decision
+        _agree("decision", decision, {name: report.get(name) for name in ("recommendation", "score", "grade")})
+        if {endpoint_of(decision.get("endpoint")), endpoint_of(receipt.payment.get("subject"))} != {
+            endpoint_of(report.get("resource"))
+        }:
+            raise _damaged("its report is about another endpoint")
+        proven.append("report")
+    if not proven:
+        message = "No part of this receipt has a signature that can be checked offline."
+        raise VerificationError("unsigned", message, "Look its nonce up on the chain.")
+    recorded = [name for name, part in document.items() if part is not None and name not in (MARK, *proven)]
+    return Checked(
+        document, proven, recorded, evidence.verification if evidence else None, bool(evidence and evidence.shipped_key)
+    )
+
+
+def _check_authorization(receipt: _Receipt) -> bool:
+    """Whether it is proven."""
+    given = receipt.authorization
+    chain = _NETWORKS.get(given.network)
+    if chain is None or given.asset != chain.usdc.lower():
+        raise _damaged("its authorization is not for a USDC that we know")
+    terms = Authorization(chain, given.payer, given.pay_to, given.amount, given.valid_before, given.nonce)
+    is_signed = given.signature is not None and terms.signer(bytes.fromhex(given.signature[2:])) == given.payer
+    if is_signed != (given.signed_by == "key"):
+        raise VerificationError("bad_signature", "The wallet did not sign this authorization.", "Do not rely on it.")
+    signed = {name: given.to_json()[name] for name in ("network", "payTo", "amount")} | {
+        "amountUsd": float(usd(given.amount))
+    }
+    _agree(
+        "payment",
+        receipt.payment,
+        signed | {"payer": given.payer, "nonce": given.nonce, "validBefore": given.valid_before},
+    )
+    if receipt.quote is not None:
+        _agree("quote", receipt.quote, signed | {"asset": given.asset})
+    return is_signed
+
+
+def _agree(name: str, part: Json, signed: Json) -> None:
+    for field, value in signed.items():
+        if part.get(field) != value and str(part.get(field)).lower() != str(value).lower():
+            raise _damaged(f"{name}.{field} differs from what was signed")
+
+
+def _damaged(how: str) -> VerificationError:
+    return VerificationError("damaged_receipt", f"The receipt is damaged: {how}.", "Do not rely on it.")

@@ -1,0 +1,75 @@
+"""Which addresses a seller's URL may lead to. A model chooses the URL, and must not reach the user's own network.
+
+A name is resolved once, every address is judged, and the connection goes to one that was judged, so a second look-up
+cannot change the answer. Behind a proxy only the name's text can be judged, as it is the proxy that resolves it.
+"""
+
+import asyncio
+import socket
+from collections.abc import Collection
+
+import httpx
+
+from x402_trust.base import urls
+from x402_trust.base.text import plain
+from x402_trust.errors import ArgumentError
+from x402_trust.http.transport import BrokenExchange, Reply, Transport
+
+_TRUST_IT = "Nothing was sent. If it is your own seller, its owner can add the origin to X402_FETCH_TRUSTED."
+
+
+class Destination:
+    """An origin that may be reached, with the addresses at which it was judged. None leaves it to a proxy."""
+
+    def __init__(self, transport: Transport, addresses: list[str | None]) -> None:
+        self._transport = transport
+        self._addresses = addresses
+
+    async def send(self, request: httpx.Request, seconds: float) -> Reply:
+        while True:
+            try:
+                return await self._transport.exchange(request, "seller", seconds=seconds, address=self._addresses[0])
+            except BrokenExchange as error:
+                # Nothing was sent without a connection, so the host's next address can be tried.
+                if error.reason != "unreachable" or len(self._addresses) == 1:
+                    raise
+                del self._addresses[0]
+
+
+async def reach(
+    url: httpx.URL, transport: Transport, trusted: Collection[str], blocked: Collection[str], seconds: float
+) -> Destination:
+    host = urls.host(url)
+    if any(f".{host}".endswith(f".{name}") for name in blocked):
+        raise ArgumentError("blocked_host", f"{plain(host)} is listed in X402_FETCH_BLOCKED.", "Nothing was sent.")
+    if urls.origin(url) in trusted:
+        return Destination(transport, [None])
+    if urls.is_private(url):
+        raise _private(host)
+    direct = transport.resolves(url)
+    addresses = await _resolve(url.raw_host.decode(), seconds) if direct else []
+    if not all(map(urls.is_public_address, addresses)):
+        raise _private(host)
+    if url.scheme != "https":
+        raise insecure()
+    if direct and not addresses:
+        raise BrokenExchange("unreachable", f"The name {plain(host)} could not be resolved.", "Check the URL.")
+    return Destination(transport, [*addresses] or [None])
+
+
+def insecure() -> ArgumentError:
+    return ArgumentError("insecure_url", "Only https URLs are fetched.", _TRUST_IT)
+
+
+async def _resolve(host: str, seconds: float) -> list[str]:
+    try:
+        async with asyncio.timeout(seconds):
+            found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    # IPv4 first: where IPv6 is broken, a connection hangs until the deadline and does not fail.
+    return sorted(dict.fromkeys(str(info[4][0]) for info in found), key=lambda address: ":" in address)
+
+
+def _private(host: str) -> ArgumentError:
+    return ArgumentError("private_address", f"{plain(host)} is, or leads to, a private address.", _TRUST_IT)

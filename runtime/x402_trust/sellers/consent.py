@@ -1,0 +1,123 @@
+"""From the gate's decision to permission to pay, with a person's approval where needed. Each decision is recorded.
+
+An approval can turn a review into a payment. It never lifts a cap or a denial, as those are refused before it is read.
+"""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from x402_trust.base.money import dollars
+from x402_trust.base.threads import call_back_slowly
+from x402_trust.errors import ArgumentError, PaymentRequiredError
+from x402_trust.gate.decision import Decision
+from x402_trust.gate.reasons import reason
+from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.offers import Offer
+from x402_trust.payment.order import Order
+from x402_trust.store import approvals, decisions
+from x402_trust.store.approvals import Answer, Approval, Wanted
+from x402_trust.store.database import Database
+
+Approver = Callable[[Approval], Awaitable[Answer | bool | None] | Answer | bool | None]
+
+# Whoever has not answered by then can still do so at the command line.
+ASK_SECONDS = 300
+
+
+class Consent:
+    def __init__(self, database: Database, wallet: str, ask_above: int | None, *, can_ask: bool) -> None:
+        self._database = database
+        self._wallet = wallet
+        self._ask_above = ask_above
+        self._can_ask = can_ask
+        self._decision_id: int | None = None
+
+    async def to_pay(self, order: Order, method: str, offer: Offer, quote: dict[str, Any], decision: Decision) -> Order:
+        """The order with the decision and the approval that it rests on, or a refusal."""
+        approval = None
+        doubts = list(decision.reasons) if decision.decision == "review" else []
+        if self._ask_above is not None and offer.amount > self._ask_above:
+            message = f"The price is above the {dollars(self._ask_above)} that may be paid without asking."
+            doubts.append(reason("above_ask_price", "review", message))
+        if doubts and decision.decision != "deny":
+            terms = (offer.pay_to.lower(), offer.amount, offer.chain.id)
+            wanted = Wanted(
+                self._wallet, order.agent, order.subject, method, *terms, {d.code: d.message for d in doubts}
+            )
+            approval = await self._database.write(approvals.obtain, wanted, ask_again=self._can_ask)
+
+        digest = hashlib.sha256(json.dumps(quote, sort_keys=True).encode()).hexdigest()
+        record = decisions.Decided(
+            self._wallet, order.agent, order.subject, method, decision.to_json(), digest, approval
+        )
+        self._decision_id = await self._database.note(decisions.insert, record)
+
+        if decision.decision == "deny":
+            why = " ".join(found.message for found in decision.reasons)
+            raise PaymentRequiredError(
+                "gate_denied", f"The gate denies this payment. {why}", "Do not pay this endpoint."
+            )
+        if approval and approval.status == "rejected":
+            raise _rejected()
+        if approval and approval.status == "pending":
+            refusal = PaymentRequiredError(
+                "approval_required",
+                f"A person must approve this payment. {' '.join(approval.reasons.values())}",
+                f"Nothing was paid to the seller. Within an hour, the wallet's owner can run `x402-trust approve "
+                f"{approval.id}`; then repeat this call.",
+            )
+            refusal.approval = approval
+            raise refusal
+        return replace(order, decision_id=self._decision_id, approval_id=approval.id if approval else None)
+
+    async def ask(self, approver: Approver, by: str, refusal: PaymentRequiredError) -> bool:
+        """Whether the refusal was for want of an approval, and a person has now given it."""
+        if (approval := refusal.approval) is None:
+            return False
+        try:
+            async with asyncio.timeout(ASK_SECONDS):
+                said = await call_back_slowly(approver, approval)
+        except Exception as error:
+            # Nobody has answered. The refusal stands, and shows why to whoever wrote the callback.
+            refusal.__cause__ = error
+            return False
+        answer = ("once" if said else "no") if isinstance(said, bool) else said
+        if answer not in approvals.ANSWERS:
+            return False
+        # Someone else may have answered meanwhile, and the first answer counts.
+        with suppress(ArgumentError):
+            await self._database.write(approvals.answer, approval.id, answer, by)
+        if answer == "no":
+            rejection = _rejected()
+            vars(rejection).update({name: vars(refusal)[name] for name in ("quote", "decision", "check_usd", "status")})
+            await self._database.write(approvals.mark_told, approval.id)
+            await self._refused(rejection.reason)
+            raise rejection
+        return True
+
+    async def record_refusal(self, order: Order, method: str, refusal: PaymentRequiredError) -> None:
+        """A refusal that came before the gate, such as a cap's, is a decision too."""
+        if not self._wallet:
+            return
+        with suppress(StoreError):
+            if self._decision_id is None:
+                facts = (
+                    decisions.before_the_gate(refusal.quote) if refusal.decision is None else refusal.decision.to_json()
+                )
+                record = decisions.Decided(self._wallet, order.agent, order.subject, method, facts)
+                self._decision_id = await self._database.note(decisions.insert, record)
+            await self._refused(refusal.reason)
+
+    async def _refused(self, why: str) -> None:
+        await self._database.note(decisions.record_refusal, self._decision_id or 0, why)
+
+
+def _rejected() -> PaymentRequiredError:
+    return PaymentRequiredError(
+        "approval_rejected", "A person has refused this payment.", "Nothing was paid to the seller. Do not ask again."
+    )

@@ -1,0 +1,161 @@
+"""One fetch: the function behind the tool, the clients' method, the httpx transport and the command."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import httpx
+
+from x402_trust.base import parsers, urls
+from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.gate.rules import GatePolicy, default_policy
+from x402_trust.gate.sellers import SellerGate
+from x402_trust.http.transport import Transport
+from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
+from x402_trust.payment.policy import Budget
+from x402_trust.sellers.consent import Approver, Consent
+from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
+from x402_trust.sellers.result import FetchResult
+from x402_trust.sellers.sale import Options, Sale
+from x402_trust.service.calls import TrustService
+from x402_trust.service.request import invalid, validate
+from x402_trust.settings import FetchLimits
+from x402_trust.store import answers, experience
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetch:
+    request: SellerRequest
+    # The call's own cap, which can only lower the one in the settings.
+    cap: int | None = None
+    dry_run: bool = False
+    unchecked: bool = False
+    idempotency_key: str | None = None
+    policy: GatePolicy | None = None
+    approver: Approver | None = None
+    # Recorded as who approved: "callback", "terminal" or "elicitation".
+    asked_by: str = "callback"
+    # The deadline for one request, if the caller's is longer than X402_TIMEOUT_MS.
+    seconds: float = 0
+
+
+def describe(
+    url: str,
+    method: str | None = None,
+    headers: Headers | None = None,
+    body: Body | None = None,
+    max_usd: object = None,
+    **switches: object,
+) -> Fetch:
+    """A fetch from the tool's arguments, checked."""
+    valid = validate(TOOL, {"url": url, "method": method, **switches})
+    try:
+        cap = None if max_usd is None else parsers.units(max_usd)
+    except ValueError as error:
+        raise invalid(TOOL, f"max_usd {error}") from None
+    return Fetch(request=build(valid.pop("url"), valid.pop("method", None), headers, body), cap=cap, **valid)
+
+
+class Sellers:
+    def __init__(self, service: TrustService, transport: Transport, gate: SellerGate) -> None:
+        self._service = service
+        self._settings = service.settings
+        self._transport = transport
+        self._gate = gate
+
+    async def fetch(self, call: Fetch) -> FetchResult:
+        try:
+            return await self._with_approval(call)
+        except X402TrustError as error:
+            error._from_fetch = True
+            raise
+
+    async def _with_approval(self, call: Fetch) -> FetchResult:
+        """If a person has to approve, they are asked between two attempts, so the wait holds no lock or reservation."""
+        sale = await self._sale(call)
+        try:
+            return await self._attempt(sale)
+        except PaymentRequiredError as refusal:
+            if not (call.approver and await sale.consent.ask(call.approver, call.asked_by, refusal)):
+                raise
+        # The seller is asked for its quote again, as an approval holds only for the terms that it names.
+        return await self._attempt(replace(await self._sale(call), check_usd=sale.check_usd))
+
+    async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
+        """Save a free answer, so that it can be read in parts."""
+        answer = Answer(
+            result.content, {"status": result.status_code, "contentType": result.headers.get("content-type")}
+        )
+        with suppress(StoreError):
+            return await self._service.database.write(
+                answers.save, self._settings.api_base, _order(request, self._service.agent, None, None), answer, None
+            )
+        return None
+
+    async def _attempt(self, sale: Sale) -> FetchResult:
+        try:
+            # Each call asks and is judged by itself. Identical ones still find each other's payment in the ledger.
+            result, _ = await self._service.payer.buy(sale, sale.options.budget, together=False)
+        except PaymentRequiredError as refusal:
+            refusal.decision, refusal.input, refusal.check_usd = sale.decision, sale.input, sale.check_usd
+            if refusal.reason != "dry_run":
+                await sale.consent.record_refusal(sale.order, sale.request.method, refusal)
+                raise
+            result = FetchResult(402, httpx.Headers(), b"", quote=refusal.quote, input=sale.input)
+        except X402TrustError as error:
+            error.response = sale.failed_reply()
+            raise
+        warnings = (*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings)
+        facts = {"decision": sale.decision, "check_usd": sale.check_usd, "sandbox": self._service.sandbox}
+        return replace(result, warnings=warnings, **facts)  # type: ignore[arg-type]
+
+    async def _sale(self, call: Fetch) -> Sale:
+        limits, payer = self._limits(), self._service.payer
+        lowered = call.cap is not None and call.cap < limits.per_call
+        options = Options(
+            budget=Budget(call.cap or 0, "max_usd") if lowered else Budget(limits.per_call, "X402_FETCH_MAX_USD"),
+            policy=call.policy or default_policy(self._settings),
+            seconds=max(self._settings.timeout_ms / 1000, call.seconds),
+            dry_run=call.dry_run,
+            unchecked=call.unchecked,
+        )
+        last_price = None
+        if payer.wallet and not call.dry_run:
+            with suppress(StoreError):
+                last_price = await self._service.database.read(
+                    experience.last_price, payer.address, call.request.origin
+                )
+        order = _order(call.request, self._service.agent, call.idempotency_key, last_price, dry_run=call.dry_run)
+        consent = Consent(self._service.database, payer.address, limits.ask_above, can_ask=call.approver is not None)
+        return Sale(call.request, order, options, limits, self._transport, payer, self._gate, consent)
+
+    def _limits(self) -> FetchLimits:
+        if limits := self._settings._fetch:
+            return limits
+        if self._settings.fetch_max_usd is not None:
+            problems = " ".join(self._settings.problems)
+            raise SettingsError("invalid_settings", f"Nothing is fetched: {problems}", "Correct it.")
+        raise SettingsError(
+            "fetch_off",
+            "Buying from sellers is off.",
+            "Set X402_FETCH_MAX_USD to the most that one call may pay a seller, such as 0.05.",
+        )
+
+
+def _order(
+    request: SellerRequest, agent: str | None, key: str | None, last_price: int | None, *, dry_run: bool = False
+) -> Order:
+    """A dry run is an order of its own, so that it neither sends a standing payment again nor takes its answer."""
+    secret = request.fingerprint()
+    return Order(
+        key=own_key(hashlib.sha256(secret + bytes([dry_run])).hexdigest(), agent),
+        agent=agent,
+        seller=request.origin,
+        host=urls.host(request.url),
+        label=TOOL.name,
+        subject=request.endpoint,
+        listed_price=last_price,
+        idempotency_key=None if dry_run else digest_of_key(key, agent),
+        secret=secret,
+    )

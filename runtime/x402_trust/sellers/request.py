@@ -1,0 +1,146 @@
+"""A caller's request to a seller. Its headers, query and body are secrets, and stay out of every record."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from x402_trust.base import urls
+from x402_trust.errors import ArgumentError
+from x402_trust.http.reach import insecure
+from x402_trust.service.request import invalid
+from x402_trust_api.operations import LOCAL_TOOLS
+
+TOOL = LOCAL_TOOLS["x402_fetch"]
+MAX_URL_LENGTH = 16_384
+MAX_HEADER_BYTES = 32 * 1024
+MAX_BODY_BYTES = 8 * 1024 * 1024
+
+Headers = Mapping[str, str] | Sequence[str]
+Body = str | bytes | Mapping[str, Any] | Sequence[Any]
+
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_FORM = re.compile(r"[\w.%+\[\]-]+=[^&\s]*(&[\w.%+\[\]-]+=[^&\s]*)*")
+_PAYMENT_HEADERS = ("payment-signature", "x-payment")
+# These describe one connection, and ours is not the caller's.
+_FRAMING = re.compile(
+    r"host|connection|keep-alive|upgrade|te|expect|content-length|(transfer|accept)-encoding|proxy-.*"
+)
+# Libraries change these from one try of a request to the next, so they do not make it another purchase.
+_VOLATILE = re.compile(
+    r"date|user-agent|baggage|b3|x-(stainless|b3|datadog)-.*|amz-sdk-request|.*(trace|retry|attempt|(request|correlation)-id).*"
+)
+# Shorter values, such as `1` or `en`, would be found in any text.
+_MIN_SECRET_LENGTH = 4
+
+
+@dataclass(frozen=True)
+class SellerRequest:
+    method: str
+    url: httpx.URL = field(repr=False)
+    headers: httpx.Headers = field(repr=False)
+    body: bytes | None = field(repr=False)
+
+    @property
+    def origin(self) -> str:
+        return urls.origin(self.url)
+
+    @property
+    def endpoint(self) -> str:
+        return urls.without_secrets(self.url)
+
+    @property
+    def secrets(self) -> list[str]:
+        values = [value for name, value in self.headers.multi_items() if not name.startswith(("accept", "content-"))]
+        values += [word for value in values for word in re.split(r"[\s;=]+", value)[1:]]
+        values += [spelt for _, value in self.url.params.multi_items() for spelt in (value, quote(value, safe=""))]
+        values += [pair.partition("=")[2] for pair in self.url.query.decode().split("&")]
+        return [value for value in set(values) if len(value) >= _MIN_SECRET_LENGTH]
+
+    def fingerprint(self) -> bytes:
+        """Equal for two tries of one request."""
+        headers = sorted((name, value) for name, value in self.headers.multi_items() if not _VOLATILE.fullmatch(name))
+        whole = json.dumps([self.method, self.origin + self.url.raw_path.decode(), headers]).encode() + (
+            self.body or b""
+        )
+        # A library draws a new multipart boundary for each try.
+        if boundary := re.search(r'^multipart/.*boundary="?([\w-]{16,})', self.headers.get("content-type", "")):
+            whole = whole.replace(boundary[1].encode(), b"")
+        return hashlib.sha256(whole).digest()
+
+    def redirected(self, location: str) -> "SellerRequest":
+        """The caller's headers were meant for one origin, and go to no other."""
+        moved = replace(self, url=_url(str(self.url.join(location))))
+        return moved if moved.origin == self.origin else replace(moved, headers=httpx.Headers(), body=None)
+
+
+def build(url: str, method: str | None, headers: Headers | None, body: Body | None) -> SellerRequest:
+    """Raises `ArgumentError`, which never repeats a value."""
+    content, content_type = _body(body)
+    method = (method or ("GET" if content is None else "POST")).strip().upper()
+    if not _TOKEN.fullmatch(method) or method in ("CONNECT", "TRACE"):
+        raise _invalid("method is not one such as GET or POST")
+    given = _headers(headers or ())
+    if content_type:
+        given.setdefault("content-type", content_type)
+    return SellerRequest(method, _url(url.strip()), given, content)
+
+
+def _url(text: str) -> httpx.URL:
+    if len(text) > MAX_URL_LENGTH:
+        raise _invalid(f"url is longer than {MAX_URL_LENGTH:,} characters")
+    if re.match(r"(?!https?:)[a-z][a-z0-9+.-]*://", text, re.IGNORECASE):
+        raise insecure()
+    try:
+        bare = urls.parse(urls.without_query(text), credentials=True)
+        if bare.userinfo:
+            raise ValueError("holds a user name or password; send them in an Authorization header")
+    except ValueError as error:
+        raise _invalid(f"url {error}") from None
+    try:
+        return httpx.URL(text).copy_with(fragment=None)
+    except (httpx.InvalidURL, ValueError):
+        raise _invalid("url has a query with a character that no URL may hold") from None
+
+
+def _headers(given: Headers) -> httpx.Headers:
+    lines = [f"{name}:{value}" for name, value in given.items()] if isinstance(given, Mapping) else given
+    pairs = []
+    for number, line in enumerate([lines] if isinstance(lines, str) else lines, 1):
+        name, colon, value = (part.strip(" \t") for part in str(line).partition(":"))
+        if not (colon and _TOKEN.fullmatch(name) and re.fullmatch(r"[\t -~]*", value)):
+            raise _invalid(f"header {number} is not `Name: value` in printable ASCII")
+        if name.lower() in _PAYMENT_HEADERS:
+            raise _invalid(f"the header {name} carries a payment, and this call makes its own")
+        if not _FRAMING.fullmatch(name.lower()):
+            pairs.append((name, value))
+    if sum(len(name) + len(value) for name, value in pairs) > MAX_HEADER_BYTES:
+        raise _invalid(f"the headers are over the limit of {MAX_HEADER_BYTES // 1024} kB")
+    return httpx.Headers(pairs)
+
+
+def _body(body: Body | None) -> tuple[bytes | None, str | None]:
+    """The bytes, and their type for a caller who names none."""
+    if body is None:
+        return None, None
+    try:
+        text = body if isinstance(body, str | bytes) else json.dumps(body, separators=(",", ":"), allow_nan=False)
+        content = text.encode() if isinstance(text, str) else text
+    except (TypeError, ValueError, RecursionError):
+        raise _invalid("body is neither bytes, valid text, nor data that JSON can hold") from None
+    if len(content) > MAX_BODY_BYTES:
+        raise _invalid(f"body is over the limit of {MAX_BODY_BYTES // 2**20} MB")
+    if isinstance(text, bytes):
+        return content, None
+    if text.lstrip().startswith(("{", "[")):
+        return content, "application/json"
+    return content, "application/x-www-form-urlencoded" if _FORM.fullmatch(text) else "text/plain; charset=utf-8"
+
+
+def _invalid(fault: str) -> ArgumentError:
+    return invalid(TOOL, fault)

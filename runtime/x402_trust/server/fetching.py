@@ -1,0 +1,95 @@
+"""`x402_fetch` results. Text is `body`, read on with `x402_saved`. Other bytes are a file, or over HTTP a resource."""
+
+import base64
+import hashlib
+import mimetypes
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import mcp_types
+
+from x402_trust.base.records import Result
+from x402_trust.base.text import plain
+from x402_trust.client.shapes import STRANGERS_WORDS, Json
+from x402_trust.sellers.result import FetchResult, media_type, text_of
+from x402_trust.server.sizing import fits, largest
+from x402_trust.store.answers import RETENTION_DAYS
+
+RESOURCE_PREFIX = "x402-trust://saved/"
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# Hosts refuse a result with a larger image in it.
+_MAX_IMAGE_BYTES = 3 * 1024 * 1024
+# A seller chooses the type, so no ending that a desktop would run is ever used.
+_TYPES_WITH_ENDINGS = ("image/", "audio/", "video/", "application/pdf", "application/zip")
+
+Block = mcp_types.ImageContent | mcp_types.ResourceLink
+
+
+class Goods:
+    """Puts a seller's bytes into a result. Without a `directory` the host is on another machine."""
+
+    def __init__(self, limit: int, directory: Path | None) -> None:
+        self._limit = limit
+        self._directory = directory
+
+    def needs_saving(self, head: Json, result: FetchResult) -> bool:
+        text = text_of(result.content, result.headers.get("content-type"))
+        return self._directory is None if text is None else not fits(head | {"body": text}, self._limit)
+
+    def attach(self, head: Json, content: bytes, content_type: str | None, offset: int = 0) -> tuple[Json, list[Block]]:
+        """What is not saved cannot be read later, so it is given whole."""
+        saved_id, kind = head.get("savedId"), media_type(content_type)
+        if (text := text_of(content, content_type)) is not None:
+            return self._page(head, text, offset) if saved_id else head | {"body": text}, []
+        blocks: list[Block] = []
+        if kind in _IMAGE_TYPES and len(content) <= _MAX_IMAGE_BYTES:
+            blocks.append(mcp_types.ImageContent(data=base64.b64encode(content).decode(), mime_type=kind))
+        if self._directory and (path := _write(self._directory, content, kind)):
+            return head | {"file": str(path)}, blocks
+        if saved_id and not self._directory:
+            uri = f"{RESOURCE_PREFIX}{saved_id}"
+            link = mcp_types.ResourceLink(name=f"answer-{saved_id}", uri=uri, mime_type=kind or None, size=len(content))
+            return head | {"file": uri}, [*blocks, link]
+        return head | {"bodyBase64": base64.b64encode(content).decode()}, blocks
+
+    def read_on(self, saved: Result[Json], offset: int) -> tuple[Json, list[Block]]:
+        content_type = saved.data["contentType"]
+        head = {"savedId": saved.saved_id, "status": saved.data["status"], "bytes": len(saved.content)}
+        head |= {"contentType": content_type and plain(content_type, 100), "note": STRANGERS_WORDS}
+        return self.attach(head, saved.content, content_type, offset)
+
+    def _page(self, head: Json, text: str, offset: int) -> Json:
+        def build(count: int) -> Json:
+            page, end = head | {"body": text[offset : offset + count]}, offset + count
+            more = {"nextOffset": end, "hint": f"Read on, free: x402_saved with id {head['savedId']} and offset {end}."}
+            return page | more if end < len(text) else page
+
+        rest = max(0, len(text) - offset)
+        if (not self._limit or rest < self._limit) and fits(whole := build(rest), self._limit):
+            return whole
+        return largest(build, rest, self._limit) or build(1)
+
+
+def as_resource(uri: str, saved: Result[Json]) -> mcp_types.BlobResourceContents:
+    kind = media_type(saved.data["contentType"]) or None
+    return mcp_types.BlobResourceContents(uri=uri, mime_type=kind, blob=base64.b64encode(saved.content).decode())
+
+
+def _write(directory: Path, content: bytes, kind: str) -> Path | None:
+    """A private file that is named after its content. Such files are kept as long as saved answers are."""
+    ending = mimetypes.guess_extension(kind) if kind.startswith(_TYPES_WITH_ENDINGS) else None
+    path = directory / f"{hashlib.sha256(content).hexdigest()[:24]}{ending or '.bin'}"
+    try:
+        directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        directory.mkdir(mode=0o700, exist_ok=True)
+        for old in directory.iterdir():
+            if old.stat().st_mtime < time.time() - RETENTION_DAYS * 86_400:
+                old.unlink(missing_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=directory)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        return Path(draft).replace(path)
+    except OSError:
+        return None

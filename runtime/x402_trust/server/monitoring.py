@@ -1,0 +1,52 @@
+"""What an operator sees of an HTTP server: one JSON log line a call, and Prometheus metrics.
+
+Both are made only of our own words: tool names, reason codes, numbers, the agent's name and the seller's host.
+"""
+
+import json
+import sys
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from x402_trust.base.money import UNITS_PER_USD
+from x402_trust.client.spend import Gauges
+from x402_trust.server.outcome import Call
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._calls = Counter("x402_calls", "Tool calls that have ended.", ("tool", "outcome"), registry=registry)
+        self._seconds = Histogram("x402_call_seconds", "How long tool calls took.", ("tool",), registry=registry)
+        self._decisions = Counter("x402_decisions", "Decisions of the gate.", ("decision",), registry=registry)
+        self._up = Gauge("x402_database_up", "Whether the ledger could be read.", registry=registry)
+        self._ledger = {
+            "in_this_run": Gauge(
+                "x402_spent_usd", "What this process has signed, void payments aside.", registry=registry
+            ),
+            "in_a_day": Gauge(
+                "x402_spent_24h_usd", "The same for the wallet, in the last 24 hours.", registry=registry
+            ),
+        }
+        self._open = Gauge("x402_open_payments", "The wallet's payments whose outcome is not known.", registry=registry)
+        self._frozen = Gauge("x402_frozen", "Whether the wallet is frozen.", registry=registry)
+
+    def record(self, call: Call, seconds: float) -> None:
+        self._calls.labels(call.tool, call.outcome).inc()
+        self._seconds.labels(call.tool).observe(seconds)
+        if call.decision:
+            self._decisions.labels(call.decision).inc()
+        facts = {name: value for name, value in vars(call).items() if value is not None or name == "agent"}
+        line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **facts, "ms": round(seconds * 1000)}
+        print(json.dumps(line), file=sys.stderr, flush=True)
+
+    def exposition(self, gauges: Gauges | None) -> bytes:
+        """Without `gauges` the database is down, and the last figures from it stand."""
+        self._up.set(gauges is not None)
+        if gauges:
+            for name, gauge in self._ledger.items():
+                gauge.set(getattr(gauges, name) / UNITS_PER_USD)
+            self._open.set(gauges.unresolved)
+            self._frozen.set(gauges.frozen)
+        return generate_latest(self._registry)

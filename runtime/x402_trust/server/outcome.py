@@ -1,0 +1,46 @@
+"""What a tool call comes to, before it is put into the protocol's form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from x402_trust.base.records import Payment
+    from x402_trust.server.fetching import Block
+
+
+@dataclass
+class Outcome:
+    document: dict[str, Any]
+    is_error: bool = False
+    payment: Payment | None = None
+    # What must be said about a signed body without touching it.
+    notes: dict[str, Any] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    # Set if the document must not be cut, however large it is.
+    whole: bool = False
+
+
+@dataclass
+class Call:
+    """One call as the log shows it. `outcome` is ok, refused, error, asking or cancelled."""
+
+    agent: str | None
+    tool: str
+    outcome: str = "cancelled"
+    reason: str | None = None
+    host: str | None = None
+    decision: str | None = None
+    payment_id: int | None = None
+    paid_usd: float | None = None
+
+    def describe(self, outcome: Outcome) -> None:
+        document, is_refusal = outcome.document, outcome.document.get("status") == 402 and "hint" in outcome.document
+        self.outcome = "error" if outcome.is_error else "refused" if is_refusal else "ok"
+        self.reason = document.get("reason") if self.outcome != "ok" else None
+        decision = document.get("decision")
+        decision = decision.get("decision") if isinstance(decision, dict) else decision
+        self.decision = decision if decision in ("allow", "review", "deny") else None
+        if payment := outcome.payment:
+            self.payment_id, self.paid_usd = payment.id, float(payment.amount_usd or 0)

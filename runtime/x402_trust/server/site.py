@@ -1,0 +1,54 @@
+"""The HTTP server's front door: who is calling, /healthz and /metrics, and turning calls away at shutdown."""
+
+import hmac
+
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from x402_trust.errors import SettingsError
+from x402_trust.server.app import AGENT, App
+
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Site:
+    """`token` is the owner's. Only the sandbox may have none, and then anyone is the owner."""
+
+    def __init__(self, app: App, mcp: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._mcp = mcp
+        self._token = token
+        self.stopping = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            respond = await self._route(scope) if scope["type"] == "http" else self._mcp
+        except SettingsError as error:
+            # The database's address is not for callers who have yet to show who they are.
+            cause = "The ledger's database is down or slow." if error.reason == "ledger_unavailable" else "Not set up."
+            respond = JSONResponse({"error": cause, "reason": error.reason}, 503, {"Retry-After": "1"})
+        await respond(scope, receive, send)
+
+    async def _route(self, scope: Scope) -> ASGIApp:
+        if self.stopping:
+            return JSONResponse({"error": "This server is stopping."}, 503, {"Connection": "close"})
+        if scope["path"] == "/healthz":
+            await (await self._app.calls()).gauges()
+            return JSONResponse({"status": "ok"})
+        scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        given = given.strip() if scheme.lower() == b"bearer" else b""
+        is_owner = not self._token or hmac.compare_digest(given, self._token.encode())
+        agent = None if is_owner or not given else await (await self._app.calls()).agent_with(given.decode("latin-1"))
+        if not (is_owner or agent):
+            error = "Send X402_TRUST_HTTP_TOKEN, or an agent's token, as a Bearer token."
+            return JSONResponse({"error": error}, 401, {"WWW-Authenticate": "Bearer"})
+        if scope["path"] == "/metrics":
+            if not is_owner:
+                return JSONResponse({"error": "Only X402_TRUST_HTTP_TOKEN opens /metrics."}, 403)
+            return Response(await (await self._app.calls()).metrics(), media_type=_METRICS_TYPE)
+        # The SDK lets only the user who opened a session use it.
+        scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=agent or "", scopes=[]))
+        scope[AGENT] = agent
+        return self._mcp

@@ -1,0 +1,39 @@
+"""What our own payments say about a seller. The service does not check delivery, and we can."""
+
+from x402_trust.payment.ledger import Entry
+from x402_trust.payment.offers import Offer
+from x402_trust.store.database import Transaction
+from x402_trust.store.payments import entry_of
+
+_MAX_UNDELIVERED = 20
+
+
+def last_price(db: Transaction, wallet: str, origin: str) -> int | None:
+    query = "SELECT amount FROM payments WHERE api_base = ? AND wallet = ? ORDER BY id DESC LIMIT 1"
+    row = db.execute(query, (origin, wallet.lower())).fetchone()
+    return row["amount"] if row else None
+
+
+def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
+    query = "SELECT pay_to FROM payments WHERE api_base = ? AND wallet = ? AND state != 'void' ORDER BY id DESC LIMIT 1"
+    row = db.execute(query, (origin, wallet.lower())).fetchone()
+    return row["pay_to"] if row else None
+
+
+def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) -> bool:
+    row = db.execute(
+        "SELECT 1 FROM payments WHERE host IS NOT NULL AND answer_status < 300 AND subject = ? AND created_at >= ?"
+        " AND lower(pay_to) = ? AND amount = ? AND chain_id = ? LIMIT 1",
+        (endpoint, db.now_ms - seconds * 1000, offer.pay_to.lower(), offer.amount, offer.chain.id),
+    )
+    return row.fetchone() is not None
+
+
+def undelivered(db: Transaction, endpoint: str, seconds: int) -> list[Entry]:
+    """The recent payments that the seller failed to answer with a 2xx, settled ones first."""
+    rows = db.execute(
+        "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND subject = ? AND created_at >= ?"
+        " ORDER BY state = 'settled' DESC, created_at DESC LIMIT ?",
+        (endpoint, db.now_ms - seconds * 1000, _MAX_UNDELIVERED),
+    )
+    return list(map(entry_of, rows))

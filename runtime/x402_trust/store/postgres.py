@@ -1,0 +1,297 @@
+"""The state in PostgreSQL, shared by any number of machines. One advisory lock makes its writers take turns.
+
+Nothing here waits long. A database that is down or slow fails the call with its cause, and the next calls at once,
+until it is tried again a moment later.
+"""
+
+import logging
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from x402_trust.base.text import plain, without
+from x402_trust.payment.ledger import StoreError
+from x402_trust.store.database import FORMAT_VERSION, Database, Kind, Row, Transaction, Values, insertion
+from x402_trust.store.migrate import script
+
+_CONNECTIONS = 8
+_CONNECT_SECONDS = 2
+_STATEMENT_SECONDS = 3
+# For a server or a network that has stopped without a word, where the server's own timeouts cannot help.
+_TRANSACTION_SECONDS = 5
+_PAUSE_SECONDS = 1
+
+_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
+_STATUS = "SELECT version, extract(epoch FROM clock_timestamp())::float8 FROM x402_format"
+_BEGIN = {
+    "read": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_STATUS}",
+    "write": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}; {_STATUS}",
+    "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off; {_LOCK}; {_STATUS}",
+}
+# A machine that stops in a transaction loses the lock. Plans are made while tables are small, and must stay good.
+_SESSION = (
+    f"SET statement_timeout = '{_STATEMENT_SECONDS}s';"
+    f" SET idle_in_transaction_session_timeout = '{_TRANSACTION_SECONDS}s';"
+    " SET synchronous_commit = on; SET enable_seqscan = off; SET jit = off; SET client_encoding = 'UTF8'"
+)
+_NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+
+# The pool would log each failure to connect. Callers get the cause in their error.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str) -> None:
+        super().__init__(_CONNECTIONS)
+        self._url = url
+        try:
+            self._parts = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+        except psycopg.Error:
+            self._parts = {}
+        where = f"{self._parts.get('host', '')}:{self._parts.get('port', 5432)}/{self._parts.get('dbname', '')}"
+        # An @ or a / in a password that was not escaped puts parts of it here.
+        self._readable = bool(self._parts) and url.partition("?")[0].count("@") < 2 and "@" not in where
+        self.place = f"PostgreSQL at {plain(where, 200)}" if self._readable else "PostgreSQL"
+        self._pool: ConnectionPool[Any] | None = None
+        self._opening = threading.Lock()
+        self._watchdog = _Watchdog()
+        self._failure: tuple[float, str] = (0, "")
+        self._epoch: float | None = None
+
+    def time(self) -> float:
+        return time.time() if self._epoch is None else self._epoch + time.monotonic()
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close(timeout=0)
+        self._watchdog.stop()
+        self._threads.shutdown()
+
+    @contextmanager
+    def transaction(self, kind: Kind) -> Iterator[Transaction]:
+        self._check_not_failing()
+        try:
+            with ExitStack() as stack:
+                yield (db := self._begin(kind, stack))
+                db.connection.commit()
+        except (psycopg.Error, UnicodeError) as error:
+            cause = self._cause(error)
+            if isinstance(error, psycopg.OperationalError):
+                self._failure = (time.monotonic() + _PAUSE_SECONDS, cause)
+            raise self._error(cause) from None
+
+    def _begin(self, kind: Kind, stack: ExitStack) -> "_Transaction":
+        """A pooled connection may have died with a server that is back. Nothing is done yet, so another is tried."""
+        for tries_left in range(_CONNECTIONS, -1, -1):
+            pool = self._opened()
+            connection = pool.getconn(_CONNECT_SECONDS)
+            with ExitStack() as attempt:
+                attempt.callback(_give_back, pool, connection)
+                db = attempt.enter_context(self._watchdog.watching(_Transaction(connection)))
+                try:
+                    cursor = connection.execute(_BEGIN[kind], prepare=False)
+                except psycopg.OperationalError:
+                    if connection.broken and tries_left and not db.cut_off:
+                        continue
+                    raise
+                version, now = cursor.set_result(-1).fetchone()
+                self._check_version(version)
+                self._epoch, db.now_ms = now - time.monotonic(), int(now * 1000)
+                stack.push(attempt.pop_all())
+                return db
+        raise AssertionError
+
+    def _opened(self) -> ConnectionPool[Any]:
+        with self._opening:
+            self._check_not_failing()
+            if self._pool is None or not self._pool.get_stats()["pool_size"]:
+                # The pool does not say why it cannot connect, and a connection of our own does.
+                self._prepare()
+            self._pool = self._pool or ConnectionPool(
+                self._url,
+                kwargs={"autocommit": True, "connect_timeout": _CONNECT_SECONDS, "row_factory": _rows},
+                configure=lambda connection: connection.execute(_SESSION),
+                min_size=1,
+                max_size=_CONNECTIONS,
+                reconnect_timeout=0,
+                num_workers=2,
+                open=True,
+            )
+            return self._pool
+
+    def _prepare(self) -> None:
+        if not self._readable:
+            hint = "Write it as postgresql://user:password@host:port/name, with the password percent-encoded."
+            raise StoreError("ledger_unavailable", "The database's URL cannot be read.", hint)
+        try:
+            with (
+                psycopg.connect(self._url, connect_timeout=_CONNECT_SECONDS) as connection,
+                self._watchdog.watching(_Transaction(connection)),
+            ):
+                connection.execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SESSION}; {_LOCK}")
+                if connection.execute("SELECT to_regclass('x402_format')").fetchone() == (None,):
+                    connection.execute(script("postgres"))
+        except psycopg.OperationalError as error:
+            # Threads that wait their turn to connect must not each wait as long again.
+            self._failure = (time.monotonic() + _PAUSE_SECONDS, self._cause(error))
+            raise
+
+    def _check_not_failing(self) -> None:
+        until, cause = self._failure
+        if time.monotonic() < until:
+            raise self._error(cause)
+
+    def _check_version(self, version: int) -> None:
+        if version > FORMAT_VERSION:
+            message = f"The ledger, {self.place}, has format {version}, newer than this release's {FORMAT_VERSION}."
+            raise StoreError("ledger_unavailable", message, "Upgrade x402-trust. The database was left untouched.")
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, PoolTimeout):
+            return f"is down or slow: it gave no connection within {_CONNECT_SECONDS} s"
+        if isinstance(error, errors.QueryCanceled | errors.ConnectionTimeout | _NoAnswer):
+            return "is too slow: it did not answer in time"
+        # Only the first line, as a detail can quote a row.
+        said = without(str(error).partition("\n")[0], [self._parts.get("password", "")])
+        return f"{'is down' if isinstance(error, psycopg.OperationalError) else 'cannot be used'} ({plain(said, 200)})"
+
+    def _error(self, cause: str) -> StoreError:
+        hint = "Check the database and X402_TRUST_DATABASE_URL. Calls work again as soon as it does."
+        return StoreError("ledger_unavailable", f"The ledger's database, {self.place}, {cause}.", hint)
+
+
+class _NoAnswer(psycopg.OperationalError):
+    pass
+
+
+class _Transaction:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
+        self.now_ms = 0
+        self.deadline = time.monotonic() + _TRANSACTION_SECONDS
+        self.cut_off = False
+
+    def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Any]:
+        return self.connection.execute(_respelt(statement), _without_booleans(values))
+
+    def executemany(self, statement: str, rows: Iterable[Values], /) -> None:
+        if values := list(map(_without_booleans, rows)):
+            self.connection.cursor().executemany(_respelt(statement), values)
+
+    def insert(self, table: str, row: Mapping[str, Any]) -> int:
+        # If a crash of the server undid this, it could give the id to another row while we still hold it.
+        [(row_id, _)] = self.execute(
+            f"{insertion(table, row)} RETURNING id, set_config('synchronous_commit', 'on', true)", row
+        )
+        return int(row_id)
+
+    def stream(self, query: str) -> Iterator[Row]:
+        self._take_any_time()
+        with self.connection.cursor("rows") as cursor:
+            yield from cursor.execute(query)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """The totals are copied too, and counting a million payments into one row of them would take hours."""
+        self._take_any_time()
+        for table in ("payments", "answers"):
+            self.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
+        yield
+        for table in ("payments", "answers", "decisions"):
+            self.execute(f"ALTER TABLE {table} ENABLE TRIGGER USER")
+            self.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+            self.execute(f"ANALYZE {table}")
+
+    def _take_any_time(self) -> None:
+        self.deadline = float("inf")
+        self.connection.execute(_NO_TIMEOUTS, prepare=False)
+
+
+class _Watchdog:
+    """Cuts the connection of a transaction that is past its deadline, which ends the wait of its thread."""
+
+    def __init__(self) -> None:
+        self._open: set[_Transaction] = set()
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._thread: threading.Thread | None = None
+        self.stop = self._stopped.set
+
+    @contextmanager
+    def watching(self, db: _Transaction) -> Iterator[_Transaction]:
+        with self._lock:
+            self._open.add(db)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._watch, name="x402-trust-watchdog", daemon=True)
+                self._thread.start()
+        try:
+            yield db
+        except psycopg.OperationalError:
+            if db.cut_off:
+                raise _NoAnswer from None
+            raise
+        finally:
+            with self._lock:
+                self._open.discard(db)
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(0.5):
+            with self._lock:
+                for db in (db for db in self._open if db.deadline < time.monotonic()):
+                    db.cut_off = True
+                    with (
+                        suppress(OSError, psycopg.Error),
+                        socket.socket(fileno=socket.dup(db.connection.fileno())) as line,
+                    ):
+                        line.shutdown(socket.SHUT_RDWR)
+
+
+class _Row(tuple[Any, ...]):
+    """As `sqlite3.Row`: a tuple that also answers to the names of its columns."""
+
+    columns: dict[str, int]
+
+    def __getitem__(self, column: Any) -> Any:
+        return super().__getitem__(self.columns[column] if isinstance(column, str) else column)
+
+    def keys(self) -> Iterable[str]:
+        return self.columns
+
+
+def _rows(cursor: Any) -> Any:
+    result = cursor.pgresult
+    return _row_class(tuple(result.fname(n) for n in range(result.nfields)) if result else ())
+
+
+@lru_cache(256)
+def _row_class(names: tuple[bytes, ...]) -> type[_Row]:
+    return type("Row", (_Row,), {"columns": {name.decode(): n for n, name in enumerate(names)}})
+
+
+@lru_cache(256)
+def _respelt(statement: str) -> str:
+    """With psycopg's placeholders, and without SQLite's hints on indexes."""
+    return re.sub(r":(\w+)", r"%(\1)s", re.sub(r" (INDEXED BY \w+|NOT INDEXED)", "", statement)).replace("?", "%s")
+
+
+def _without_booleans(values: Values) -> Values:
+    """Flags are integers in both databases."""
+    if isinstance(values, Sequence):
+        return [int(value) if isinstance(value, bool) else value for value in values]
+    return {name: int(value) if isinstance(value, bool) else value for name, value in values.items()}
+
+
+def _give_back(pool: ConnectionPool[Any], connection: psycopg.Connection[Any]) -> None:
+    with suppress(psycopg.Error):
+        connection.rollback()
+    pool.putconn(connection)

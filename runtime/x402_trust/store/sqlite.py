@@ -1,0 +1,226 @@
+"""The state file: opened on first use, private, versioned, and worked on by one thread off the event loop.
+
+A file that is newer, foreign or damaged is refused and left as it is.
+"""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from pydantic import ValidationError
+
+from x402_trust.payment.ledger import StoreError
+from x402_trust.store.database import FORMAT_VERSION, Database, Kind, Row, Transaction, insertion
+from x402_trust.store.migrate import APPLICATION_ID, format_of, migrate
+
+FILE_NAME = "x402-trust.sqlite3"
+# Other processes hold the write lock for milliseconds, never over a network call.
+_BUSY_SECONDS = 10
+
+
+class _Connection(sqlite3.Connection):
+    now_ms = 0
+
+    def insert(self, table: str, row: Mapping[str, Any]) -> int:
+        return self.execute(insertion(table, row), row).lastrowid or 0
+
+    def stream(self, query: str) -> Iterator[Row]:
+        return self.execute(query)
+
+    def loading(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        super().__init__(1)
+        self.path = path
+        self.place = str(path)
+        self._in_use = threading.Lock()
+        self._connection: _Connection | None = None
+        self._inode = 0
+        _forks.watch(self)
+
+    def time(self) -> float:
+        return time.time()
+
+    def close(self) -> None:
+        with self._in_use:
+            self._disconnect()
+        self._threads.shutdown()
+
+    @contextmanager
+    def transaction(self, kind: Kind) -> Iterator[Transaction]:
+        try:
+            with self._in_use:
+                db = self._connected()
+                db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'write' else 'NORMAL'}")
+                with db:
+                    db.execute("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
+                    self._check_version(db)
+                    db.now_ms = int(self.time() * 1000)
+                    yield db
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                hint = "Wait and try again, or close the program that holds it. Another directory would reset the caps."
+                raise self._error("is locked by another process", hint) from None
+            raise self._unusable(f"cannot be used ({error})") from None
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from None
+        except (ValidationError, json.JSONDecodeError):
+            raise self._damaged("a record in it cannot be read") from None
+        except OSError as error:
+            raise self._unusable(f"cannot be opened ({error.strerror})") from None
+
+    def _connected(self) -> _Connection:
+        # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
+        if self._inode and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+            hint = "Restart this program. The daily cap counts only what the file then holds."
+            raise self._error("was deleted or replaced while in use", hint)
+        if self._connection is None:
+            if _forks.inherited_a_connection():
+                hint = "Have the application server load your program after it forks, as uWSGI's lazy-apps does."
+                raise self._error("was open when this process was forked without Python being told", hint)
+            if not self._inode:
+                self._prepare()
+            self._connection = self._connect()
+            self._inode = self.path.stat().st_ino
+        return self._connection
+
+    def _prepare(self) -> None:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Closing any descriptor of a file drops all of this process's locks on it. So only a new file is opened here,
+        # and no other client of this process may connect to it until that is over.
+        with _creating:
+            is_new = not self.path.exists()
+            if is_new:
+                self.path.touch(0o600)
+        if not is_new:
+            self._examine()
+        for file in (self.path.with_name(self.path.name + ending) for ending in ("", "-wal", "-shm")):
+            if file.exists() and file.stat().st_mode & 0o077:
+                file.chmod(0o600)
+
+    def _connect(self) -> _Connection:
+        db = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+        try:
+            db.row_factory = sqlite3.Row
+            # Without fullfsync, macOS reports a commit as on disk while it is still in the drive's cache.
+            db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
+            _switch_to_wal(db)
+            migrate(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _examine(self) -> None:
+        # Closing a writable connection would fold a left-over log into a file that we may be about to refuse.
+        mode = "ro" if self.path.with_name(f"{self.path.name}-wal").exists() else "rw"
+        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, uri=True)) as db:
+            db.execute("BEGIN")
+            if not format_of(db) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                return
+            self._check_version(db)
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise self._damaged("it is another program's database")
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise self._damaged("it fails SQLite's integrity check")
+
+    def _check_version(self, db: sqlite3.Connection) -> None:
+        if (version := format_of(db)) > FORMAT_VERSION:
+            raise self._error(
+                f"has format {version}, newer than this release's {FORMAT_VERSION}",
+                "Upgrade x402-trust, or set X402_TRUST_STATE_DIR to another directory. The file was left untouched.",
+            )
+        if version < 1:
+            raise self._damaged("it has no format version")
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _damaged(self, how: str) -> StoreError:
+        return self._error(
+            f"is damaged: {how}",
+            "It was left untouched. Restore it, or set X402_TRUST_STATE_DIR to another directory, where the daily "
+            "cap starts from nothing.",
+        )
+
+    def _unusable(self, how: str) -> StoreError:
+        return self._error(
+            how,
+            "Free some space on its disk, or make it writable. X402_TRUST_STATE_DIR can name another directory on a "
+            "local disk, where the daily cap starts from nothing.",
+        )
+
+    def _error(self, what: str, hint: str) -> StoreError:
+        return StoreError("ledger_unavailable", f"The ledger {self.path} {what}.", hint)
+
+
+class _Forks:
+    """Closes every connection before a fork. Each is opened again by its next use.
+
+    A child inherits SQLite's memory of its locks and not the locks. Its own connections would then take none, and
+    another process could delete the log that they write to.
+    """
+
+    def __init__(self) -> None:
+        self._forking = threading.Lock()
+        self._databases: WeakSet[SqliteDatabase] = WeakSet()
+        self._held: list[SqliteDatabase] = []
+        self._pid = os.getpid()
+        self._unannounced = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._resume)
+
+    def watch(self, database: SqliteDatabase) -> None:
+        with self._forking:
+            if self._pid != os.getpid():
+                self._pid = os.getpid()
+                self._unannounced |= any(other._connection for other in self._databases)
+            self._databases.add(database)
+
+    def inherited_a_connection(self) -> bool:
+        """A server that forks in C can skip the hooks."""
+        return self._unannounced
+
+    def _pause(self) -> None:
+        self._forking.acquire()
+        self._held = list(self._databases)
+        for database in self._held:
+            database._in_use.acquire()
+            database._disconnect()
+
+    def _resume(self) -> None:
+        while self._held:
+            self._held.pop()._in_use.release()
+        if self._forking.locked():
+            self._forking.release()
+
+
+_forks = _Forks()
+_creating = threading.Lock()
+
+
+def _switch_to_wal(db: sqlite3.Connection) -> None:
+    # SQLite does not wait for its turn here, and several processes may start on a new file at once.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

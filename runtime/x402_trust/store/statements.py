@@ -1,0 +1,104 @@
+"""Reading the ledger for an account of it: the payments of a period, and all that is known about one."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from x402_trust.payment.ledger import Entry
+from x402_trust.store.database import Transaction, of_agent
+from x402_trust.store.payments import entry_of
+
+# A page is a range of ids, so that no query takes long however few payments it finds.
+PAGE = 5000
+
+_IN_SCOPE = f"p.wallet = coalesce(:wallet, p.wallet) AND {of_agent('p.agent')}"
+_IN_PERIOD = "p.created_at >= :since AND p.created_at < :until"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """None stands for every wallet, and for every agent and the owner. Times are epoch milliseconds."""
+
+    wallet: str | None
+    agent: str | None
+    since: int = 0
+    until: int = 2**62
+
+
+class Line(NamedTuple):
+    id: int
+    created_at: int
+    state: str
+    amount: int
+    agent: str | None
+    host: str | None
+    api_base: str
+    tool: str
+    subject: str
+    chain_id: int
+    wallet: str
+    pay_to: str
+    nonce: str
+    tx_hash: str | None
+
+
+@dataclass(frozen=True)
+class Dossier:
+    entry: Entry
+    signature: str | None
+    delivered: dict[str, Any] | None
+    decision: dict[str, Any] | None
+    # The signed report that the decision rested on.
+    report: bytes | None
+
+
+def page(db: Transaction, scope: Scope, after: int) -> list[Line]:
+    rows = db.execute(
+        f"SELECT {', '.join(Line._fields)} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
+        f" AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id",
+        {**vars(scope), "after": after, "last": after + PAGE},
+    )
+    return list(map(Line._make, rows))
+
+
+def unresolved(db: Transaction, scope: Scope, after: int, limit: int) -> list[Entry]:
+    rows = db.execute(
+        "SELECT * FROM payments p INDEXED BY payments_unresolved WHERE state IN ('reserved', 'sent', 'unknown')"
+        f" AND id > :after AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id LIMIT :limit",
+        {**vars(scope), "after": after, "limit": limit},
+    )
+    return list(map(entry_of, rows))
+
+
+def dossier(db: Transaction, agent: str | None, payment_id: int) -> Dossier | None:
+    query = f"SELECT * FROM payments WHERE id = :id AND {of_agent()}"
+    if (row := db.execute(query, {"id": payment_id, "agent": agent}).fetchone()) is None:
+        return None
+    decided = db.execute(
+        "SELECT * FROM decisions LEFT JOIN reports ON sha256 = report_sha256 WHERE id = ?", (row["decision_id"],)
+    ).fetchone()
+    return Dossier(
+        entry_of(row),
+        row["signature"],
+        row["answer_sha256"] and {"status": row["answer_status"], "sha256": row["answer_sha256"]},
+        decided and _decision(decided),
+        decided and decided["body"],
+    )
+
+
+def decisions(db: Transaction, scope: Scope, offset: int, limit: int) -> list[dict[str, Any]]:
+    """Newest first."""
+    query = f"SELECT * FROM decisions p WHERE {_IN_SCOPE} ORDER BY id DESC LIMIT :limit OFFSET :offset"
+    return list(map(_decision, db.execute(query, {**vars(scope), "limit": limit, "offset": offset})))
+
+
+def _decision(row: Any) -> dict[str, Any]:
+    columns = {
+        **{name: name for name in ("id", "agent", "method", "endpoint", "refusal")},
+        "createdAt": "created_at",
+        "quoteSha256": "quote_sha256",
+        "reportSha256": "report_sha256",
+        "approvalId": "approval_id",
+        "approvedBy": "approved_by",
+    }
+    return {name: row[column] for name, column in columns.items()} | dict(json.loads(row["facts"]))

@@ -1,0 +1,113 @@
+"""Fixtures for testing a program that buys through this package. No wallet and no network are used.
+
+Put `pytest_plugins = ["x402_trust.testing"]` into a `conftest.py`, and ask for `x402_sandbox` or `x402_client`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import httpx
+import pytest
+
+from x402_trust.base import parsers, urls
+from x402_trust.base.money import usd
+from x402_trust.client.asynchronous import AsyncClient
+from x402_trust.client.blocking import Client
+from x402_trust.client.core import Core
+from x402_trust.sandbox.catalogue import Endpoint
+from x402_trust.sandbox.market import Stall
+from x402_trust.sandbox.service import SandboxService
+from x402_trust.sellers.consent import Approver
+from x402_trust.settings import Settings
+
+__all__ = ["Paid", "Sandbox", "x402_client", "x402_sandbox"]
+
+_Dollars = Decimal | float | str
+
+
+@dataclass(frozen=True)
+class Paid:
+    """Money that a seller has taken, by the seller's own books."""
+
+    url: str
+    pay_to: str
+    amount_usd: Decimal
+
+
+class Sandbox:
+    """An invented trust service and chain, with the sandbox's sellers and those that you add."""
+
+    def __init__(self) -> None:
+        self._service = SandboxService()
+        self._clients: list[AsyncClient] = []
+
+    def add_seller(
+        self,
+        url: str,
+        answer: Callable[[httpx.Request], httpx.Response] | object = None,
+        *,
+        price_usd: _Dollars = "0.01",
+        verdict: str = "proceed",
+        score: float = 90,
+        method: str | None = None,
+        needs: Sequence[str] = (),
+        pay_to: str | None = None,
+    ) -> str:
+        """Open a seller, and return its URL. A `{name}` in the path stands for any segment.
+
+        `answer` is JSON, or a function that answers a paid request. `verdict` and `score` go into the seller's report.
+        `needs` names required fields: of the body for a POST, and otherwise of the query. `pay_to` swaps the payee.
+        """
+        urls.parse(url)
+        endpoint = Endpoint(urls.without_query(url), None, None, score, verdict, parsers.units(price_usd))
+        respond = answer if callable(answer) else lambda _: httpx.Response(200, json={} if answer is None else answer)
+        self._service.market.stalls.append(Stall(endpoint, respond, method and method.upper(), tuple(needs), pay_to))
+        return url
+
+    def client(self, *, approve: Approver | None = None, **settings: Any) -> Client:
+        """A client with a wallet and a ledger of its own. Keywords are fields of `Settings`, such as caps."""
+        client = Client.__new__(Client)
+        client._start(self.async_client(approve=approve, **settings))
+        return client
+
+    def async_client(self, *, approve: Approver | None = None, **settings: Any) -> AsyncClient:
+        client = AsyncClient.__new__(AsyncClient)
+        client._start(partial(Core.in_sandbox, replace(Settings(), **settings), self._service), approve)
+        self._clients.append(client)
+        return client
+
+    @property
+    def paid(self) -> list[Paid]:
+        """What sellers have taken, oldest first. Trust reports are not among it."""
+        return [Paid(sale.resource, sale.pay_to, usd(sale.amount)) for sale in self._service.market.sales]
+
+    def assert_paid(self, url: str, *, times: int = 1, total_usd: _Dollars | None = None) -> None:
+        found = [paid for paid in self.paid if paid.url == urls.without_query(url)]
+        total = sum(paid.amount_usd for paid in found)
+        if len(found) != times or (total_usd is not None and total != usd(parsers.units(total_usd))):
+            raise AssertionError(f"{url} was paid {len(found)} times, ${total} in all. All payments: {self.paid}")
+
+    def assert_nothing_paid(self) -> None:
+        if self.paid:
+            raise AssertionError(f"Sellers were paid: {self.paid}")
+
+    def close(self) -> None:
+        for client in self._clients:
+            if closing := client._engine.close():
+                closing.result()
+
+
+@pytest.fixture
+def x402_sandbox() -> Iterator[Sandbox]:
+    sandbox = Sandbox()
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture
+def x402_client(x402_sandbox: Sandbox) -> Client:
+    """A client of `x402_sandbox`, with the default caps."""
+    return x402_sandbox.client()
