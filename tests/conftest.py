@@ -27,6 +27,7 @@ def _no_real_settings(monkeypatch, tmp_path):
         if name.startswith("X402_") and not name.startswith("X402_TESTS_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("X402_TRUST_STATE_DIR", str(tmp_path / "default-state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "default-config"))
 
 
 @pytest.fixture

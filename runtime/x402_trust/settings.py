@@ -17,17 +17,22 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
-from x402_trust.base import parsers
+from x402_trust.base import key_file, parsers
 from x402_trust.base.environment import expand, near_miss
-from x402_trust.base.text import plain
+from x402_trust.base.text import keys_in, plain
 from x402_trust.errors import SettingsError
 
 OFFICIAL_API_BASE = "https://x402-trust.com"
+SET_A_WALLET = (
+    "Set X402_PRIVATE_KEY_FILE or X402_PRIVATE_KEY to a wallet with a little USDC on Base "
+    "(`x402-trust wallet new` makes one)"
+)
 
 # The variable for each field of `Settings`. The search for misspelt names and `x402-trust config` work from this table.
 VARIABLES = {
     "api_base": "X402_TRUST_API_BASE",
     "private_key": "X402_PRIVATE_KEY",
+    "private_key_file": "X402_PRIVATE_KEY_FILE",
     "max_usd": "X402_MAX_USD",
     "max_total_usd": "X402_MAX_TOTAL_USD",
     "max_calls": "X402_MAX_CALLS",
@@ -96,6 +101,8 @@ class Settings:
 
     api_base: str = OFFICIAL_API_BASE
     private_key: str | None = field(default=None, repr=False)
+    # People paste the key itself here.
+    private_key_file: str | Path | None = field(default=None, repr=False)
     max_usd: Decimal | float | str = "0.05"
     max_total_usd: Decimal | float | str = "1.00"
     max_calls: int = 1000
@@ -126,6 +133,9 @@ class Settings:
 
     problems: tuple[str, ...] = field(init=False, default=())
     warnings: tuple[str, ...] = field(init=False, default=())
+    # The key's hex digits if it is usable, wherever it came from, and the absolute path of its file.
+    _key: str | None = field(init=False, repr=False)
+    _key_path: Path | None = field(init=False, repr=False, default=None)
     _limits: Limits = field(init=False, repr=False)
     # None while nothing may be fetched.
     _fetch: FetchLimits | None = field(init=False, repr=False)
@@ -144,7 +154,7 @@ class Settings:
     def __post_init__(self) -> None:
         self._set("warnings", self._environment_warnings)
         self._set("api_base", _api_base(self.api_base))
-        self._guard("private_key", parsers.private_key, None)
+        self._set("_key", self._read_key())
         self._guard("base_rpc_url", parsers.rpc_url, None)
         limits = Limits(
             per_call=self._guard("max_usd", parsers.units, 0, optional=False),
@@ -170,6 +180,17 @@ class Settings:
         self._prefer("max_result_bytes", parsers.result_bytes)
         self._prefer("verify", parsers.one_of("require", "warn"))
         self._prefer("quote_format", parsers.one_of("npm", "x402"))
+
+    def _read_key(self) -> str | None:
+        def from_file(value: str | Path) -> str:
+            if self.private_key is not None:
+                raise ValueError("and X402_PRIVATE_KEY are both set: unset one, so that it is clear which wallet pays")
+            self._set("_key_path", path := key_file.locate(value))
+            return key_file.read(path)
+
+        if self.private_key_file:
+            return self._guard("private_key_file", from_file, None)
+        return self._guard("private_key", parsers.private_key, None)
 
     def _read_fetch_limits(self) -> FetchLimits | None:
         """If one of these cannot be read, nothing is fetched: a list that is lost would let blocked hosts through."""
@@ -259,7 +280,7 @@ def _read_environment(environ: Mapping[str, str], overridden: Container[str]) ->
                 )
         elif not _PLACEHOLDER.fullmatch(text) or name in _NEVER_UNSET:
             given[name] = text
-        elif name != "private_key":
+        elif name not in ("private_key", "private_key_file"):
             warnings.append(f"{variable} holds a placeholder that the host did not fill in, so it counts as unset.")
     return given, warnings
 
@@ -282,12 +303,20 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def usable_key(settings: Settings) -> bool:
-    try:
-        parsers.private_key(settings.private_key)
-    except ValueError:
-        return False
-    return True
+def unnamed_wallet(settings: Settings) -> Path | None:
+    """The file that `wallet new` made, if these settings have no wallet. It may be pointed out, and never paid from."""
+    path = key_file.default_path()
+    return path if not (settings.private_key or settings.private_key_file) and os.path.exists(path) else None  # noqa: PTH110
+
+
+def keys_at_hand(environ: Mapping[str, str]) -> set[str]:
+    """The user's keys in lower case, usable or not, so that they can be kept out of what is sent or printed."""
+    named = environ.get(VARIABLES["private_key_file"], "").strip()
+    texts = [environ.get(VARIABLES["private_key"], "")]
+    for place in (named, str(key_file.default_path())):
+        with suppress(ValueError):
+            texts.append(key_file.text(parsers.path(place)))
+    return set(keys_in(" ".join(texts).lower()))
 
 
 def _api_base(text: str) -> str:

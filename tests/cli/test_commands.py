@@ -53,9 +53,20 @@ TOUR = {
     "unfreeze": ([], "was not frozen", "frozen"),
     "budget": (["--daily-usd", "2"], "Stored daily cap $2.00", "dailyUsd"),
     "agents list": ([], "no agents", "agents"),
+    "wallet show": ([], "Balance", "address"),
 }
 # These need something stored or given, and have tests of their own.
-ELSEWHERE = ("verify", "config", "approve", "reject", "receipt", "agents add", "agents remove", "state copy")
+ELSEWHERE = (
+    "verify",
+    "config",
+    "approve",
+    "reject",
+    "receipt",
+    "agents add",
+    "agents remove",
+    "state copy",
+    "wallet new",
+)
 
 
 def command_names(group=None):

@@ -22,10 +22,12 @@ _SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD03
 _DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 
 
-def private_key(value: object) -> None:
+def private_key(value: object) -> str:
+    """The key's 64 hex digits."""
     match = KEY.fullmatch(value.strip()) if isinstance(value, str) else None
     if not match or not 0 < int(match[1], 16) < _SECP256K1_ORDER:
         raise ValueError("is malformed: a private key is 64 hex digits, with or without 0x")
+    return match[1]
 
 
 def rpc_url(value: object) -> None:

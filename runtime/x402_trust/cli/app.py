@@ -20,10 +20,12 @@ from x402_trust.cli.commands import (
     saved,
     spending,
     verify,
+    wallet,
     watch,
 )
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Command, Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
+from x402_trust.settings import keys_at_hand
 from x402_trust.version import __version__
 
 # Typer's own tracebacks can show local variables, and one of them is the wallet's key.
@@ -82,13 +84,13 @@ _group(
     panel=_PAID,
 )
 _group("agents", "Give agents a cap and a token each.", fleet.add, fleet.list_, fleet.remove, panel=_OWNER)
+_group("wallet", "Make a wallet, and see its address, balance and caps.", wallet.new, wallet.show, panel=_SETUP)
 _group("state", "Back up or move the ledger and all else that is stored.", fleet.copy, panel=_SETUP)
 
 
 def _holds_the_key(arguments: Sequence[str]) -> bool:
     """Typer repeats an argument that it cannot place, and a search would send it to the service."""
-    key = os.environ.get("X402_PRIVATE_KEY", "").strip().lower().removeprefix("0x")
-    return len(key) == 64 and key in " ".join(arguments).lower()
+    return any(key in " ".join(arguments).lower() for key in keys_at_hand(os.environ))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -96,7 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     if _holds_the_key(sys.argv[1:] if arguments is None else arguments):
-        typer.echo("Error: An argument holds the wallet's key. It belongs only in X402_PRIVATE_KEY.", err=True)
+        typer.echo(
+            "Error: An argument holds the wallet's key. It belongs only in its file or X402_PRIVATE_KEY.", err=True
+        )
         sys.exit(Exit.ARGUMENTS)
     # On Windows, Typer would expand the wildcards and variables that it sees in a URL.
     app(arguments, prog_name="x402-trust", windows_expand_args=False)

@@ -13,10 +13,11 @@ from x402_trust.cli.names import OPTIONS
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.views import money, purchases
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.settings import SET_A_WALLET
 
 _WHAT_WAS_PAID = "`x402-trust spend` shows whether anything was paid, and `x402-trust saved` has any answer that was."
 _HINTS = {
-    "no_wallet": "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base.",
+    "no_wallet": f"{SET_A_WALLET}.",
     "auto_pay_off": "Raise --max-usd or X402_MAX_USD.",
     "fetch_off": "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that the seller may be paid, such as 0.05.",
 }

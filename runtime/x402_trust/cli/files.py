@@ -60,9 +60,11 @@ def read_bytes(name: str, megabytes: int) -> bytes:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """A new file that only its owner can read."""
+    """A new file that only its owner can read. It is on the disk when this returns."""
     with _writing(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def separator_for(name: str, instead: str = ".csv or .tsv, which spreadsheets open, or use --json") -> str:

@@ -1,9 +1,10 @@
 """What `doctor` examines. Nothing here can sign a payment."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
 from x402_trust.client.core import Core
@@ -15,6 +16,7 @@ from x402_trust.payment.policy import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.rpc import RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
+from x402_trust.settings import Settings, unnamed_wallet
 from x402_trust_api.operations import OPERATIONS
 
 _FREE = OPERATIONS["x402_ecosystem_stats"]
@@ -36,6 +38,16 @@ async def examine(core: Core) -> list[Finding]:
         *await _state(core),
         *[finding async for finding in _reachable(service)],
     ]
+
+
+def next_step(findings: Sequence[Finding]) -> str:
+    """What to do about the first failure, or else about a missing wallet or the first warning."""
+    troubles = [finding for finding in findings if finding.status in ("fail", "warn")]
+    if not troubles:
+        return "Make a purchase: x402-trust fetch URL --max-usd 0.05"
+    first = min(troubles, key=lambda finding: (finding.status != "fail", finding.check != "wallet"))
+    # The fix for a setting says "it", and the detail says which.
+    return f"{first.detail} {first.fix}" if first.check == "settings" else first.fix or first.detail
 
 
 def _settings(service: TrustService) -> Iterator[Finding]:
@@ -61,8 +73,7 @@ async def _money(service: TrustService) -> AsyncIterator[Finding]:
     if wallet:
         yield Finding("wallet", "ok", wallet.address)
     else:
-        fix = "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base."
-        yield Finding("wallet", "warn", "There is none, so only the free commands work.", fix)
+        yield _no_wallet(service.settings)
     if not (chains := service.settings._limits.chains):
         yield Finding("rpc", "skip", "No chain is allowed.")
         return
@@ -77,6 +88,16 @@ async def _money(service: TrustService) -> AsyncIterator[Finding]:
     else:
         yield Finding("rpc", "ok", f"It is on {chain.name} ({chain.id}).")
         yield balance or Finding("balance", "skip", "It needs a wallet.")
+
+
+def _no_wallet(settings: Settings) -> Finding:
+    if settings.private_key or settings.private_key_file:
+        return Finding("wallet", "skip", "It needs a usable key.")
+    if path := unnamed_wallet(settings):
+        detail = "There is one, and nothing pays from it until its file is named."
+        return Finding("wallet", "warn", detail, f"Name your wallet's file: {key_file.naming(path)}")
+    detail = "Neither X402_PRIVATE_KEY_FILE nor X402_PRIVATE_KEY is set, so only the free commands work."
+    return Finding("wallet", "warn", detail, "Make a wallet: x402-trust wallet new")
 
 
 def _balance(units: int, chain: Chain, address: str) -> Finding:

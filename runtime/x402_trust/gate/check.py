@@ -19,6 +19,7 @@ from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
+from x402_trust.settings import SET_A_WALLET
 from x402_trust.store import decisions
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
@@ -26,7 +27,7 @@ from x402_trust_api.operations import LOCAL_TOOLS
 _TOOL = LOCAL_TOOLS["x402_check"]
 # The usual hints for these also offer the `payment` argument, which a check does not take.
 _HINTS = {
-    "no_wallet": "Set X402_PRIVATE_KEY to a wallet with a little USDC on Base, so that the report can be bought.",
+    "no_wallet": f"{SET_A_WALLET}, so that the report can be bought.",
     "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
 }
 

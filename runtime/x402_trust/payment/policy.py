@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from x402_trust.base.money import dollars, usd
 from x402_trust.errors import PaymentRequiredError, X402TrustError
-from x402_trust.settings import Limits, Settings
+from x402_trust.settings import SET_A_WALLET, Limits, Settings
 
 MAX_VALIDITY_SECONDS = 300
 # Facilitators refuse an authorization in its last six seconds, so a shorter one than this could never be paid.
@@ -138,7 +138,7 @@ def check_on(settings: Settings, *, has_wallet: bool, takes_payment: bool = Fals
         problems = " ".join(settings.problems)
         raise PaymentRequiredError("invalid_settings", f"Auto-pay is off: {problems}", f"Correct this: {problems}")
     if not has_wallet:
-        hint = f"Set X402_PRIVATE_KEY to a wallet with a little USDC on Base{outside}."
+        hint = f"{SET_A_WALLET}{outside}."
         raise PaymentRequiredError("no_wallet", "Auto-pay is off: there is no wallet.", hint)
     if not settings._limits.per_call:
         hint = f"Raise X402_MAX_USD{outside}."
@@ -212,7 +212,7 @@ def check_balance(amount: int, balance: int, in_flight: int, address: str) -> No
         raise PaymentRequiredError(
             "insufficient_balance",
             f"The price is {dollars(amount)}, and the wallet's balance is {dollars(balance)}{promised}.",
-            f"Send USDC to {address} (the wallet of X402_PRIVATE_KEY, or your signer), then try again.",
+            f"Send USDC to {address} (the wallet of your key or signer), then try again.",
         )
 
 

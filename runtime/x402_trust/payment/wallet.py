@@ -9,7 +9,7 @@ from x402_trust.base.chains import EVM_ADDRESS
 from x402_trust.base.threads import call_back_slowly
 from x402_trust.errors import PaymentRequiredError, SettingsError
 from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
-from x402_trust.settings import Settings, usable_key
+from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
     from eth_keys.datatypes import PrivateKey
@@ -43,11 +43,11 @@ class Wallet:
                     "invalid_settings", "The signer is not usable.", "It needs a 0x `address` and `sign_typed_data`."
                 )
             return cls(address, signer)
-        if not usable_key(settings):
+        if settings._key is None:
             return None
         from eth_keys.datatypes import PrivateKey
 
-        key = PrivateKey(bytes.fromhex(str(settings.private_key).strip()[-64:]))
+        key = PrivateKey(bytes.fromhex(settings._key))
         return cls(key.public_key.to_checksum_address(), key)
 
     async def sign(self, terms: Authorization) -> bytes:

@@ -28,6 +28,7 @@ class Sandbox(httpx.AsyncBaseTransport):
             api_base=SITE,
             base_rpc_url=SITE + RPC_PATH,
             private_key=secrets.token_hex(32),
+            private_key_file=None,
             allowed_chains=Settings.allowed_chains,
             allowed_pay_to=None,
             keys=None,

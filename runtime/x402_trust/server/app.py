@@ -73,7 +73,7 @@ class App:
 
     def _load_soon(self) -> None:
         """A server with a key gets ready while the host is idle, so that its first paid call need not wait."""
-        if isinstance(self._settings, Settings) and self._settings.private_key:
+        if isinstance(self._settings, Settings) and self._settings._key:
             asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._loaded)
 
     async def _initialized(self, _context: object, _params: object) -> None:

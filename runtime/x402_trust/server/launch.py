@@ -35,8 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="x402-trust-mcp",
         description="An MCP server for x402-trust.com: check an x402 endpoint before paying it.",
-        epilog="Settings are environment variables. X402_PRIVATE_KEY turns auto-pay on, within X402_MAX_USD a call, "
-        "X402_MAX_TOTAL_USD a process and X402_MAX_DAILY_USD a day. `x402-trust doctor` checks them.",
+        epilog="Settings are environment variables. X402_PRIVATE_KEY_FILE or X402_PRIVATE_KEY turns auto-pay on, "
+        "within X402_MAX_USD a call, X402_MAX_TOTAL_USD a process and X402_MAX_DAILY_USD a day. "
+        "`x402-trust doctor` checks them.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -5,12 +5,14 @@ import shutil
 import sys
 import sysconfig
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from x402_trust.cli.session import Session
-from x402_trust.settings import portable_variables
+from x402_trust.errors import SettingsError
+from x402_trust.settings import Settings, portable_variables, unnamed_wallet
 
 
 class Host(StrEnum):
@@ -49,15 +51,27 @@ def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP 
         session.screen.warn(*session.settings.warnings)
         portable, secrets = portable_variables({**os.environ, **env})
         env = {"X402_PRIVATE_KEY": key, **portable}
+        if path := _key_path(session.settings):
+            env = {"X402_PRIVATE_KEY_FILE": str(path), **portable}
+            advice = f"The server will then pay from the wallet in {path}."
         if left_out := [name for name in secrets if name not in env]:
             advice += f" Add {' and '.join(left_out)} yourself if the server needs it: a secret is never printed."
     server = {"command": command, "args": arguments + ["--sandbox"] * session.sandbox, "env": env}
     block: dict[str, Any] = {"mcpServers": {"x402-trust": server}}
     if host is Host.VSCODE:
-        inputs = [] if session.sandbox else [_VSCODE_PROMPT]
+        inputs = [_VSCODE_PROMPT] if "X402_PRIVATE_KEY" in env else []
         block = {"inputs": inputs, "servers": {"x402-trust": {"type": "stdio", **server}}}
     session.screen.json(block)
     session.screen.note(f"Merge this into {place}. {'The sandbox needs no key.' if session.sandbox else advice}")
+
+
+def _key_path(settings: Settings) -> Path | None:
+    """The file that this shell names. If it has no wallet at all, the one that `wallet new` made."""
+    if not settings.private_key_file:
+        return unnamed_wallet(settings)
+    if settings.problems:
+        raise SettingsError("invalid_settings", " ".join(settings.problems), "Correct this, and try again.")
+    return settings._key_path
 
 
 def _server_command() -> list[str]:

@@ -84,15 +84,16 @@ def plan(planned: Plan) -> Text:
     return lines(*parts)
 
 
-def spend(account: Spend) -> RenderableType:
+def wallet(account: Spend, *more: tuple[str, object]) -> RenderableType:
     caps, room = account.caps, account.room
-    parts: list[RenderableType] = [
+    return Group(
         facts(
             ("Wallet", account.address or "none"),
             ("Agent", account.agent),
             ("Auto-pay", "frozen" if account.frozen else "on" if account.auto_pay else "off"),
             ("Balance", _balance(account)),
             ("Last 24 hours", price(account.spent_24h_usd)),
+            *more,
         ),
         "",
         table(
@@ -104,7 +105,11 @@ def spend(account: Spend) -> RenderableType:
                 ("24 hours", _cap(caps.daily_usd), price(room.daily_usd), "X402_MAX_DAILY_USD"),
             ],
         ),
-    ]
+    )
+
+
+def spend(account: Spend) -> RenderableType:
+    parts = [wallet(account)]
     if account.recent:
         parts += ["", _payments("Recent payments", account.recent)]
     if account.unknown:

@@ -1,0 +1,72 @@
+"""A file that holds a wallet's key.
+
+As in `parsers`, the text of a ValueError continues a sentence that starts with the file's name or its variable.
+"""
+
+import json
+import os
+import shlex
+import stat
+from pathlib import Path
+
+import platformdirs
+
+from x402_trust.base import parsers
+from x402_trust.base.text import keys_in
+
+_MAX_BYTES = 4096
+
+
+def default_path() -> Path:
+    """Where `wallet new` writes. Nothing pays from this file unless X402_PRIVATE_KEY_FILE names it."""
+    return platformdirs.user_config_path("x402-trust", False) / "wallet.key"
+
+
+def naming(path: Path) -> str:
+    """The shell's command that lets programs pay from this file."""
+    return f"export X402_PRIVATE_KEY_FILE={shlex.quote(str(path))}"
+
+
+def locate(value: str | Path) -> Path:
+    if keys_in(str(value)) and not os.path.exists(value):  # noqa: PTH110
+        raise ValueError("looks like a key, where the path of a file is expected")
+    return parsers.path(value).absolute()
+
+
+def read(path: Path) -> str:
+    """The key, if the file holds nothing else and only its owner can reach it."""
+    content, mode = _open(path)
+    try:
+        key = parsers.private_key(content)
+    except ValueError:
+        raise ValueError(
+            "names a file that is not a key. It must hold 64 hex digits, with or without 0x, and nothing else: "
+            "mend it, or restore it from your backup"
+        ) from None
+    # Windows keeps access rights elsewhere, and reports every file as open to all.
+    if os.name == "posix" and mode & (stat.S_IRWXG | stat.S_IRWXO):
+        raise ValueError("names a file that other users can read or change: run `chmod 600` on it")
+    return key
+
+
+def text(path: Path) -> str:
+    """Whatever the file holds, fit to pay with or not."""
+    return _open(path)[0]
+
+
+def _open(path: Path) -> tuple[str, int]:
+    try:
+        # Opening a pipe would wait for a writer, and its content could be read only once.
+        if not stat.S_ISREG(mode := path.stat().st_mode):
+            raise ValueError("names a directory, a pipe or a device: give the path of the key's file")
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise ValueError(
+            "names a file that does not exist: correct the path, or make a wallet with `x402-trust wallet new`"
+        ) from None
+    except OSError as error:
+        raise ValueError(f"names a file that cannot be read ({error.strerror}): check its path and owner") from None
+    if len(content) > _MAX_BYTES:
+        raise ValueError("names a file that is too large to be a key: correct the path")
+    return content.decode(json.detect_encoding(content), errors="replace"), mode

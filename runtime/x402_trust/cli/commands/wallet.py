@@ -1,0 +1,138 @@
+"""Making a wallet, and looking at it. The key is never printed."""
+
+import io
+import os
+import secrets
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from x402_trust.base import key_file
+from x402_trust.base.chains import BASE, CHAINS, Chain
+from x402_trust.base.money import dollars
+from x402_trust.base.text import plain
+from x402_trust.cli import files
+from x402_trust.cli.options import parsed_by
+from x402_trust.cli.session import Session
+from x402_trust.cli.views import money
+from x402_trust.cli.views.cells import cell, facts
+from x402_trust.errors import ArgumentError, SettingsError
+from x402_trust.settings import Settings, unnamed_wallet
+
+_WITHDRAWING = (
+    "To get unspent money out, import the key into a wallet app and send the USDC from there. "
+    "That transfer alone needs a few cents of ETH on {chain}."
+)
+
+
+def _file(text: str) -> Path:
+    if text == files.STANDARD_STREAM:
+        raise ValueError("must be a file, as a key is never printed")
+    return key_file.locate(text)
+
+
+def new(
+    session: Session,
+    file: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", parser=parsed_by(_file), help="By default, a file in your settings directory."),
+    ] = None,
+) -> None:
+    """Make a key in a private file, and show where to send USDC."""
+    from x402_trust.payment.wallet import Wallet
+
+    if session.sandbox:
+        raise ArgumentError(
+            "invalid_arguments", "The sandbox has its own wallet.", "Leave out --sandbox for a real one."
+        )
+    path, chain = file or key_file.default_path(), _chain(session.settings)
+    if os.path.lexists(path):
+        raise ArgumentError(
+            "file_exists",
+            f"{path} exists already, and is never overwritten.",
+            f"Give --file the name of a new file. If this one is your wallet, use it with: {key_file.naming(path)}",
+        )
+    # If this fails, so does the writing, which says why.
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.write_private(path, f"0x{secrets.token_hex(32)}\n".encode())
+    # The address comes from the file as it reads back, so nobody funds a key that was not stored or is not private.
+    if (wallet := Wallet.of(Settings(private_key_file=path))) is None:
+        path.unlink()
+        raise ArgumentError("unwritable_file", f"{path.parent} cannot keep a file private.", "Choose another path.")
+    session.report(
+        {"address": wallet.address, "network": chain.network, "file": str(path)},
+        facts(("Address", wallet.address), ("Key file", path)),
+        *_funding(wallet.address, chain),
+        cell("Back the file up: it is the only copy of the key, and whoever has it can spend the money."),
+    )
+    _say_how_to_use(session, path)
+
+
+def show(session: Session) -> None:
+    """Show the wallet's address, balance and caps."""
+    settings = session.settings
+    if unnamed := None if session.sandbox else unnamed_wallet(settings):
+        # This command signs nothing, so it may look at a wallet that nothing pays from yet.
+        session.settings = settings = replace(settings, private_key_file=unnamed)
+    account = session.ask(lambda client: client.spend())
+    if (address := account.address) is None:
+        if settings.problems:
+            hint = f"The key file is {unnamed}." if unnamed else "Correct this, and try again."
+            raise SettingsError("invalid_settings", " ".join(settings.problems), hint)
+        raise SettingsError("no_wallet", "There is no wallet.", "Make one with `x402-trust wallet new`.")
+    account = account.model_copy(update={"auto_pay": account.auto_pay and not unnamed})
+    session.screen.warn(*(warning for warning in account.warnings if warning not in settings.warnings))
+    path = None if session.sandbox else settings._key_path
+    to_a_seller = dollars(settings._fetch.per_call) if settings._fetch else None
+    session.report(
+        {
+            **account.model_dump(
+                mode="json",
+                by_alias=True,
+                include={"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "warnings"},
+            ),
+            "file": path and str(path),
+        },
+        money.wallet(account, ("Key file", path), ("Cap for a seller", to_a_seller)),
+        # Real money that is sent to the sandbox's throwaway address would be lost.
+        *(() if session.sandbox else _funding(address, _chain(settings))),
+    )
+    if unnamed:
+        _say_how_to_use(session, unnamed)
+
+
+def _chain(settings: Settings) -> Chain:
+    return next((CHAINS[allowed] for allowed in settings._limits.chains), BASE)
+
+
+def _funding(address: str, chain: Chain) -> list[Text]:
+    return [
+        _qr_code(address),
+        cell(f"Send a few dollars of USDC to this address, on {chain.name} and no other network.", "bold"),
+        cell("No ETH is needed to pay."),
+        cell(_WITHDRAWING.format(chain=chain.name)),
+    ]
+
+
+def _qr_code(address: str) -> Text:
+    """Empty where the terminal has no block characters."""
+    import segno
+
+    drawing = io.StringIO()
+    if sys.stdout.encoding.lower().startswith("utf"):
+        segno.make_qr(address).terminal(drawing, compact=True)
+    return Text(drawing.getvalue(), "bright_white on black", no_wrap=True, overflow="crop", end="")
+
+
+def _say_how_to_use(session: Session, path: Path) -> None:
+    if not session.screen.as_json:
+        first = "unset X402_PRIVATE_KEY and " if session.settings.private_key else ""
+        session.screen.show(cell(f"Nothing pays from this wallet until you {first}name its file:"))
+        # Written as one line, so that it can be copied.
+        session.screen.write(f"  {plain(key_file.naming(path))}\n")
