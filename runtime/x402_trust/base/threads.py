@@ -66,7 +66,9 @@ def delay_exit(loop: asyncio.AbstractEventLoop) -> Callable[..., None]:
 
 def program_is_ending() -> bool:
     """Whether every thread of the user's that Python waits for has ended."""
-    return not any(t.is_alive() and not t.daemon and t.name != _EXIT_DELAY for t in threading.enumerate())
+    # The main thread is asked by name: in a child that was forked from a daemon thread, it is marked as a daemon.
+    waited_for = [threading.main_thread(), *(t for t in threading.enumerate() if not t.daemon)]
+    return not any(t.is_alive() and t.name != _EXIT_DELAY for t in waited_for)
 
 
 async def call_back(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:

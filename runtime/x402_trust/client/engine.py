@@ -8,8 +8,10 @@ leaves alone what it has inherited: those sockets and that loop are still its pa
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from x402_trust.base.threads import DaemonThreads, callers_loop
@@ -21,6 +23,11 @@ T = TypeVar("T")
 Work = Callable[[Core], Awaitable[T]]
 
 _MAX_THREADS = 32
+# A close waits this long for callers to take their answers, which closes their payments. Their loop may have stopped.
+_RETURN_SECONDS = 1
+
+# Set during a call, and so also in the user's functions that it calls back.
+_working_for: ContextVar["_Worker | None"] = ContextVar("x402_trust_working_for", default=None)
 
 
 class Engine:
@@ -34,7 +41,7 @@ class Engine:
         worker = self._worker()
         if threading.current_thread() is worker.thread:
             raise SettingsError("client_busy", "A callback has called its own client.", "Use another client there.")
-        with handover.on_return():
+        with worker.handing_over():
             future = worker.submit(work, None)
             try:
                 return future.result()
@@ -46,14 +53,17 @@ class Engine:
         worker = self._by_process.get(os.getpid())
         if worker and threading.current_thread() is worker.thread:
             return await work(worker.core)
-        with handover.on_return():
-            return await asyncio.wrap_future(self._worker().submit(work, _running_loop()))
+        worker = self._worker()
+        with worker.handing_over():
+            return await asyncio.wrap_future(worker.submit(work, _running_loop()))
 
     def close(self) -> Future[None] | None:
         """Begin to close, from any thread. The future is done once every payment in flight has been saved."""
         self._closed = True
         worker = self._by_process.pop(os.getpid(), None)
-        return worker.stop() if worker else None
+        stopped = worker.stop() if worker else None
+        # The close waits for the calls in progress, so a callback of one of them must not wait for the close.
+        return None if _working_for.get() is worker else stopped
 
     def _worker(self) -> "_Worker":
         if self._closed:
@@ -70,15 +80,26 @@ class _Worker:
         self.thread: threading.Thread | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._calls: set[asyncio.Task[Any] | None] = set()
+        self._callers: set[object] = set()
         self._lock = threading.RLock()
         self._stopping = False
         self._stopped: Future[None] = Future()
         # A caller who stops waiting for the close must not cancel it.
         self._stopped.set_running_or_notify_cancel()
 
+    @contextmanager
+    def handing_over(self) -> Iterator[None]:
+        self._callers.add(caller := object())
+        try:
+            with handover.on_return():
+                yield
+        finally:
+            self._callers.discard(caller)
+
     def submit(self, work: Work[T], caller: asyncio.AbstractEventLoop | None) -> Future[T]:
         async def call() -> T:
             callers_loop.set(caller)
+            _working_for.set(self)
             self._calls.add(task := asyncio.current_task())
             try:
                 return await work(self.core)
@@ -105,6 +126,11 @@ class _Worker:
 
         def serve() -> None:
             loop.run_forever()
+            # A handover that comes too late leaves its payment open, which is the safe side.
+            if late := asyncio.all_tasks(loop):
+                for task in late:
+                    task.cancel()
+                loop.run_until_complete(asyncio.wait(late))
             loop.run_until_complete(loop.shutdown_asyncgens())
             loop.close()
             self._stopped.set_result(None)
@@ -117,6 +143,10 @@ class _Worker:
         try:
             if calls := set(filter(None, self._calls)):
                 await asyncio.wait(calls)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RETURN_SECONDS):
+                    while self._callers:
+                        await asyncio.sleep(0.001)
             await self.core.aclose()
         finally:
             asyncio.get_running_loop().stop()

@@ -50,6 +50,7 @@ class Exchange(Generic[T]):
         self._standing = Standing(payer, seller)
         self._warnings: list[str] = []
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
+        self._exit_is_delayed = False
 
     async def run(self) -> T:
         # 1. An answer that is already here is not bought again: one that no caller has had yet, or a cached one.
@@ -91,7 +92,7 @@ class Exchange(Generic[T]):
     async def deliver(self, payment: Payment, header: str, *, repeated: bool) -> T:
         """The steps that follow a signature. A payment by another wallet starts here, and has no ledger entry."""
         self._flight.protected = self._flight.paid = True
-        self._flight.task.add_done_callback(delay_exit(asyncio.get_running_loop()))
+        self._delay_exit()
 
         # 7. Send the payment, once.
         reply: Reply | BrokenExchange
@@ -146,6 +147,8 @@ class Exchange(Generic[T]):
             self._stop_if_abandoned()
             with attending(self._ledger, reserved.id):
                 signature = await self._payer.sign(terms)
+            # In this order, so that a program which is not ending yet will wait for the payment.
+            self._delay_exit()
             self._stop_if_abandoned()
             clocks.at(self._ledger.time()).check_time_left(terms.valid_before)
             header = self._seller.order.seal(terms.header(signature, offer.accepted, quote))
@@ -265,6 +268,11 @@ class Exchange(Generic[T]):
             refusal = error if isinstance(error, PaymentRequiredError) else policy.without_ledger(error)
             refusal.status, refusal.quote = 402, refusal.quote or offers.quote_of(quote, self._payer.limits)
             raise refusal from None
+
+    def _delay_exit(self) -> None:
+        if not self._exit_is_delayed:
+            self._exit_is_delayed = True
+            self._flight.task.add_done_callback(delay_exit(asyncio.get_running_loop()))
 
     def _stop_if_abandoned(self) -> None:
         if self._flight.give_up_if_abandoned():

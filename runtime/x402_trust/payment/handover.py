@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from x402_trust.base.threads import program_is_ending
 from x402_trust.errors import X402TrustError
 
 _current: ContextVar["Handover | None"] = ContextVar("x402_trust_handover", default=None)
@@ -49,13 +50,19 @@ def on_return(*, own: bool = False) -> Iterator[None]:
         yield
         return
     handover = Handover()
+
+    def returned() -> None:
+        # A daemon thread of a program that is ending is stopped before it can use the answer.
+        if handover and not program_is_ending():
+            handover.complete()
+
     try:
         with handover.collecting():
             yield
     except X402TrustError:
-        handover.complete()
+        returned()
         raise
-    handover.complete()
+    returned()
 
 
 def add(order: str, entry_id: int, set_closed: Callable[[int, bool], None]) -> None:
