@@ -15,11 +15,11 @@ from x402_trust.errors import (
     VerificationError,
     X402TrustError,
 )
-from x402_trust.settings import Settings
 from x402_trust.version import __version__
 
-# The rest is imported on first use, so that the MCP server starts without it.
+# The rest is imported on first use, so that the MCP server and `--version` start without it.
 _LAZY = {
+    "x402_trust.settings": ["Settings"],
     "x402_trust.client.asynchronous": ["AsyncClient"],
     "x402_trust.client.blocking": ["Client"],
     "x402_trust.gate.decision": ["Decision", "OtherOffer", "SellerTerms"],
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from x402_trust.planner.scores import ScoreRow, Scores
     from x402_trust.sellers.declared import DeclaredInput, InputField
     from x402_trust.sellers.result import FetchResult
+    from x402_trust.settings import Settings
     from x402_trust.store.answers import SavedAnswer
     from x402_trust.store.approvals import Approval
     from x402_trust.store.watches import WatchRecord

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 import typer
 
+from tests.support.commands import COMMAND
 from tests.support.needs import ROOT
 from tests.support.stage import DROP, Raw, settle_then
+from x402_trust import __version__
 from x402_trust.cli.app import app
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.names import COMMANDS
@@ -205,6 +207,18 @@ def test_config_has_the_real_path_and_no_key(cli, stage, host):
 def test_config_for_the_sandbox(sandbox):
     server = sandbox("config", "cursor").json["mcpServers"]["x402-trust"]
     assert (server["args"], server["env"]) == (["--sandbox"], {})
+
+
+@pytest.mark.parametrize("arguments", [["--version"], ["--json", "--version"]])
+def test_the_version(invoke, arguments):
+    run = invoke(*arguments)
+    assert (run.code, run.out) == (0, f"x402-trust {__version__}\n")
+
+
+def test_the_version_loads_neither_the_commands_nor_the_settings():
+    done = subprocess.run([sys.executable, "-X", "importtime", COMMAND, "--version"], capture_output=True, text=True)
+    loaded = set(done.stderr.split())
+    assert "x402_trust.version" in loaded and not loaded & {"typer", "rich", "pydantic", "x402_trust.settings"}
 
 
 def test_help_does_not_load_the_client():

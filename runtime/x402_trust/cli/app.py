@@ -1,4 +1,4 @@
-"""The list of commands, and the entry point."""
+"""The list of commands, and how one is started."""
 
 import io
 import os
@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from x402_trust.cli import show_version
 from x402_trust.cli.commands import (
     bulk,
     config,
@@ -26,7 +27,6 @@ from x402_trust.cli.commands import (
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Command, Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
 from x402_trust.settings import keys_at_hand
-from x402_trust.version import __version__
 
 # Typer's own tracebacks can show local variables, and one of them is the wallet's key.
 app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -34,8 +34,7 @@ app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_
 
 def _version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"x402-trust {__version__}")
-        raise typer.Exit
+        show_version()
 
 
 @app.callback()
@@ -93,11 +92,11 @@ def _holds_the_key(arguments: Sequence[str]) -> bool:
     return any(key in " ".join(arguments).lower() for key in keys_at_hand(os.environ))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def run(arguments: Sequence[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if _holds_the_key(sys.argv[1:] if arguments is None else arguments):
+    if _holds_the_key(arguments):
         typer.echo(
             "Error: An argument holds the wallet's key. It belongs only in its file or X402_PRIVATE_KEY.", err=True
         )
