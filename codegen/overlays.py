@@ -15,7 +15,7 @@ ToolName = Annotated[str, StringConstraints(pattern=r"^x402_[a-z][a-z0-9_]*$")]
 ArgumentName = Annotated[str, StringConstraints(pattern=r"^[a-z][A-Za-z0-9_]*$")]
 ClassName = Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Za-z0-9]*$")]
 SchemaName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
-Location = Literal["path", "query", "body", "bearer", "client"]
+Location = Literal["path", "query", "body", "bearer", "client", "server"]
 
 T = TypeVar("T")
 

@@ -52,7 +52,7 @@ def plan_parameter(name: str, argument: Argument, route: str | None, capacities:
         name=name,
         attribute=attribute,
         location=location,
-        wire=() if location in ("bearer", "client") else wire,
+        wire=() if location in ("bearer", "client", "server") else wire,
         required=argument.required,
         kind=argument.kind,
         hidden=argument.hidden or location == "bearer" or argument.kind == "webhook",

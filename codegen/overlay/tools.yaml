@@ -5,6 +5,7 @@ shared:
   resource: &resource {type: string, required: true, kind: resource, description: Endpoint URL}
   limit: &limit {type: integer, min: 1, max: 25}
   offset: &offset {type: integer, min: 0}
+  brief: &brief {type: boolean, location: server, description: Only the essentials}
   watch_id: &watch_id {type: string, required: true, wire: id}
   secret: &secret {type: string, location: bearer, description: Omit if stored here}
   events: &events
@@ -113,6 +114,7 @@ service:
     arguments:
       limit: *limit
       offset: *offset
+      brief: *brief
 
   x402_verified_providers:
     title: Verified providers
@@ -122,6 +124,7 @@ service:
     arguments:
       limit: *limit
       offset: *offset
+      brief: *brief
 
   x402_search:
     title: Search by keyword
@@ -133,6 +136,7 @@ service:
       query: {type: string, required: true, max: 100, wire: q}
       limit: *limit
       offset: *offset
+      brief: *brief
 
   x402_semantic_search:
     title: Search by meaning
@@ -145,12 +149,15 @@ service:
     arguments:
       query: {type: string, required: true, min: 2, max: 500}
       limit: *limit
+      brief: *brief
 
   x402_trust_preview:
     title: Sample reports
     description: Three sample reports, to see what x402_trust_score returns. {cost}.
     route: GET /v1/x402-trust-preview
     answer: x402-trust-preview
+    arguments:
+      brief: *brief
 
   x402_trust_score:
     title: Trust report for one endpoint
@@ -162,6 +169,7 @@ service:
     subject: {argument: resource, field: resource, required: true}
     arguments:
       resource: *resource
+      brief: *brief
 
   x402_endpoint_history:
     title: History of one endpoint
@@ -184,6 +192,7 @@ service:
       resource: *resource
       limit: *limit
       minScoreDelta: {type: number, min: 0, description: Least lead in score}
+      brief: *brief
 
   x402_trust_bulk:
     title: Trust reports in one batch
@@ -197,6 +206,7 @@ service:
     arguments:
       resources: {type: strings, required: true, kind: resource, min: 1, max: capacity}
       tier: {type: tier, description: "Default: the smallest that fits"}
+      brief: *brief
 
   x402_watch_create:
     title: Watch an endpoint

@@ -28,6 +28,7 @@ class TrustLeaderboardArguments(Arguments):
 
     limit: Annotated[int, Field(ge=1, le=25)] | None = None
     offset: Annotated[int, Field(ge=0)] | None = None
+    brief: bool | None = None
 
 
 class VerifiedProvidersArguments(Arguments):
@@ -35,6 +36,7 @@ class VerifiedProvidersArguments(Arguments):
 
     limit: Annotated[int, Field(ge=1, le=25)] | None = None
     offset: Annotated[int, Field(ge=0)] | None = None
+    brief: bool | None = None
 
 
 class SearchArguments(Arguments):
@@ -43,6 +45,7 @@ class SearchArguments(Arguments):
     query: Annotated[str, Field(min_length=1, max_length=100)]
     limit: Annotated[int, Field(ge=1, le=25)] | None = None
     offset: Annotated[int, Field(ge=0)] | None = None
+    brief: bool | None = None
 
 
 class SemanticSearchArguments(Arguments):
@@ -50,16 +53,20 @@ class SemanticSearchArguments(Arguments):
 
     query: Annotated[str, Field(min_length=2, max_length=500)]
     limit: Annotated[int, Field(ge=1, le=25)] | None = None
+    brief: bool | None = None
 
 
 class TrustPreviewArguments(Arguments):
     """The arguments of `x402_trust_preview`."""
+
+    brief: bool | None = None
 
 
 class TrustScoreArguments(Arguments):
     """The arguments of `x402_trust_score`."""
 
     resource: Annotated[str, Field(min_length=1)]
+    brief: bool | None = None
     fresh: bool | None = None
     payment: str | None = Field(default=None, repr=False)
 
@@ -79,6 +86,7 @@ class FindAlternativesArguments(Arguments):
     resource: Annotated[str, Field(min_length=1)]
     limit: Annotated[int, Field(ge=1, le=25)] | None = None
     min_score_delta: Annotated[float, Field(ge=0)] | None = None
+    brief: bool | None = None
     fresh: bool | None = None
     payment: str | None = Field(default=None, repr=False)
 
@@ -88,6 +96,7 @@ class TrustBulkArguments(Arguments):
 
     resources: Annotated[list[str], Field(min_length=1, max_length=500)]
     tier: Literal[10, 50, 100, 200, 500] | None = None
+    brief: bool | None = None
     fresh: bool | None = None
     payment: str | None = Field(default=None, repr=False)
 

@@ -12,8 +12,8 @@ class Parameter:
     """As an MCP host spells it."""
     attribute: str
     """The Python keyword, and the field of the argument model."""
-    location: Literal["path", "query", "body", "bearer", "client"]
-    """Where it travels. A "client" argument is never sent."""
+    location: Literal["path", "query", "body", "bearer", "client", "server"]
+    """Where it travels. A "client" argument is never sent, nor is a "server" one, which only the MCP server takes."""
     wire: tuple[str, ...]
     """The placeholder, the query key, or the keys that lead to it in the body."""
     required: bool
@@ -127,6 +127,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 kind="plain",
                 schema={"type": "integer", "minimum": 0},
             ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
+            ),
         ),
         arguments="TrustLeaderboardArguments",
         spends=False,
@@ -167,6 +176,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 required=False,
                 kind="plain",
                 schema={"type": "integer", "minimum": 0},
+            ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
             ),
         ),
         arguments="VerifiedProvidersArguments",
@@ -218,6 +236,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 kind="plain",
                 schema={"type": "integer", "minimum": 0},
             ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
+            ),
         ),
         arguments="SearchArguments",
         spends=False,
@@ -259,6 +286,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 kind="plain",
                 schema={"type": "integer", "minimum": 1, "maximum": 25},
             ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
+            ),
         ),
         arguments="SemanticSearchArguments",
         spends=False,
@@ -281,7 +317,17 @@ OPERATIONS: Mapping[str, Operation] = {
         method="trust_preview",
         title="Sample reports",
         description="Three sample reports, to see what x402_trust_score returns. Free.",
-        parameters=(),
+        parameters=(
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
+            ),
+        ),
         arguments="TrustPreviewArguments",
         spends=False,
         read_only=True,
@@ -316,6 +362,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 required=True,
                 kind="resource",
                 schema={"type": "string", "minLength": 1, "description": "Endpoint URL"},
+            ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
             ),
             Parameter(
                 name="fresh",
@@ -445,6 +500,15 @@ OPERATIONS: Mapping[str, Operation] = {
                 schema={"type": "number", "minimum": 0, "description": "Least lead in score"},
             ),
             Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
+            ),
+            Parameter(
                 name="fresh",
                 attribute="fresh",
                 location="client",
@@ -510,6 +574,15 @@ OPERATIONS: Mapping[str, Operation] = {
                     "maximum": 500,
                     "description": "One of 10, 50, 100, 200, 500. Default: the smallest that fits",
                 },
+            ),
+            Parameter(
+                name="brief",
+                attribute="brief",
+                location="server",
+                wire=(),
+                required=False,
+                kind="plain",
+                schema={"type": "boolean", "description": "Only the essentials"},
             ),
             Parameter(
                 name="fresh",

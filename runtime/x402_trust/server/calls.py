@@ -29,7 +29,7 @@ from x402_trust.client.shapes import (
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
 from x402_trust.sellers.fetch import describe
-from x402_trust.server import reading, summary
+from x402_trust.server import brief, reading, summary
 from x402_trust.server.asking import BY, Asking
 from x402_trust.server.coercion import understand
 from x402_trust.server.fetching import RESOURCE_PREFIX, Goods, as_resource
@@ -177,6 +177,11 @@ class Calls:
             tier["tier"] = client.tier_of(operation, arguments)
         document = answer_json(result, spends=operation.spends) | tier
         payment = result.payment if result.charged else None
+        # A paid answer that could not be saved is handed over whole, since the rest could not be read later.
+        if arguments.get("brief") and (result.saved_id or not result.payment):
+            short = await asyncio.to_thread(brief.of_answer, result, spends=operation.spends) | tier
+            if fits(short, self._limit):
+                return Outcome(short, payment=payment)
         # Writing megabytes of JSON only to measure them would hold up every other call.
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):

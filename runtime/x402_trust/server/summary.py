@@ -40,8 +40,8 @@ def of_scores(document: Json, limit: int) -> Json:
         "Rows are worst first. Every row is saved: read them for free with x402_saved, by the ids in savedIds. "
         "Calling again buys only what is missing, within X402_TRUST_CACHE_SECONDS."
     )
-    brief = ("state", "amountUsd", "transaction")
-    payments = [{name: payment[name] for name in brief} for payment in document["payments"]]
+    kept = ("state", "amountUsd", "transaction")
+    payments = [{name: payment[name] for name in kept} for payment in document["payments"]]
     head = {**shrink({**document, "result": None, "payments": None}, 3), "summary": True, "hint": hint}
     rows = _rows(found["rows"], {"missingCount": len(found["missing"]), "invalidCount": len(found["invalid"])})
 
@@ -60,6 +60,11 @@ def verdict_of(row: object) -> str:
     return verdict[:40] if isinstance(verdict := row.get("recommendation"), str) else "unknown"
 
 
+def error_flags(row: Json) -> list[Any]:
+    flags = row.get("flagsDetailed")
+    return [flag.get("code") for flag in flags if _is_error(flag)] if isinstance(flags, list) else []
+
+
 def _rows(rows: list[Json], facts: Json) -> Callable[[int], Json]:
     counts = Counter(map(verdict_of, rows))
     ordered = sorted(rows, key=_badness)
@@ -76,8 +81,7 @@ def _badness(row: Json) -> tuple[int, float]:
 def _short(row: object) -> Json:
     row = row if isinstance(row, dict) else {}
     names = ("resource", "found") if row.get("found") is False else ("resource", "recommendation", "score", "grade")
-    flags = row.get("flagsDetailed")
-    errors = [flag.get("code") for flag in flags if _is_error(flag)] if isinstance(flags, list) else []
+    errors = error_flags(row)
     return {name: row.get(name) for name in names} | ({"errorFlags": errors[:3]} if errors else {})
 
 
