@@ -7,7 +7,7 @@ import pytest
 from tests.support.stage import DROP, Raw, once, settle_then, url
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.screen import Screen
-from x402_trust.cli.sheets import read_entries
+from x402_trust.cli.sheets.text import TextList
 from x402_trust.errors import ArgumentError
 
 A, B = url(1), url(2)
@@ -44,7 +44,7 @@ UNCLEAR = {
 
 
 def read(text, column=None):
-    return [entry.text for entry in read_entries(text, "list", column)]
+    return [entry.text for entry in TextList(text.encode(), "list", column).entries]
 
 
 def table(text):
@@ -207,7 +207,7 @@ def test_unknown_urls_over_the_cap_are_rows_that_say_why(cli, stage):
 
 
 @pytest.mark.parametrize(
-    "name", ["v.xlsx", "v.XLSX", "v.html", "v.xls", "v.ods", "v.json", "v.pdf", "v.md", "v.parquet", "v.csv.gz"]
+    "name", ["v.xlsm", "v.XLSB", "v.html", "v.xls", "v.ods", "v.json", "v.pdf", "v.md", "v.parquet", "v.csv.gz"]
 )
 def test_an_output_named_for_another_format_is_refused_before_paying(cli, stage, tmp_path, name):
     run = cli("bulk", A, "-o", tmp_path / name)

@@ -67,7 +67,7 @@ def write_private(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def separator_for(name: str, instead: str = ".csv or .tsv, which spreadsheets open, or use --json") -> str:
+def separator_for(name: str, instead: str) -> str:
     """The separator of a table that is written under this name. An ending that names another format is refused."""
     ending = Path(name).suffix.lower()
     if ending in (".tsv", ".tab"):
@@ -77,10 +77,18 @@ def separator_for(name: str, instead: str = ".csv or .tsv, which spreadsheets op
     if kind not in _UNSPECIFIC_TYPES or compression or ending in _MORE_FORMATS:
         raise ArgumentError(
             "invalid_arguments",
-            f"--output writes CSV or TSV, and {ending} names another format.",
+            f"--output cannot write {ending}, which names another format.",
             f"End the name in {instead}. Nothing was paid.",
         )
     return ","
+
+
+def is_same(path: Path, name: str) -> bool:
+    """Whether reading `name` reads the file at `path`, be it through a link or as standard input."""
+    with suppress(OSError):
+        read = os.fstat(sys.stdin.fileno()) if name == STANDARD_STREAM else Path(name).stat()
+        return os.path.samestat(path.stat(), read)
+    return False
 
 
 def check_writable(path: Path) -> None:

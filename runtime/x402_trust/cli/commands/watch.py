@@ -1,22 +1,32 @@
 """Watches. Their secrets are stored when they are made, so that nobody has to see or type one."""
 
+import os
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from x402_trust.cli.options import IdempotencyKey, Url, Yes
+from x402_trust.cli import files
+from x402_trust.cli.commands.watch_many import create_many
+from x402_trust.cli.exits import Exit
+from x402_trust.cli.options import IdempotencyKey, Yes
 from x402_trust.cli.session import Session
+from x402_trust.cli.sheets.sources import Column, Sheet, SkipInvalid, is_url, read, refusal
+from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import facts, number
-from x402_trust.errors import ArgumentError, ServiceError, SettingsError
+from x402_trust.errors import ArgumentError, ServiceError, SettingsError, X402TrustError
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
-    from x402_trust import WatchRecord
+    from x402_trust import Result, WatchRecord
+    from x402_trust_api import models
 
 _EVENTS = next(p.schema["items"]["enum"] for p in OPERATIONS["x402_watch_create"].parameters if p.name == "events")
+_NONE_TO_READ = "No watch that can still be read is stored here."
+_LIST_ENDINGS = (".xlsx", ".csv", ".tsv", ".txt")
 
 WatchId = Annotated[str, typer.Argument(metavar="ID", help="As `watch list` shows it.")]
 Secret = Annotated[
@@ -34,24 +44,52 @@ Cursor = Annotated[str | None, typer.Option(metavar="CURSOR", help="A cursor fro
 
 def create(
     session: Session,
-    url: Url,
+    sources: Annotated[
+        list[str], typer.Argument(metavar="URL|FILE", help="One URL, or a list as `bulk` takes it; - is stdin.")
+    ],
     event: Events = None,
     sensitivity: Sensitivity = None,
     webhook: Webhooks = None,
     slack: Slack = None,
     show_secret: Annotated[bool, typer.Option("--show-secret", help="Print the secret, which signs webhooks.")] = False,
     idempotency_key: IdempotencyKey = None,
+    sheet: Sheet = None,
+    column: Column = None,
+    skip_invalid: SkipInvalid = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the price.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Watch an endpoint for 30 days. {x402_watch_create}
+    """Watch endpoints for 30 days. {x402_watch_create} each
 
-    If it has a live watch already, a terminal is asked first.
+    With a list, the price is shown first, endpoints that have a live watch are skipped, and --max-usd caps the whole.
+    With one URL that has a live watch, a terminal is asked first.
     """
+    choices, url = _choices(event, sensitivity, webhook, slack), sources[0]
+    if len(sources) > 1 or _names_a_list(url):
+        if idempotency_key is not None:
+            raise refusal("--idempotency-key is for one URL.", "Omit it: a repeat skips what is already watched.")
+        urls = read(session.screen, sources, sheet, column, skip_invalid=skip_invalid).urls
+        create_many(session, urls, choices, dry_run=dry_run, yes=yes, show_secret=show_secret)
+    elif dry_run:
+        create_many(session, [url.strip()], choices, dry_run=True, yes=yes, show_secret=show_secret)
+    else:
+        _create_one(session, url, choices, idempotency_key, yes=yes, show_secret=show_secret)
+
+
+def _names_a_list(source: str) -> bool:
+    """Anything else is taken for a URL, and a mistake in it is told as one."""
+    if is_url(source):
+        return False
+    return source == files.STANDARD_STREAM or source.lower().endswith(_LIST_ENDINGS) or os.path.lexists(source)
+
+
+def _create_one(
+    session: Session, url: str, choices: dict[str, Any], idempotency_key: str | None, *, yes: bool, show_secret: bool
+) -> None:
     if session.screen.interactive and not yes and (live := _live_watch(session, url)):
         left = "" if live.days_left is None else f", with {number(live.days_left)} days left"
         session.screen.note(f"Watch {live.watch_id} already follows this endpoint{left}. `watch renew` extends it.", "")
         session.confirm("Pay for a second watch?")
-    choices = _choices(event, sensitivity, webhook, slack)
     result = session.ask(lambda client: client.watch_create(endpoint=url, idempotency_key=idempotency_key, **choices))
     session.present(result, views.watch, spends=True)
     if session.screen.as_json:
@@ -60,26 +98,33 @@ def create(
     if show_secret or not stored:
         session.screen.show(facts(("Secret", result.data.secret)))
     if not stored:
-        session.screen.warn("The secret could not be stored, and the service gives it only once. Keep it.")
+        session.screen.warn(views.KEEP_THE_SECRET)
     session.screen.note(
         f"To read its events: x402-trust {'--sandbox ' * session.sandbox}watch events {result.data.watch_id}"
     )
 
 
-def list_(session: Session) -> None:
-    """List the watches stored here."""
+def list_(
+    session: Session,
+    expiring: Annotated[
+        bool, typer.Option("--expiring", help=f"Only the live ones with at most {views.SOON_DAYS} days left.")
+    ] = False,
+) -> None:
+    """List the watches stored here, and which expire soon."""
     records, screen = session.client.watch_list(), session.screen
+    records = list(filter(views.expires_soon, records)) if expiring else records
     if screen.as_json:
         screen.json(screen.marked({"watches": [record.to_json() for record in records]}))
     else:
-        screen.show(views.listing(records))
+        screen.show(views.listing(records, "No watch expires soon." if expiring else "No watches are stored here."))
     if session.sandbox:
         screen.note("The sandbox forgets its watches after each command, but the other watch commands take any id.")
 
 
 def events(
     session: Session,
-    watch_id: WatchId,
+    watch_id: Annotated[str | None, typer.Argument(metavar="ID", help="As `watch list` shows it.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Of all the stored watches that have not expired.")] = False,
     new: Annotated[bool, typer.Option("--new", help="Only those not read yet.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Print unread events as they come.")] = False,
     interval: Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="Between polls.")] = 60,
@@ -87,7 +132,14 @@ def events(
     watch_since: Cursor = None,
     secret: Secret = None,
 ) -> None:
-    """Read what a watch has seen."""
+    """Read what a watch has seen, or all of them."""
+    if every == (watch_id is not None):
+        raise refusal("Give either a watch's ID or --all.", "`x402-trust watch list` shows the IDs.")
+    if watch_id is None:
+        if since or watch_since or secret:
+            raise refusal("--since, --watch-since and --secret belong to one watch.", "Omit them, or give its ID.")
+        _follow_all(session, interval) if follow else _read_all(session, new=new)
+        return
     if follow and (since or watch_since):
         raise ArgumentError("invalid_arguments", "--follow keeps its own cursors.", "Omit --since and --watch-since.")
     secret = _secret(session, watch_id, secret)
@@ -141,7 +193,67 @@ def cancel(session: Session, watch_id: WatchId, secret: Secret = None) -> None:
     )
 
 
+def _read_all(session: Session, *, new: bool) -> None:
+    """A watch that cannot be read does not hide the others."""
+    from x402_trust.client.shapes import answer_json
+    from x402_trust.service.decoding import failed
+
+    screen, errors = session.screen, []
+    answers: list[tuple[WatchRecord, Result[models.WatchEvents]]] = []
+    records = _readable(session)
+    try:
+        for record in records:
+            try:
+                with screen.waiting():
+                    answers.append((record, session.client.watch_events(watch_id=record.watch_id, new_only=new)))
+            except X402TrustError as error:
+                screen.warn(f"Watch {record.watch_id} was not read. {error}")
+                errors.append(_whose(record) | error.to_json())
+                if not _concerns_one_watch(error):
+                    break
+    finally:
+        # What has been read counts as read, so it is shown even after Ctrl-C.
+        screen.warn(*dict.fromkeys(warning for _, result in answers for warning in result.warnings))
+        unread = records[len(answers) + len(errors) :]
+        if unread:
+            screen.warn(f"That leaves {len(unread):,} more unread.")
+        document = {
+            "watches": [_whose(record) | {"result": answer_json(result, spends=False)} for record, result in answers],
+            "failed": errors,
+            "notTried": list(map(_whose, unread)),
+        }
+        unproven = any(failed(result.verification) for _, result in answers)
+        happened = views.all_events([(record, result.data) for record, result in answers])
+        session.report(document, money.UNVERIFIED if unproven else "", happened if records else _NONE_TO_READ)
+    if errors:
+        raise typer.Exit(Exit.INCOMPLETE)
+
+
 def _follow(session: Session, watch_id: str, secret: str | None, interval: int) -> None:
+    _poll(session, interval, lambda: _print_new(session, watch_id, secret))
+
+
+def _follow_all(session: Session, interval: int) -> None:
+    """The watches are listed anew each time, so that one made meanwhile is followed too."""
+    given_up: set[str] = set()
+
+    def read_each() -> None:
+        for record in _readable(session):
+            try:
+                if record.watch_id not in given_up:
+                    _print_new(session, record.watch_id, None, record)
+            except X402TrustError as error:
+                if not _concerns_one_watch(error):
+                    raise
+                session.screen.warn(f"Watch {record.watch_id} was not read. {error}")
+                given_up.update([record.watch_id] if _is_final(error) else [])
+
+    if not _readable(session):
+        raise refusal(_NONE_TO_READ, "Make one with `x402-trust watch create`.")
+    _poll(session, interval, read_each)
+
+
+def _poll(session: Session, interval: int, read: Callable[[], None]) -> None:
     screen = session.screen
     screen.json_lines = True
     screen.note(f"Polling every {interval} s. Ctrl-C stops.")
@@ -150,17 +262,43 @@ def _follow(session: Session, watch_id: str, secret: str | None, interval: int) 
     while True:
         pause = interval
         try:
-            for event in session.client.new_events(watch_id=watch_id, secret=secret):
-                if screen.as_json:
-                    screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True)))
-                else:
-                    screen.show(views.event(event))
+            read()
         except ServiceError as error:
-            if error.status and 300 <= error.status < 500 and error.status not in (408, 429):
+            if _is_final(error):
                 raise
             pause = max(interval, min(error.retry_after or 0, 3600))
             screen.warn(f"{error.message} Trying again in {pause} s.")
         time.sleep(pause)
+
+
+def _print_new(session: Session, watch_id: str, secret: str | None, named: "WatchRecord | None" = None) -> None:
+    screen = session.screen
+    for event in session.client.new_events(watch_id=watch_id, secret=secret):
+        if screen.as_json:
+            whose = _whose(named) if named else {}
+            screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True) | whose))
+        else:
+            screen.show(views.event(event, named))
+
+
+def _readable(session: Session) -> "list[WatchRecord]":
+    """A cancelled watch can be read until it would have expired."""
+    return [record for record in session.client.watch_list() if record.days_left != 0]
+
+
+def _whose(record: "WatchRecord") -> dict[str, Any]:
+    return {"watchId": record.watch_id, "endpoint": record.endpoint}
+
+
+def _is_final(error: X402TrustError) -> bool:
+    return bool(error.status and 300 <= error.status < 500 and error.status not in (408, 429))
+
+
+def _concerns_one_watch(error: X402TrustError) -> bool:
+    """Not so if the service cannot be reached or asks for a pause, or if the state cannot be read."""
+    if isinstance(error, ServiceError):
+        return error.status not in (None, 429) and error.retry_after is None
+    return not isinstance(error, SettingsError)
 
 
 def _choices(
@@ -185,11 +323,10 @@ def _secret(session: Session, watch_id: str, given: str | None) -> str | None:
 
 
 def _live_watch(session: Session, url: str) -> "WatchRecord | None":
+    from x402_trust.planner.watches import live_watches
     from x402_trust.verification.subject import endpoint_of
 
-    wanted = endpoint_of(url.strip())
-    live = (record for record in _stored(session) if record.status == "active")
-    return next((record for record in live if wanted and endpoint_of(record.endpoint) == wanted), None)
+    return live_watches(_stored(session)).get(endpoint_of(url.strip()) or "")
 
 
 def _stored(session: Session) -> "list[WatchRecord]":

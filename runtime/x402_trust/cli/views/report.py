@@ -46,7 +46,7 @@ def card(report: models.TrustReport) -> RenderableType:
         *(("note", cell(note, limit=600)) for note in report.explanations or () if note not in said),
     ]
     if report.recommendation == "avoid" and not grave:
-        findings.insert(0, ("why", cell(_why_avoid(report))))
+        findings.insert(0, ("why", cell(why_avoid(report))))
     head = lines(
         Text.assemble(_verdict(report.recommendation), "  ", _standing(report)),
         cell("A flag of severity error means avoid.", "bold red")
@@ -106,7 +106,7 @@ def _asked(terms: SellerTerms | None) -> str | None:
     return " ".join(filter(None, words)) or None
 
 
-def _why_avoid(report: models.TrustReport) -> str:
+def why_avoid(report: models.TrustReport | models.BulkRow) -> str:
     """The service gives no reason for this verdict unless it is a flag, so say what the figures show."""
     words = f"No flag is an error, but the score is {_score(report.score)} (grade {report.grade or 'unknown'})."
     shares = {name: share for name in _PARTS if (share := getattr(report.breakdown, name, None)) is not None}

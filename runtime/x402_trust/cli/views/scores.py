@@ -1,21 +1,27 @@
-"""Many verdicts, as a table and as CSV."""
+"""Many verdicts: on the screen, as a file of their own, and as columns beside the user's."""
 
 from __future__ import annotations
 
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from x402_trust.base.text import plain
 from x402_trust.cli.views.cells import aside, cell, coloured, graded, inert, lines, price, table
+from x402_trust.cli.views.report import why_avoid
 
 if TYPE_CHECKING:
-    from x402_trust import Scores
+    from x402_trust import ScoreRow, Scores
+    from x402_trust.cli.sheets.table import Entry, Value
     from x402_trust_api import models
+
+ADDED = ("verdict", "score", "payee", "price", "reasons")
+_MAX_REASONS = 2000
 
 
 class _Row(NamedTuple):
@@ -60,10 +66,48 @@ def as_csv(scores: Scores, separator: str = ",") -> str:
     # Readers of TSV, such as `cut`, do not expect quotes.
     quoting: Literal[0, 2] = csv.QUOTE_MINIMAL if separator == "\t" else csv.QUOTE_NONNUMERIC
     writer = csv.writer(buffer, delimiter=separator, quoting=quoting, lineterminator="\n")
-    mark = ("sandbox",) if scores.sandbox else ()
-    writer.writerow(_Row._fields + mark)
-    writer.writerows(map(_inert, (*row, *(True for _ in mark))) for row in _rows(scores))
+    writer.writerows(map(_inert, row) for row in as_rows(scores))
     return buffer.getvalue()
+
+
+def as_rows(scores: Scores) -> Iterator[Sequence[Value]]:
+    """A header, and one row for each distinct URL."""
+    mark = ("sandbox",) if scores.sandbox else ()
+    yield _Row._fields + mark
+    yield from ((*row, *(True for _ in mark)) for row in _rows(scores))
+
+
+def added(scores: Scores, entries: Iterable[Entry], faults: Mapping[Entry, str]) -> dict[int, Sequence[Value]]:
+    """The values of the `ADDED` columns for each entry's line. A URL that was bought once fills all its lines."""
+    from x402_trust.base.urls import spelling
+
+    known = {spelling(row.resource): _added(row, sandbox=scores.sandbox) for row in scores.rows}
+    known |= {spelling(url.resource): _no_verdict(url.reason) for url in scores.missing}
+    return {
+        entry.line: _no_verdict(f"the entry {faults[entry]}") if entry in faults else known[spelling(entry.text)]
+        for entry in entries
+    }
+
+
+def _added(row: ScoreRow, *, sandbox: bool) -> Sequence[Value]:
+    if not row.found:
+        return _no_verdict("not_found")
+    report, flags = row.report, row.report.flags_detailed or []
+    errors, others = ([f for f in flags if f.severity == severity] for severity in ("error", "warn"))
+    reasons = [
+        sandbox and "SANDBOX: invented data.",
+        not row.verified and "UNVERIFIED: nothing proves that this is the service's answer.",
+        row.recommendation == "avoid" and not errors and why_avoid(report),
+        *(f"{flag.code}: {flag.message}" for flag in (*errors, *others)),
+    ]
+    payee = report.stats.pay_to if report.stats else None
+    usd = report.advertised.amount_usd if report.advertised else None
+    said = plain(" | ".join(reason for reason in reasons if reason), _MAX_REASONS)
+    return row.recommendation and plain(row.recommendation), row.score, payee and plain(payee), usd, said or None
+
+
+def _no_verdict(why: str) -> Sequence[Value]:
+    return None, None, None, None, f"No verdict: {why}."
 
 
 def _inert(value: object) -> object:

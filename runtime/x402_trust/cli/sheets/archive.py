@@ -1,0 +1,80 @@
+"""A workbook is a zip archive of XML, and a small one can stand for gigabytes. It is measured before it is loaded."""
+
+import io
+from contextlib import suppress
+from xml.parsers import expat
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+from openpyxl.utils import range_boundaries
+
+from x402_trust.errors import ArgumentError
+
+_MEGABYTES = 50
+_MAX_PARTS = 5000
+# Nearly a hundred columns of the longest list. openpyxl holds every cell in memory.
+_MAX_CELLS = 500_000
+_MAX_ELEMENTS = 4 * _MAX_CELLS
+# openpyxl makes a cell for each place in the range of one of these.
+_RANGES = ("mergeCell", "hyperlink", "comment")
+LAST_ROW, LAST_COLUMN = 2**20, 2**14
+
+
+def unpacked(content: bytes, source: str) -> bytes:
+    """The same archive without compression, so that what is loaded later is what was measured here."""
+    tally, buffer = _Tally(source), io.BytesIO()
+    with ZipFile(io.BytesIO(content)) as archive, ZipFile(buffer, "w") as copy:
+        parts = archive.infolist()
+        if len(parts) > _MAX_PARTS:
+            raise too_large(source, f"{_MAX_PARTS:,} parts")
+        if sum(part.file_size for part in parts) > _MEGABYTES * 2**20:
+            raise too_large(source, f"{_MEGABYTES} MB")
+        for part in parts:
+            if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+                raise BadZipFile
+            with archive.open(part) as file:
+                # Given a size, zipfile unpacks no more than that, whatever the part really holds.
+                data = file.read(part.file_size)
+            tally.add(data)
+            copy.writestr(part.filename, data)
+    return buffer.getvalue()
+
+
+def too_large(source: str, limit: str) -> ArgumentError:
+    return ArgumentError(
+        "file_too_large",
+        f"Once unpacked, {source} is over the limit of {limit}.",
+        "Copy the list into a workbook of its own, or save its sheet as CSV.",
+    )
+
+
+class _Tally:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._elements = self._cells = 0
+
+    def add(self, data: bytes) -> None:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._count
+        parser.EntityDeclHandler = self._refuse_entity
+        # Pictures are not XML. If a part that should be is not, loading it will fail.
+        with suppress(expat.ExpatError):
+            parser.Parse(data, True)
+
+    def _count(self, tag: str, attributes: dict[str, str]) -> None:
+        name = tag.rpartition(":")[2]
+        self._elements += 1
+        if name in ("row", "c"):
+            self._cells += 1
+        elif name in _RANGES and ":" in attributes.get("ref", ""):
+            left, top, right, bottom = range_boundaries(attributes["ref"])
+            self._cells += (abs((right or LAST_COLUMN) - (left or 1)) + 1) * (
+                abs((bottom or LAST_ROW) - (top or 1)) + 1
+            )
+        if self._cells > _MAX_CELLS:
+            raise too_large(self._source, f"{_MAX_CELLS:,} cells")
+        if self._elements > _MAX_ELEMENTS:
+            raise too_large(self._source, f"{_MAX_ELEMENTS:,} XML elements")
+
+    def _refuse_entity(self, *_: object) -> None:
+        """No spreadsheet declares one, and they can multiply a text without limit."""
+        raise BadZipFile

@@ -1,0 +1,115 @@
+"""A copy of the user's list with columns added. Making one finds its faults, so it is made before paying."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from x402_trust.base.text import plain
+from x402_trust.cli.sheets.layout import Additions, Layout
+from x402_trust.cli.sheets.table import Value, unclear
+from x402_trust.cli.sheets.text import FOREIGN_BYTE, TextList
+from x402_trust.cli.views.cells import inert
+
+if TYPE_CHECKING:
+    from x402_trust.cli.sheets.workbook import WorkbookList
+
+# An amount, a telephone number or a dash. It may start with a sign, and yet there is nothing in it to run.
+_FIGURE = re.compile(r"[+-]?[$€£]?[\d.,\s]*+([eE][+-]?\d+|[%$€£])?")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
+# Only what reads back as it was typed. `007` and `1.10` are names of things.
+_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]")
+
+
+class Copy(Protocol):
+    layout: Layout
+    warnings: list[str]
+
+    def filled(self, additions: Additions) -> bytes: ...
+
+
+def prepare(original: "TextList | WorkbookList", names: Sequence[str], separator: str | None) -> Copy:
+    """Without a separator, the copy is a workbook."""
+    if separator:
+        return _TextCopy(original, names, separator)
+    if isinstance(original, TextList):
+        return _TextAsWorkbook(original, names)
+    from x402_trust.cli.sheets.xlsx import WorkbookCopy
+
+    return WorkbookCopy(original, names)
+
+
+class _TextCopy:
+    def __init__(self, original: "TextList | WorkbookList", names: Sequence[str], separator: str) -> None:
+        self.layout, self.warnings = Layout.beside(original.table, names), list[str]()
+        self._original, self._separator = original, separator
+        self._marked, self._declared, self._foreign = True, False, False
+        if isinstance(original, TextList):
+            self._marked = original.encoding != "utf-8"
+            self._foreign = bool(FOREIGN_BYTE.search(original.text))
+            if separator == "," and original.separator != "\t":
+                self._separator, self._declared = original.separator, original.declared
+        cells = (text for row in original.table.rows for text in row.cells)
+        self._point = "," if self._separator == ";" and any(map(_DECIMAL_COMMA.fullmatch, cells)) else "."
+
+    def filled(self, additions: Additions) -> bytes:
+        buffer = io.StringIO()
+        buffer.write(f"sep={self._separator}\n" * self._declared)
+        ours = {line: list(map(self._ours, values)) for line, values in additions.items()}
+        writer = csv.writer(buffer, delimiter=self._separator, lineterminator="\n")
+        writer.writerows(map(_safe, row) for row in _rows(self._original, self.layout, ours))
+        text = buffer.getvalue()
+        # The mark is what tells Excel that a file is UTF-8.
+        return text.encode("utf-8-sig" if self._marked and not text.isascii() else "utf-8", errors="surrogateescape")
+
+    def _ours(self, value: Value) -> Value:
+        if isinstance(value, str):
+            # A spreadsheet may split at commas, whatever the file's separator is.
+            text = ",".join(map(inert, value.split(",")))
+            # The user's own bytes are written back, and only ASCII is sure to be in their encoding too.
+            return text.encode("ascii", "replace").decode() if self._foreign else text
+        return None if value is None else f"{value:f}".rstrip("0").rstrip(".").replace(".", self._point)
+
+
+class _TextAsWorkbook:
+    def __init__(self, original: TextList, names: Sequence[str]) -> None:
+        if FOREIGN_BYTE.search(original.text):
+            raise unclear(
+                f"{original.source} holds characters that are not UTF-8, so they cannot be copied into a workbook.",
+                "Save it as CSV UTF-8, or end --output in .csv.",
+            )
+        self.layout, self.warnings = Layout.beside(original.table, names), list[str]()
+        self._original = original
+        self.filled({})
+
+    def filled(self, additions: Additions) -> bytes:
+        from x402_trust.cli.sheets.xlsx import new_workbook
+
+        return new_workbook(list(map(self._typed, row)) for row in _rows(self._original, self.layout, additions))
+
+    def _typed(self, value: Value) -> Value:
+        """Where semicolons separate, a point may group thousands."""
+        is_number = isinstance(value, str) and _NUMBER.fullmatch(value)
+        return float(str(value)) if is_number and not (self._original.separator == ";" and "." in str(value)) else value
+
+
+def _rows(original: "TextList | WorkbookList", layout: Layout, additions: Additions) -> Iterator[Sequence[Value]]:
+    table = original.table
+    others = {row.line: row for row in table.rows}
+    for row in original.all_rows():
+        if not table.header.line and row.line == table.rows[0].line:
+            yield layout.put([*[""] * original.column, "url"], layout.names)
+        if row.line in additions:
+            yield layout.put(row.cells, additions[row.line])
+        elif row.line == table.header.line or (row.line in others and others[row.line].cells == table.header.cells):
+            yield layout.put(row.cells, layout.names)
+        else:
+            yield row.cells
+
+
+def _safe(value: Value) -> Value:
+    """A cell stays as it is, with its line breaks, unless a spreadsheet would run it."""
+    if not isinstance(value, str) or _FIGURE.fullmatch(value):
+        return value
+    return value if (safe := inert(value)) in (value, plain(value)) else safe

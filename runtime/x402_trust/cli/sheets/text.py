@@ -1,0 +1,155 @@
+"""The URLs in a text list, or in a CSV file as a spreadsheet saves it.
+
+A URL may itself hold commas and semicolons, and a wrong reading is paid for and published. So a file is split at a
+character only if something in it shows that the character is its separator.
+"""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+
+from x402_trust.cli.sheets.table import Entry, Row, Table, trimmed, unclear
+from x402_trust.errors import ArgumentError
+
+# A row takes far more memory than its bytes, and a file is read once for each separator.
+_MAX_ROWS = 100_000
+_SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
+_DECLARATION = re.compile(r'"?sep=([\t;,|])"?[\t;,| ]*(?=[\r\n])', re.IGNORECASE)
+# A spreadsheet can save a million empty rows. A comment is not read as CSV, as a quote in it must not open a cell.
+_EMPTY_OR_COMMENT = re.compile(r"[\s;,|]*+$|\s*#(?![\t;,|])(?!.*://)")
+# A byte that is not UTF-8 is read as one of these, and can be written back as it was.
+FOREIGN_BYTE = re.compile("[\udc80-\udcff]")
+
+
+@dataclass
+class _Malformed(Exception):
+    line: int
+
+
+class TextList:
+    """`separator` is a tab for a list without columns. `declared` says that a first line names it."""
+
+    def __init__(self, content: bytes, source: str, column: str | None) -> None:
+        self.source = source
+        self.encoding = json.detect_encoding(content)
+        text = _decoded(content, self.encoding, source)
+        declaration = _DECLARATION.match(text)
+        self.declared = bool(declaration)
+        self.text = text[declaration.end() if declaration else 0 :]
+        self.separator, self.table = _read(self.text, declaration[1] if declaration else None, source, column)
+        self.column = self.table.column(source, column)
+        _check_widths(self.table, source)
+        self.entries = [
+            Entry(f"line {row.line} of {source}", row.at(self.column), row.line)
+            for row in self.table.filled_in(self.column)
+        ]
+
+    def all_rows(self) -> Iterator[Row]:
+        """With titles, comments and blank rows, and with each cell as it was typed."""
+        return (row for row, _ in _records(self.text, self.separator) if row.line > self.declared)
+
+
+def _decoded(content: bytes, encoding: str, source: str) -> str:
+    with suppress(UnicodeError):
+        if "\0" not in (text := content.decode(encoding, errors="surrogateescape")):
+            return text
+    raise unclear(f"{source} is not a text file.", "Save it as CSV or .xlsx.")
+
+
+def _read(text: str, declared: str | None, source: str, column: str | None) -> tuple[str, Table]:
+    readings, faults = {}, []
+    for separator in declared or _SEPARATORS:
+        try:
+            readings[separator] = _split(text, separator, source)
+        except _Malformed as fault:
+            faults.append(fault.line)
+    marks = [mark for mark, table in readings.items() if declared or _is_table(table, mark, text, column)]
+    if len(marks) > 1:
+        named = [mark for mark in marks if readings[mark].header.names_urls]
+        if len(named) != 1:
+            raise unclear(
+                f"The separator of {source} could be the {' or the '.join(_SEPARATORS[mark] for mark in marks)}.",
+                f"Name it in a first line, such as sep={marks[-1]}",
+            )
+        marks = named
+    if marks:
+        return marks[0], readings[marks[0]]
+    if faults:
+        # The right separator gets furthest.
+        raise unclear(f"{source} is not valid CSV from line {max(faults)} on.", "Check its double quotes.")
+    # No row was split at a tab, so this reading has each line whole.
+    _check_list(readings["\t"], source)
+    return "\t", readings["\t"]
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[Row, bool]]:
+    """Each row, and whether it can hold data. A row goes on over several lines while a quoted cell is open."""
+    lines, number = io.StringIO(text, None), 1
+    for line in lines:
+        if _EMPTY_OR_COMMENT.match(line):
+            yield Row(number, line.rstrip("\n").split(separator)), False
+            number += 1
+            continue
+        reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error:
+            raise _Malformed(number) from None
+        first = trimmed(cells[0])
+        yield Row(number, cells), not (first.startswith("#") and "://" in first)
+        number += reader.line_num
+
+
+def _split(text: str, separator: str, source: str) -> Table:
+    rows = []
+    for row, is_data in _records(text, separator):
+        if is_data and any(cells := list(map(trimmed, row.cells))):
+            rows.append(Row(row.line, cells))
+            if len(rows) > _MAX_ROWS:
+                raise ArgumentError("file_too_large", f"{source} is over the limit of {_MAX_ROWS:,} rows.", "Split it.")
+    return Table.among(rows)
+
+
+def _check_widths(table: Table, source: str) -> None:
+    width = len(table.header.cells)
+    for row in table.url_rows if width > 1 else ():
+        if any(row.cells[width:]):
+            raise unclear(
+                f"Line {row.line} of {source} has more cells than the header on line {table.header.line}.",
+                "Put double quotes around a cell that holds the separator.",
+            )
+
+
+def _is_table(table: Table, separator: str, text: str, column: str | None) -> bool:
+    rows = table.url_rows
+    split = [row for row in rows if len(row.cells) > 1]
+    headed = len(table.header.cells) > 1
+    if headed and table.header.names_urls and rows:
+        return True
+    if not split or (table.header.names_urls and separator != "\t" and any(any(row.cells[1:]) for row in split)):
+        return False
+    if separator == "\t" or table.url_columns != [0] or not any(any(row.cells[1:]) for row in split):
+        return True
+    # No URL holds a space or a quote, so a separator beside one is no part of a URL.
+    mark = re.escape(separator)
+    set_off = re.search(rf'://([^\s"]{{0,2048}}"{mark}|[^\s"{mark}]{{0,2048}}{mark}[ "])', text)
+    return len(split) == len(rows) and bool(headed or set_off or column)
+
+
+def _check_list(table: Table, source: str) -> None:
+    """A separator in the lines of a list is the URL's own only under a header, or in the queries of some lines."""
+    if table.header.names_urls:
+        return
+    for separator, name in _SEPARATORS.items():
+        holders = [row for row in table.url_rows if separator in row.cells[0]]
+        in_path = [row for row in holders if separator in row.cells[0].partition("?")[0]]
+        if in_path or (holders and len(holders) == len(table.url_rows)):
+            raise unclear(
+                f"The {name} on line {(in_path or holders)[0].line} of {source} could be part of the URL or end it.",
+                f"Add a header line: `url` if each line is one URL, or `url{separator}note` if there are columns.",
+            )
