@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 FROM ?= https://x402-trust.com
 FORMAT ?= markdown
+# Only make's own command line sets this, so that no variable left in a shell can spend money.
+BUDGET :=
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -28,7 +30,7 @@ ON_POSTGRES := tests/store tests/payment tests/sellers tests/oversight tests/fle
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: demo dev node test test-chain test-interop test-postgres lint bench screenshot fetch generate refresh drift
+.PHONY: demo dev node test test-chain test-interop test-postgres test-live lint bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -48,6 +50,10 @@ test-interop: $(DEV) $(MCP_CLIENTS)
 
 test-postgres: $(DEV) $(POSTGRES)
 	$(BIN)/python -m pytest --numprocesses auto --postgres -m 'not state_file' $(ON_POSTGRES) $(ARGS)
+
+# Calls the real service, so no other target and no CI runs it. See docs/live.md.
+test-live: $(DEV)
+	@$(BIN)/python -m tests.live $(if $(value BUDGET),--budget='$(value BUDGET)')
 
 bench: $(DEV) $(POSTGRES)
 	@$(BIN)/python -m tests.bench $(ARGS)

@@ -12,7 +12,7 @@ from codegen.drift.checks import check_arguments, cross_check
 from codegen.drift.report import Report, Status
 from codegen.errors import BuildError, SiteError
 from codegen.fetch.site import DEADLINE_SECONDS, OFFICIAL_HOST
-from codegen.fetch.survey import survey
+from codegen.fetch.survey import Survey, survey
 from codegen.generate.package import Plan, plan_package, render_package
 from codegen.generate.tools import redundant_unlisted
 from codegen.overlays import Overlay
@@ -62,20 +62,13 @@ def _run(options: argparse.Namespace, root: Path, report: Report) -> None:
         report.status = Status.GENERATED
         return
 
-    found = survey(options.base, overlay.schema_names() | committed.schemas.keys(), options.deadline)
-    contract = found.contract
-    contract.manual.keep_order_of(committed.manual)
-    report.notes += found.notes
-    report.changes += [*compare(committed, contract, overlay), *cross_check(root, contract, overlay)]
+    found = survey(options.base, known_types(committed, overlay), options.deadline)
     if options.command == "drift":
-        try:
-            _refuse_withdrawals(committed, contract)
-            _plan(root, contract, overlay, report)
-        except BuildError as error:
-            report.errors += error.problems
-        report.status = Status.DRIFT if report.changes or report.errors else Status.CLEAN
+        drift(root, committed, overlay, found, report)
         return
 
+    _compare(root, committed, overlay, found, report)
+    contract = found.contract
     _refuse_withdrawals(committed, contract)
     if options.command == "fetch":
         _write(root, contract.files(), [CONTRACT], report)
@@ -83,6 +76,27 @@ def _run(options: argparse.Namespace, root: Path, report: Report) -> None:
         package = render_package(root, _plan(root, contract, overlay, report))
         _write(root, contract.files() | package, [CONTRACT, PACKAGE], report)
     report.status = Status.REFRESHED if report.changes or report.written else Status.CLEAN
+
+
+def known_types(committed: Contract, overlay: Overlay) -> set[str]:
+    return overlay.schema_names() | committed.schemas.keys()
+
+
+def drift(root: Path, committed: Contract, overlay: Overlay, found: Survey, report: Report) -> None:
+    """Report how a survey differs from the contract, and what would stop a refresh."""
+    _compare(root, committed, overlay, found, report)
+    try:
+        _refuse_withdrawals(committed, found.contract)
+        _plan(root, found.contract, overlay, report)
+    except BuildError as error:
+        report.errors += error.problems
+    report.status = Status.DRIFT if report.changes or report.errors else Status.CLEAN
+
+
+def _compare(root: Path, committed: Contract, overlay: Overlay, found: Survey, report: Report) -> None:
+    found.contract.manual.keep_order_of(committed.manual)
+    report.notes += found.notes
+    report.changes += [*compare(committed, found.contract, overlay), *cross_check(root, found.contract, overlay)]
 
 
 def _refuse_withdrawals(committed: Contract, contract: Contract) -> None:

@@ -32,12 +32,12 @@ class Survey:
 def survey(base: str, known_types: Iterable[str], deadline: float) -> Survey:
     async def run() -> Survey:
         async with httpx.AsyncClient(timeout=None) as client:
-            return await _read(Site(base, client, deadline), known_types)
+            return await read_site(Site(base, client, deadline), known_types)
 
     return asyncio.run(run())
 
 
-async def _read(site: Site, known_types: Iterable[str]) -> Survey:
+async def read_site(site: Site, known_types: Iterable[str]) -> Survey:
     notes: list[str] = []
     manual_text = await site.required_text(manual.PATH)
     facts = manual.read_manual(manual_text)

@@ -1,0 +1,5 @@
+import sys
+
+from tests.live.command import main
+
+sys.exit(main())
