@@ -27,6 +27,14 @@ async def main() -> None:
         print(f"  paid      ${payment['amountUsd']}, {payment['state']} in {payment['transaction'][:18]}...")
         print(f"  verified  {proof['verified']}, signed by {proof['keyId']}")
 
+        bought = await call("x402_fetch", url=f"{best}?city=Oslo")
+        print(f"  decision  {bought['decision']['decision']}, on the report above")
+        print(f"  paid      ${bought['priceUsd']} to {bought['payment']['payTo']}")
+        print(f"  goods     {bought['body']}")
+
+        denied = await call("x402_fetch", url="https://news.example.com/v1/headlines")
+        print(f"  refused   {denied['detail']}")
+
         refused = await call("x402_watch_create", endpoint=best)
         print(f"  refused   {refused['detail']}\n            {refused['hint']}")
 

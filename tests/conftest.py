@@ -64,6 +64,12 @@ def internet(stage, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def shop(stage, internet):
+    """An honest seller at SHOP, for one cent. Its Stall can be changed."""
+    return stage.seller()
+
+
+@pytest.fixture
 def clock(request, monkeypatch):
     """`clock.jump(seconds)` moves the time of this process: the client's, the service's and the chain's."""
     clock = Clock()

@@ -225,7 +225,7 @@ class FetchArguments(Arguments):
     method: str | None = None
     headers: list[str] | None = Field(default=None, repr=False)
     body: str | None = Field(default=None, repr=False)
-    max_usd: str | None = None
+    max_usd: Annotated[float, Field(ge=0)] | None = None
     dry_run: bool | None = None
     unchecked: bool | None = None
     idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None

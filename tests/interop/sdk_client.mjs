@@ -3,16 +3,21 @@
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
-const { modules, sdk, protocol, entry } = JSON.parse(process.argv[2]);
+const { modules, sdk, protocol, entry, replies } = JSON.parse(process.argv[2]);
 const require = createRequire(`${modules}/`);
 const load = (...paths) => Object.assign({}, ...paths.map((path) => require(`@modelcontextprotocol/${path}`)));
-const { Client, StdioClientTransport, StreamableHTTPClientTransport } =
+const { Client, ElicitRequestSchema, StdioClientTransport, StreamableHTTPClientTransport } =
   sdk === 1
-    ? load("sdk/client/index.js", "sdk/client/stdio.js", "sdk/client/streamableHttp.js")
+    ? load("sdk/client/index.js", "sdk/client/stdio.js", "sdk/client/streamableHttp.js", "sdk/types.js")
     : load("client", "client/stdio");
 
 const say = (value) => console.log(JSON.stringify(value));
-const client = new Client({ name: "tests", version: "1" }, protocol ? { versionNegotiation: { mode: protocol } } : {});
+const client = new Client(
+  { name: "tests", version: "1" },
+  { ...(protocol && { versionNegotiation: { mode: protocol } }), ...(replies && { capabilities: { elicitation: {} } }) },
+);
+// With `replies`, it is a host with forms, and gives them to the server's questions in turn.
+if (replies) client.setRequestHandler(sdk === 1 ? ElicitRequestSchema : "elicitation/create", async () => replies.shift());
 await client.connect(
   entry.type === "stdio"
     ? new StdioClientTransport(entry)

@@ -6,7 +6,8 @@ from fnmatch import fnmatch
 
 import pytest
 
-from tests.interop.programs import http_server, run
+from tests.interop.programs import run
+from tests.support.served import Served
 
 pytestmark = pytest.mark.interop
 
@@ -19,8 +20,10 @@ EXAMPLE_TOOLS = ["tools-call-*", "elicitation-*", "json-schema-2020-12", "server
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(stage, tmp_path, scenario):
-    with http_server(stage.env(), tmp_path / "server.log", "--sandbox") as url:
-        done = run("conformance", "server", "--url", url, "--scenario", scenario, "-o", "results", home=tmp_path)
+    with Served(stage.env(), tmp_path / "server.log", "--sandbox") as server:
+        done = run(
+            "conformance", "server", "--url", server.address, "--scenario", scenario, "-o", "results", home=tmp_path
+        )
 
     assert done.returncode == 0, done.stdout + done.stderr
     (report,) = tmp_path.glob("results/*/checks.json")

@@ -9,7 +9,7 @@ from mcp_types import INVALID_PARAMS
 
 from tests.interop.programs import MODULES, installed
 from tests.support.host import payload
-from tests.support.stage import Hold, url
+from tests.support.stage import SHOP, Hold, url
 from x402_trust.server.listing import TOOLS
 
 pytestmark = pytest.mark.interop
@@ -59,8 +59,8 @@ def connect(request, entry):
     package, options, era = CLIENTS[request.param]
     installed(f"@modelcontextprotocol/{package}")
 
-    def start(**settings):
-        client = SdkClient(options | {"entry": entry(**settings)})
+    def start(replies=None, **settings):
+        client = SdkClient(options | {"entry": entry(**settings), "replies": replies})
         request.addfinalizer(client.close)
         assert (client.hello["server"]["name"], client.hello["era"]) == ("x402-trust", era)
         return client
@@ -68,15 +68,15 @@ def connect(request, entry):
     return start
 
 
-def test_every_tool_gives_a_result_that_the_sdk_accepts(stage, connect):
+def test_every_tool_gives_a_result_that_the_sdk_accepts(stage, shop, connect):
     before = stage.balance
-    client = connect(max_usd="0.20")
+    client = connect(max_usd="0.20", fetch_max_usd="0.05")
     assert [tool["name"] for tool in client.hello["tools"]] == list(TOOLS)
     assert all(tool["outputSchema"] for tool in client.hello["tools"])
 
     score = client.call("x402_trust_score", resource=url(1))
     watch = client.call("x402_watch_create", endpoint=url(1))["result"]["watch_id"]
-    values = {"query": "weather", "resource": url(2), "resources": [url(3), url(4)], "watch_id": watch}
+    values = {"query": "weather", "resource": url(2), "resources": [url(3), url(4)], "watch_id": watch, "url": SHOP}
     for tool in sorted(client.hello["tools"], key=lambda tool: tool["name"] == "x402_watch_cancel"):
         required = tool["inputSchema"].get("required", [])
         if tool["name"] == "x402_watch_edit":
@@ -105,3 +105,13 @@ def test_progress_summaries_quotes_and_errors_reach_the_host(stage, connect):
     assert (quote["paid"], len(stage.payments)) == (False, 2)
     assert mistake["isError"] and "resource" in json.dumps(payload(mistake))
     assert unknown["code"] == INVALID_PARAMS
+
+
+def test_a_person_approves_refuses_or_ignores_a_question(stage, shop, connect):
+    forms = [{"action": "accept", "content": {"answer": answer}} for answer in ("once", "no")]
+    client = connect([*forms, {"action": "cancel"}], fetch_max_usd="0.05", fetch_ask_usd="0")
+
+    results = [client.call("x402_fetch", url=SHOP) for _ in range(3)]
+
+    assert [result.get("reason") for result in results] == [None, "approval_rejected", "approval_required"]
+    assert (results[0]["paid"], len(stage.sales)) == (True, 1)

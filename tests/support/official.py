@@ -136,6 +136,12 @@ class Paywall:
         self._thread.join()
 
 
+def seller(facilitator, pay_to, units, goods):
+    """A seller of one thing, at /item."""
+    routes = {"GET /item": RouteConfig(accepts=offer(to_checksum_address(pay_to), units))}
+    return Paywall(facilitator, routes, lambda _: Response(200, goods))
+
+
 def score_service(stage, facilitator):
     """The stage's signed reports, sold by the official middleware."""
     (route,) = SCORE.routes

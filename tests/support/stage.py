@@ -33,6 +33,7 @@ from x402_trust.sandbox.service import RPC_PATH, Response, SandboxService
 from x402_trust.settings import VARIABLES
 
 DROP = object()
+SHOP = "https://shop.example.com/item"
 GOODS = {"goods": "delivered"}
 
 
@@ -63,6 +64,11 @@ def once(hook):
     """A hook for the first request only."""
     turns = iter([hook])
     return lambda seen, serve: next(turns, lambda *_: serve())(seen, serve)
+
+
+def when_paid(hook):
+    """A hook for the requests that carry a payment."""
+    return lambda seen, serve: hook(seen, serve) if seen.payment else serve()
 
 
 def settle_then(reply):
@@ -233,13 +239,27 @@ class Stage(Loopback):
         sold = self.service.market.handle(httpx.Request(seen.method, url, headers=seen.headers, content=seen.body))
         return Raw(sold.status_code, sold.read(), {name.title(): value for name, value in sold.headers.items()})
 
-    def seller(self, url="https://shop.example.com/item", price=10_000, verdict="proceed", answer=None, **stall):
+    def seller(self, url=SHOP, price=10_000, verdict="proceed", answer=None, **stall):
         """Open a seller, and return its Stall. Tests reach it with the `internet` fixture."""
         endpoint = Endpoint(url, None, None, 90, verdict, price)
         self.service.market.stalls.append(
             Stall(endpoint, answer or (lambda _: httpx.Response(200, json=GOODS)), **stall)
         )
         return self.service.market.stalls[-1]
+
+    def quoting(self, edit):
+        """Change the sellers' quotes, in place."""
+        honest = self.service.market.quote
+
+        def quote(stall):
+            edit(changed := honest(stall))
+            return changed
+
+        self.service.market.quote = quote
+
+    @property
+    def at_sellers(self):
+        return [seen for seen in self.seen if seen.host != "127.0.0.1"]
 
     @property
     def sales(self):
@@ -266,6 +286,10 @@ class Stage(Loopback):
     def env(self, **overrides):
         """The same settings as variables. None leaves one unset."""
         return {VARIABLES[name]: str(value) for name, value in self._values(overrides).items() if value is not None}
+
+    def buyer(self, **options):
+        """A client that may pay a seller five cents."""
+        return self.client(**{"fetch_max_usd": "0.05"} | options)
 
     def client(self, signer=None, approve=None, **overrides):
         self._clients.append(Client(self.settings(**overrides), signer=signer, approve=approve))

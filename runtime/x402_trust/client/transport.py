@@ -17,6 +17,9 @@ from x402_trust.sellers.result import FetchResult
 
 # The key in `response.extensions` of the `FetchResult`, or of the error that the response stands for.
 EXTENSION = "x402_trust"
+# The key in `request.extensions` of the request whose payment was answered with a redirect. A client that follows
+# redirects copies it into each request that it makes for that one.
+_PAID_ALREADY = "x402_trust.paid_already"
 _MAX_SECONDS = 600
 
 
@@ -49,6 +52,7 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
         built = requests.build(str(request.url), request.method, headers, body or None)
         key = request.headers.get("idempotency-key")
         return Fetch(
+            dry_run=request.extensions.get(_PAID_ALREADY, request) is not request,
             request=built,
             idempotency_key=key and f"{built.origin} {key}",
             policy=self._policy,
@@ -58,6 +62,11 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
 
 
 def _answer(result: FetchResult, request: httpx.Request, told: object = None) -> httpx.Response:
+    if result.quote:
+        message = "The seller answered a payment with a redirect, and asks for another payment there."
+        return _failure(PaymentRequiredError("redirect_after_payment", message, "It was not paid again."), request)
+    if result.payment and "location" in result.headers:
+        request.extensions[_PAID_ALREADY] = request
     parts = {"headers": result.headers.raw, "content": result.content, "extensions": {EXTENSION: told or result}}
     response: httpx.Response = _library_of(request).Response(result.status_code, **parts)
     return response
@@ -66,7 +75,9 @@ def _answer(result: FetchResult, request: httpx.Request, told: object = None) ->
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """Libraries retry after an exception or a 5xx. That is wanted only while a repeat cannot pay again."""
     if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost":
-        content, headers = json.dumps(error_json(error)).encode(), httpx.Headers({"content-type": "application/json"})
+        # Libraries for JSON APIs show `error.message`.
+        content = json.dumps(error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
+        headers = httpx.Headers({"content-type": "application/json"})
         return _answer(FetchResult(402, headers, content), request, error)
     if error.response:
         return _answer(error.response, request, error)

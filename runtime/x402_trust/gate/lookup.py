@@ -14,8 +14,13 @@ from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
+from x402_trust.settings import Settings
 from x402_trust.store import answers
+from x402_trust.store.database import Transaction
 from x402_trust_api.models import TrustReport
+
+# After this many reports in one cache time that did not confirm an endpoint's terms, new terms buy no other.
+_MAX_IN_VAIN = 2
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,28 @@ def _difference(resource: str, result: Result[TrustReport], offers: Sequence[Ter
 
 async def _is_new_difference(service: TrustService, difference: str | None) -> bool:
     if difference:
-        api_base, max_age = service.settings.api_base, service.settings.cache_seconds
         with suppress(StoreError):
-            return not await service.database.read(answers.scored, api_base, [difference], max_age)
+            noted = await service.database.read(_noted, service.settings, [difference, *_marks(difference)])
+            return difference not in noted and len(noted) < _MAX_IN_VAIN
     return False
 
 
 async def _remember(service: TrustService, difference: str | None, saved_id: int | None) -> None:
+    def note(db: Transaction, difference: str, saved_id: int) -> None:
+        noted = _noted(db, service.settings, _marks(difference))
+        unused = [mark for mark in _marks(difference) if mark not in noted]
+        answers.index_scores(db, service.settings.api_base, [difference, *unused[:1]], saved_id)
+
     if difference and saved_id:
         with suppress(StoreError):
-            await service.database.write(answers.index_scores, service.settings.api_base, [difference], saved_id)
+            await service.database.write(note, difference, saved_id)
+
+
+def _marks(difference: str) -> list[str]:
+    """Further entries of that index. Each counts one report that did not confirm this endpoint's terms."""
+    return [f"{difference.partition('#')[0]}#{n}" for n in range(_MAX_IN_VAIN)]
+
+
+def _noted(db: Transaction, settings: Settings, names: list[str]) -> set[str]:
+    found = answers.scored(db, settings.api_base, names, settings.cache_seconds)
+    return {name for names in found.values() for name in names}

@@ -74,6 +74,8 @@ def _convert(value: Any, parameter: Parameter) -> Any:
     kind = parameter.schema["type"]
     if parameter.name in _JSON_ARGUMENTS and isinstance(value, dict | list):
         return json.dumps(value, separators=(",", ":"))
+    if parameter.name == "headers" and isinstance(value, dict):
+        return [f"{name}: {text}" for name, text in value.items()]
     if isinstance(value, str):
         text = value.strip()
         if kind == "boolean":

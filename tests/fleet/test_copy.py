@@ -1,0 +1,77 @@
+"""`state copy`: the backup, and the way between a file and PostgreSQL."""
+
+import sqlite3
+import stat
+from contextlib import closing
+from decimal import Decimal
+
+import pytest
+
+from tests.support.stage import DROP, SHOP, failure, once, url, when_paid
+from x402_trust import PaymentRequiredError, PaymentUnknownError
+
+SETTINGS = {"max_usd": "0.20", "agent": "ann"}
+
+
+@pytest.fixture
+def lost(stage, shop, cli, add_agent):
+    """A state with something in every table, and a payment that is still open."""
+    add_agent("ann")
+    cli("budget", "--daily-usd", "0.24")
+    cli("freeze", private_key="11" * 32)
+    buyer = stage.buyer(approve=lambda _: "always", fetch_ask_usd=0, **SETTINGS)
+    buyer.fetch(SHOP)
+    buyer.watch_create(endpoint=url(1))
+    stage.on_seller = when_paid(once(lambda *_: DROP))
+    return failure(PaymentUnknownError, buyer.fetch, url=SHOP).payment
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as db:
+        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return {name: sorted(db.execute(f"SELECT * FROM {name}")) for name in tables}
+
+
+def assert_goes_on(stage, lost, **place):
+    buyer = stage.buyer(**SETTINGS, **place)
+    assert buyer.fetch(SHOP).payment.id == lost.id
+    assert buyer.watch_events(watch_id=buyer.watch_list()[0].watch_id).data.events
+    assert (buyer.fetch(SHOP).payment.id, buyer.spend().spent_24h_usd) == (lost.id + 1, Decimal("0.235"))
+    assert failure(PaymentRequiredError, buyer.fetch, url=SHOP).reason == "daily_cap"
+
+
+def test_a_backup_is_private_and_whole_and_can_be_restored(stage, cli, lost, tmp_path):
+    run = cli("state", "copy", "--to", tmp_path / "backup.db", "--json")
+
+    assert all(run.json["rows"].values()) and all(dump(tmp_path / "backup.db").values())
+    assert stat.S_IMODE((tmp_path / "backup.db").stat().st_mode) == 0o600
+    assert cli("state", "copy", "--from", tmp_path / "backup.db", "--to", f"{tmp_path}/new/").code == 0
+    assert_goes_on(stage, lost, state_dir=tmp_path / "new", database_url=None)
+
+
+def test_a_target_that_is_not_empty_is_refused_and_left_alone(stage, cli, lost, tmp_path):
+    cli("state", "copy", "--to", tmp_path / "backup.db")
+    (tmp_path / "notes.txt").write_text("mine")
+    before = dump(tmp_path / "backup.db")
+
+    targets = (
+        tmp_path / "backup.db",
+        stage.database.url if stage.database else stage.state_file,
+        tmp_path / "notes.txt",
+    )
+
+    assert [cli("state", "copy", "--to", target).code for target in targets] == [2, 2, 3]
+    assert (dump(tmp_path / "backup.db"), (tmp_path / "notes.txt").read_text()) == (before, "mine")
+    assert cli("state", "copy", "--from", tmp_path / "none.db", "--to", tmp_path / "other.db").code == 2
+
+
+@pytest.mark.postgres
+def test_everything_goes_from_a_file_to_postgres_and_back(stage, cli, lost, postgres, tmp_path):
+    cli("state", "copy", "--to", tmp_path / "a.db")
+    with postgres.database() as other:
+        there = cli("state", "copy", "--from", tmp_path / "a.db", "--to", other.url)
+        back = cli("state", "copy", "--to", tmp_path / "b.db", database_url=other.url)
+
+        assert (there.code, back.code, postgres.password in there.out + there.err) == (0, 0, False)
+        assert dump(tmp_path / "a.db") == dump(tmp_path / "b.db")
+        assert_goes_on(stage, lost, database_url=other.url)

@@ -1,0 +1,174 @@
+"""`spend` over a period, its exports, and receipts."""
+
+import csv
+import json
+import time
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from tests.support.stage import DROP, SHOP, failure, settle_then, url
+from x402_trust import PaymentRequiredError, PaymentUnknownError
+
+
+@pytest.fixture
+def days(stage, shop, clock, cli):
+    """Yesterday a report and a purchase. Today, by an agent, a purchase, a lost answer and a payment still unknown."""
+    clock.jump(-time.time() % 86_400 + 43_200)
+    stage.buyer().fetch(SHOP)
+    first = time.strftime("%Y-%m-%d", time.gmtime(time.time()))
+    clock.jump(80_000)
+    cli("agents", "add", "scout", "--daily-usd", "1")
+    scout = stage.buyer(agent="scout")
+    scout.fetch(SHOP)
+    for n, hook in enumerate((settle_then(DROP), lambda *_: DROP)):
+        stage.on_paid = hook
+        failure(PaymentUnknownError, scout.trust_score, resource=url(n))
+    return first, time.strftime("%Y-%m-%d", time.gmtime(time.time()))
+
+
+def test_totals_are_exact_and_unknown_outcomes_stand_apart(cli, days):
+    def groups(by, *period):
+        return {
+            group[by]: (group["settled"], group["unknown"])
+            for group in cli("spend", "--by", by, *period, "--json").json["groups"]
+        }
+
+    assert groups("host") == {"127.0.0.1": (10_000, 5000), "shop.example.com": (20_000, 0)}
+    assert groups("agent") == {"(owner)": (15_000, 0), "scout": (15_000, 5000)}
+    assert groups("day") == {days[0]: (15_000, 0), days[1]: (15_000, 5000)}
+    assert list(groups("day", "--until", days[0])) == [days[0]]
+    assert list(groups("day", "--since", f"{days[1]}T02:00+02:00")) == [days[1]]
+    assert "Total $0.03 4 $0.005 1" in cli("spend", "--by", "HOST", private_key=None).words
+
+
+def test_csv_and_json_lines_have_every_authorization(stage, cli, days, tmp_path):
+    for name in ("a.csv", "a.jsonl"):
+        assert cli("spend", "--output", tmp_path / name).code == 0
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    lines = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+
+    assert [(row["nonce"], row["payee"], row["amount"]) for row in rows] == [
+        (a["nonce"], a["to"], a["value"]) for a in stage.authorizations
+    ]
+    assert [row["outcome"] for row in rows] == [*["settled"] * 4, "unknown"]
+    assert (sum(Decimal(row["amount_usd"]) for row in rows), rows[1]["transaction"][:2]) == (Decimal("0.035"), "0x")
+    assert [{name: str(value or "") for name, value in line.items()} for line in lines] == rows
+    assert cli("spend", "--output", "-").out == (tmp_path / "a.csv").read_text()
+
+
+def test_no_strangers_text_becomes_a_formula(stage, cli):
+    stage.client(max_usd=1).watch_renew(watch_id="=cmd|' /C calc'!A0;@SUM(1)")
+
+    assert "'=cmd|' /C calc'!A0;'@SUM(1)" in cli("spend", "--output", "-").out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--since", "yesterday"),
+        ("--until", "2026-02-30"),
+        ("--since", "01/02/2026"),
+        ("--until", "9999-12-31"),
+        ("--since", "2026-02-02", "--until", "2026-01-01"),
+        ("--by", "week"),
+        ("--output", "a.xlsx"),
+        ("--output", "no/such/a.csv"),
+    ],
+)
+def test_bad_options_get_a_clear_error(cli, options):
+    run = cli("spend", *options)
+
+    assert (run.code, run.out, options[0] in run.err or "cannot be written" in run.err) == (2, "", True)
+
+
+def test_refusals_are_kept_with_their_terms_reasons_and_report(stage, shop, cli):
+    failure(PaymentRequiredError, stage.buyer().fetch, url=SHOP, max_usd="0.001")
+    shop.pay_to = "0x" + "9" * 40
+    failure(PaymentRequiredError, stage.buyer().fetch, url=SHOP)
+
+    denied, capped = cli("decisions", "--json").json["decisions"]
+
+    assert (capped["refusal"], capped["offer"]["amount"]) == ("call_cap", "10000")
+    assert (denied["refusal"], denied["offer"]["payTo"], denied["reasons"][0]["code"]) == (
+        "gate_denied",
+        shop.pay_to,
+        "payee_mismatch",
+    )
+    assert [row["sha256"] for row in stage.rows("reports")] == [denied["reportSha256"]]
+    assert "deny gate_denied" in cli("decisions").words
+
+
+@pytest.fixture
+def receipt(stage, shop, cli, clock, tmp_path):
+    """Written after the report has left the saved answers."""
+    shop.endpoint = replace(shop.endpoint, verdict="caution")
+    stage.quoting(lambda quote: quote["resource"].update(url=f"{SHOP}?key=SECRET"))
+    paid = stage.buyer(approve=lambda _: "once").fetch(f"{SHOP}?key=SECRET", headers={"X-Key": "SECRET"}).payment
+    clock.jump(31 * 86_400)
+    stage.client().trust_score(resource=url(1))
+    assert cli("receipt", paid.id, "--output", tmp_path / "receipt.json").code == 0
+    return tmp_path / "receipt.json"
+
+
+def test_a_receipt_ties_it_all_together_and_is_checked_offline(stage, cli, receipt):
+    stage.seen.clear()
+    document, checked = json.loads(receipt.read_text()), cli("verify", receipt, "--json").json
+
+    assert (checked["proven"], checked["recorded"]) == (
+        ["authorization", "report"],
+        ["payment", "quote", "decision", "delivered"],
+    )
+    assert (
+        document["decision"]["approvedBy"],
+        document["report"]["resource"],
+        len(document["delivered"]["sha256"]),
+    ) == ("callback", SHOP, 64)
+    assert "Only our record" in cli("verify", receipt).words and stage.seen == []
+    assert "SECRET" not in receipt.read_text() and stage.private_key not in receipt.read_text()
+
+
+def leaves(value, path=()):
+    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for name, member in members:
+        yield from leaves(member, (*path, name)) if member and isinstance(member, dict | list) else [(*path, name)]
+
+
+def test_changing_or_removing_any_proven_part_fails_it(cli, receipt):
+    original = receipt.read_text()
+    repeats = [("payment", name) for name in ("amount", "amountUsd", "payTo", "payer", "nonce", "subject")]
+    repeats += [("quote", "amount"), ("quote", "payTo"), ("decision", "recommendation"), ("decision", "endpoint")]
+    proven = [path for path in leaves(json.loads(original)) if path[0] in ("authorization", "report")]
+    # The signature block's pointer to the keys is not signed, and is never followed.
+    for *parents, name in [*proven, *repeats, ("report",), ("authorization",), ("x402TrustReceipt",)]:
+        for remove in (False, True) if parents in ([], ["authorization"]) else (False,):
+            part = document = json.loads(original)
+            for parent in parents:
+                part = part[parent]
+            value = part.pop(name) if remove else part[name]
+            if not remove:
+                part[name] = (
+                    f"{value[:-1]}{'1' if value[-1] != '1' else '2'}"
+                    if isinstance(value, str)
+                    else value + 1
+                    if type(value) in (int, float)
+                    else None
+                    if value
+                    else 1
+                )
+            run = cli("verify", "-", stdin=json.dumps(document).encode())
+            assert (run.code, run.out) == (7, ""), (*parents, name)
+    assert len(proven) > 50
+
+
+def test_a_payment_to_the_service_has_a_receipt_too_and_bad_ones_get_a_clear_error(stage, cli):
+    watch = stage.client(max_usd=1).watch_create(endpoint=url(1))
+    text = cli("receipt", watch.payment.id).out
+
+    assert watch.data.secret not in text
+    assert cli("verify", "-", "--json", stdin=text.encode()).json["proven"] == ["authorization"]
+    assert cli("verify", "-", stdin=text[:-50].encode()).code == 7
+    assert [(run.code, "no payment" in run.err) for run in (cli("receipt", 99), cli("receipt", 10**30))] == [
+        (2, True)
+    ] * 2

@@ -1,0 +1,106 @@
+"""Asking at the host, with the official Python client, in both generations of the protocol."""
+
+import asyncio
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+
+import mcp
+import mcp_types
+import pytest
+
+from tests.support.host import SERVER
+from tests.support.served import Served, sdk_client
+from tests.support.stage import SHOP
+
+SETTINGS = {"fetch_max_usd": "0.05", "fetch_ask_usd": "0", "http_token": "t"}
+
+
+def form(**content):
+    return mcp_types.ElicitResult(action="accept", content=content)
+
+
+@pytest.fixture
+def connect(stage, shop, tmp_path):
+    def connect(transport, **options):
+        if transport == "stdio":
+            return mcp.Client(
+                mcp.StdioServerParameters(command=SERVER[0], env=os.environ | stage.env(**SETTINGS)), **options
+            )
+        served = Served(stage.env(**SETTINGS), tmp_path / "log", *["--stateless"] * (transport == "stateless"))
+        return sdk_client(servers.enter_context(served).address, "t", **options)
+
+    with ExitStack() as servers:
+        yield connect
+
+
+@pytest.mark.parametrize(
+    ("transport", "mode"), [("stdio", "legacy"), ("stdio", "auto"), ("http", "legacy"), ("stateless", "auto")]
+)
+def test_a_person_approves_refuses_or_ignores(stage, shop, connect, transport, mode):
+    def raise_the_price():
+        shop.endpoint = replace(shop.endpoint, price=20_000)
+        return form(answer="once")
+
+    script = [
+        (form(answer="once"), None),
+        (form(answer="no"), "approval_rejected"),
+        *((reply, "approval_required") for reply in (form(), form(answer="sure"), form(answer=True))),
+        *((mcp_types.ElicitResult(action=action), "approval_required") for action in ("decline", "cancel")),
+        (raise_the_price, "approval_required"),
+        (form(answer="always"), None),
+    ]
+    questions = []
+
+    async def person(_context, question):
+        questions.append(question)
+        reply = script[len(questions) - 1][0]
+        return reply() if callable(reply) else reply
+
+    async def buy():
+        async with connect(transport, mode=mode, elicitation_callback=person) as client:
+            return [
+                (await client.call_tool("x402_fetch", {"url": SHOP})).structured_content for _ in range(len(script) + 1)
+            ]
+
+    results = asyncio.run(buy())
+
+    assert [result.get("reason") for result in results] == [*(reason for _, reason in script), None]
+    assert [sale.amount for sale in stage.sales] == [10_000, 20_000, 20_000]
+    schema = questions[0].requested_schema
+    assert (schema["required"], schema["properties"]["answer"]["enum"]) == (["answer"], ["once", "always", "no"])
+    assert "default" not in schema["properties"]["answer"] and shop.endpoint.pay_to in questions[0].message
+
+
+@pytest.mark.parametrize(
+    ("transport", "options"), [("stdio", {}), ("stateless", {"mode": "legacy", "elicitation_callback": print})]
+)
+def test_a_host_that_cannot_ask_gets_an_id(stage, connect, transport, options):
+    async def buy():
+        async with connect(transport, **options) as client:
+            return (await client.call_tool("x402_fetch", {"url": SHOP})).structured_content
+
+    result = asyncio.run(buy())
+
+    assert (result["reason"], result["approvalId"] in result["hint"], stage.sales) == ("approval_required", True, [])
+
+
+def test_no_argument_or_forged_or_replayed_state_approves(stage, connect):
+    async def buy():
+        async with connect("stdio", elicitation_callback=print) as client:
+
+            async def call(state=None, reply=form(answer="always")):  # noqa: B008
+                again = {"request_state": state, "input_responses": {"approval": reply}} if state else {}
+                return await client.session.call_tool("x402_fetch", {"url": SHOP}, allow_input_required=True, **again)
+
+            ticket = (await call()).request_state
+            approval_id = (await call(ticket, mcp_types.ElicitResult(action="cancel"))).structured_content["approvalId"]
+            for state in (ticket, approval_id, f"{approval_id}.", f"{approval_id}.00", "\x00'"):
+                assert (await call(state)).structured_content["reason"] == "approval_required"
+            assert (await client.call_tool("x402_fetch", {"url": SHOP, "approvalId": approval_id})).is_error
+            assert stage.sales == []
+
+            ticket = (await call()).request_state
+            return [(await call(ticket, form(answer="once"))).structured_content["paid"] for _ in range(2)]
+
+    assert (asyncio.run(buy()), len(stage.sales)) == ([True, False], 1)
