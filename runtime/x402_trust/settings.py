@@ -306,14 +306,15 @@ def is_loopback(host: str) -> bool:
 def unnamed_wallet(settings: Settings) -> Path | None:
     """The file that `wallet new` made, if these settings have no wallet. It may be pointed out, and never paid from."""
     path = key_file.default_path()
-    return path if not (settings.private_key or settings.private_key_file) and os.path.exists(path) else None  # noqa: PTH110
+    has_wallet = settings.private_key or settings.private_key_file
+    return path if path and not has_wallet and os.path.exists(path) else None  # noqa: PTH110
 
 
 def keys_at_hand(environ: Mapping[str, str]) -> set[str]:
     """The user's keys in lower case, usable or not, so that they can be kept out of what is sent or printed."""
     named = environ.get(VARIABLES["private_key_file"], "").strip()
     texts = [environ.get(VARIABLES["private_key"], "")]
-    for place in (named, str(key_file.default_path())):
+    for place in (named, key_file.default_path() or ""):
         with suppress(ValueError):
             texts.append(key_file.text(parsers.path(place)))
     return set(keys_in(" ".join(texts).lower()))

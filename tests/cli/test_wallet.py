@@ -173,6 +173,15 @@ def test_show_has_the_balance_and_the_caps(cli, stage):
     assert all(part in words for part in (stage.address, "$1.23 on Base", "24 hours $2.00", "seller $0.07"))
 
 
+def test_a_user_without_a_home_directory(keyless, monkeypatch):
+    for name in ("HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+
+    assert [keyless(*command).code for command in (["stats"], ["doctor"], ["config", "cursor"])] == [0, 0, 0]
+    assert "--file" in keyless("wallet", "new").err
+
+
 def test_show_without_a_wallet(keyless):
     run = keyless("wallet", "show")
 

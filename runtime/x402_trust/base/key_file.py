@@ -12,14 +12,17 @@ from pathlib import Path
 import platformdirs
 
 from x402_trust.base import parsers
-from x402_trust.base.text import keys_in
 
 _MAX_BYTES = 4096
 
 
-def default_path() -> Path:
+def default_path() -> Path | None:
     """Where `wallet new` writes. Nothing pays from this file unless X402_PRIVATE_KEY_FILE names it."""
-    return platformdirs.user_config_path("x402-trust", False) / "wallet.key"
+    try:
+        return platformdirs.user_config_path("x402-trust", False) / "wallet.key"
+    except RuntimeError:
+        # A container's user may have no home directory.
+        return None
 
 
 def naming(path: Path) -> str:
@@ -28,7 +31,7 @@ def naming(path: Path) -> str:
 
 
 def locate(value: str | Path) -> Path:
-    if keys_in(str(value)) and not os.path.exists(value):  # noqa: PTH110
+    if parsers.KEY.fullmatch(str(value).strip()):
         raise ValueError("looks like a key, where the path of a file is expected")
     return parsers.path(value).absolute()
 

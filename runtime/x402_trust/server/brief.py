@@ -12,7 +12,7 @@ from x402_trust.server.summary import error_flags
 
 _LINE = 80
 _OF_A_LIST = ("query", "resource", "total", "offset")
-_OF_A_ROW = ("resource", "host", "recommendation", "grade")
+_OF_A_ROW = ("recommendation", "grade")
 _OF_A_PAYMENT = ("id", "state", "amountUsd", "transaction")
 
 
@@ -50,7 +50,7 @@ def _row(row: object) -> Any:
         "priceVaries": _part(row, "stats").get("priceVaries") or None,
         "betterAlternative": _row(_part(row, "betterAlternative")) if _part(row, "betterAlternative") else None,
     }
-    return _pick(row, _OF_A_ROW) | _pick(facts, tuple(facts))
+    return _pick(row, ("resource" if "resource" in row else "host", *_OF_A_ROW)) | _pick(facts, tuple(facts))
 
 
 def _part(row: Json, name: str) -> Json:

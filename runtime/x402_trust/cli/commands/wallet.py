@@ -51,6 +51,8 @@ def new(
             "invalid_arguments", "The sandbox has its own wallet.", "Leave out --sandbox for a real one."
         )
     path, chain = file or key_file.default_path(), _chain(session.settings)
+    if path is None:
+        raise ArgumentError("invalid_arguments", "There is no home directory for the key.", "Give --file PATH.")
     if os.path.lexists(path):
         raise ArgumentError(
             "file_exists",
