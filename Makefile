@@ -19,18 +19,20 @@ MCP_PACKAGES := \
 	@modelcontextprotocol/conformance@0.1.16 \
 	@modelcontextprotocol/inspector@2.12.0 \
 	@modelcontextprotocol/sdk@1.32.3
+MCPB_PACKAGES := @anthropic-ai/mcpb@2.1.2
 
 stamp = $(TOOLS)/$(1)/.installed-$(firstword $(shell echo '$(2)' | cksum))
 NODE := $(call stamp,node,$(NODE_VERSION))
 ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
 MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
+MCPB := $(call stamp,mcpb,$(MCPB_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
 ON_POSTGRES := tests/store tests/payment tests/sellers tests/oversight tests/fleet
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: demo dev node test test-chain test-interop test-postgres test-live lint bench screenshot fetch generate refresh drift
+.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live lint bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -45,7 +47,9 @@ test: $(DEV)
 test-chain: $(DEV) $(ANVIL)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
-test-interop: $(DEV) $(MCP_CLIENTS)
+# The bundle's test runs uv offline, so its cache is filled first.
+test-interop: $(DEV) $(MCP_CLIENTS) bundle
+	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
 test-postgres: $(DEV) $(POSTGRES)
@@ -57,6 +61,12 @@ test-live: $(DEV)
 
 bench: $(DEV) $(POSTGRES)
 	@$(BIN)/python -m tests.bench $(ARGS)
+
+# `mcpb pack` validates the manifest first.
+bundle: $(RUNTIME) $(MCPB)
+	@rm -rf $(TOOLS)/bundle && mkdir -p dist
+	@$(BIN)/python bundle/assemble.py $(TOOLS)/bundle
+	$(WITH_TOOLS) $(TOOLS)/mcpb/node_modules/.bin/mcpb pack $(TOOLS)/bundle dist/x402-trust.mcpb
 
 screenshot: $(RUNTIME)
 	@$(BIN)/python docs/screenshot.py
@@ -121,7 +131,8 @@ $(POSTGRES):
 
 $(ANVIL): PACKAGES := $(ANVIL_PACKAGES)
 $(MCP_CLIENTS): PACKAGES := $(MCP_PACKAGES)
-$(ANVIL) $(MCP_CLIENTS): $(NODE)
+$(MCPB): PACKAGES := $(MCPB_PACKAGES)
+$(ANVIL) $(MCP_CLIENTS) $(MCPB): $(NODE)
 	@echo "Installing $(PACKAGES) into $(@D)" >&2
 	@rm -rf $(@D) && mkdir -p $(@D)
 	@$(WITH_TOOLS) npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier \
