@@ -13,6 +13,8 @@ DEV := $(VENV)/.dev
 # Other people's programs, for the tests that need more than Python. A new version installs itself.
 TOOLS := .tools
 NODE_VERSION := 22.22.3
+COMPOSE_VERSION := 5.5.1
+DOCKERFILE_PACKAGES := dockerfile-utils@0.16.3
 ANVIL_PACKAGES := @foundry-rs/anvil@1.7.1
 MCP_PACKAGES := \
 	@modelcontextprotocol/client@2.6.0 \
@@ -26,13 +28,15 @@ NODE := $(call stamp,node,$(NODE_VERSION))
 ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
 MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
 MCPB := $(call stamp,mcpb,$(MCPB_PACKAGES))
+COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
+DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
-ON_POSTGRES := tests/store tests/payment tests/sellers tests/oversight tests/fleet
+ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live lint bench screenshot fetch generate refresh drift
+.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live lint lint-docker bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -76,6 +80,13 @@ lint: $(DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It needs no Docker, and builds nothing. The Dockerfile's linter prints its warnings and still exits with 0.
+lint-docker: $(COMPOSE) $(DOCKERFILE_LINTER)
+	found=$$($(WITH_TOOLS) $(TOOLS)/dockerfile/node_modules/.bin/dockerfile-utils lint Dockerfile) && test -z "$$found" \
+		|| { echo "$$found" >&2; exit 1; }
+	X402_PRIVATE_KEY=lint X402_TRUST_HTTP_TOKEN=lint X402_MAX_DAILY_USD=0 POSTGRES_PASSWORD=lint \
+		PATH="$(CURDIR)/$(TOOLS)/compose/bin:$$PATH" docker-compose --file compose.yaml config --quiet
 
 fetch: $(DEV)
 	@$(BIN)/python -m codegen fetch --from '$(FROM)'
@@ -129,10 +140,24 @@ $(POSTGRES):
 	fi
 	@touch $@
 
+$(COMPOSE):
+	@rm -rf $(@D) && mkdir -p $(TOOLS)
+	@if command -v micromamba >/dev/null; then \
+		echo "Installing Docker Compose $(COMPOSE_VERSION) into $(@D)" >&2; \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" \
+			--override-channels --channel conda-forge docker-compose=$(COMPOSE_VERSION) >&2; \
+	elif command -v docker-compose >/dev/null; then \
+		mkdir $(@D); \
+	else \
+		echo "This needs docker-compose on PATH, or micromamba to install it." >&2; exit 1; \
+	fi
+	@touch $@
+
+$(DOCKERFILE_LINTER): PACKAGES := $(DOCKERFILE_PACKAGES)
 $(ANVIL): PACKAGES := $(ANVIL_PACKAGES)
 $(MCP_CLIENTS): PACKAGES := $(MCP_PACKAGES)
 $(MCPB): PACKAGES := $(MCPB_PACKAGES)
-$(ANVIL) $(MCP_CLIENTS) $(MCPB): $(NODE)
+$(ANVIL) $(MCP_CLIENTS) $(MCPB) $(DOCKERFILE_LINTER): $(NODE)
 	@echo "Installing $(PACKAGES) into $(@D)" >&2
 	@rm -rf $(@D) && mkdir -p $(@D)
 	@$(WITH_TOOLS) npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier \
