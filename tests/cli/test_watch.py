@@ -67,7 +67,7 @@ def test_follow_outlasts_an_outage_and_prints_each_event_once(cli, stage, watch_
             stage.on_request = lambda seen, serve: Raw(401)
 
     pauses = []
-    monkeypatch.setattr("x402_trust.cli.commands.watch.time", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr("x402_trust.cli.commands.watch_events.time", SimpleNamespace(sleep=pause))
     run = cli("watch", "events", watch_id, "--follow", "--json")
     *events, error = map(json.loads, run.out.splitlines())
     kinds = [event["type"] for event in events]

@@ -2,30 +2,25 @@
 
 import os
 import sys
-import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from x402_trust.cli import files
+from x402_trust.cli.commands import watch_events
 from x402_trust.cli.commands.watch_many import create_many
-from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import IdempotencyKey, Yes
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets.sources import Column, Sheet, SkipInvalid, is_url, read, refusal
-from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import facts, number
-from x402_trust.errors import ArgumentError, ServiceError, SettingsError, X402TrustError
+from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
-    from x402_trust import Result, WatchRecord
-    from x402_trust_api import models
+    from x402_trust import WatchRecord
 
 _EVENTS = next(p.schema["items"]["enum"] for p in OPERATIONS["x402_watch_create"].parameters if p.name == "events")
-_NONE_TO_READ = "No watch that can still be read is stored here."
 _LIST_ENDINGS = (".xlsx", ".csv", ".tsv", ".txt")
 
 WatchId = Annotated[str, typer.Argument(metavar="ID", help="As `watch list` shows it.")]
@@ -138,13 +133,16 @@ def events(
     if watch_id is None:
         if since or watch_since or secret:
             raise refusal("--since, --watch-since and --secret belong to one watch.", "Omit them, or give its ID.")
-        _follow_all(session, interval) if follow else _read_all(session, new=new)
+        if follow:
+            watch_events.follow_all(session, interval)
+        else:
+            watch_events.read_all(session, new=new)
         return
     if follow and (since or watch_since):
         raise ArgumentError("invalid_arguments", "--follow keeps its own cursors.", "Omit --since and --watch-since.")
     secret = _secret(session, watch_id, secret)
     if follow:
-        _follow(session, watch_id, secret, interval)
+        watch_events.follow(session, watch_id, secret, interval)
     session.answer(
         lambda client: client.watch_events(
             watch_id=watch_id, secret=secret, since=since, watch_since=watch_since, new_only=new
@@ -191,114 +189,6 @@ def cancel(session: Session, watch_id: WatchId, secret: Secret = None) -> None:
         lambda client: client.watch_cancel(watch_id=watch_id, secret=secret),
         lambda data: views.watch(data.model_copy(update={"watch_id": watch_id, "status": data.status or "cancelled"})),
     )
-
-
-def _read_all(session: Session, *, new: bool) -> None:
-    """A watch that cannot be read does not hide the others."""
-    from x402_trust.client.shapes import answer_json
-    from x402_trust.service.decoding import failed
-
-    screen, errors = session.screen, []
-    answers: list[tuple[WatchRecord, Result[models.WatchEvents]]] = []
-    records = _readable(session)
-    try:
-        for record in records:
-            try:
-                with screen.waiting():
-                    answers.append((record, session.client.watch_events(watch_id=record.watch_id, new_only=new)))
-            except X402TrustError as error:
-                screen.warn(f"Watch {record.watch_id} was not read. {error}")
-                errors.append(_whose(record) | error.to_json())
-                if not _concerns_one_watch(error):
-                    break
-    finally:
-        # What has been read counts as read, so it is shown even after Ctrl-C.
-        screen.warn(*dict.fromkeys(warning for _, result in answers for warning in result.warnings))
-        unread = records[len(answers) + len(errors) :]
-        if unread:
-            screen.warn(f"That leaves {len(unread):,} more unread.")
-        document = {
-            "watches": [_whose(record) | {"result": answer_json(result, spends=False)} for record, result in answers],
-            "failed": errors,
-            "notTried": list(map(_whose, unread)),
-        }
-        unproven = any(failed(result.verification) for _, result in answers)
-        happened = views.all_events([(record, result.data) for record, result in answers])
-        session.report(document, money.UNVERIFIED if unproven else "", happened if records else _NONE_TO_READ)
-    if errors:
-        raise typer.Exit(Exit.INCOMPLETE)
-
-
-def _follow(session: Session, watch_id: str, secret: str | None, interval: int) -> None:
-    _poll(session, interval, lambda: _print_new(session, watch_id, secret))
-
-
-def _follow_all(session: Session, interval: int) -> None:
-    """The watches are listed anew each time, so that one made meanwhile is followed too."""
-    given_up: set[str] = set()
-
-    def read_each() -> None:
-        for record in _readable(session):
-            try:
-                if record.watch_id not in given_up:
-                    _print_new(session, record.watch_id, None, record)
-            except X402TrustError as error:
-                if not _concerns_one_watch(error):
-                    raise
-                session.screen.warn(f"Watch {record.watch_id} was not read. {error}")
-                given_up.update([record.watch_id] if _is_final(error) else [])
-
-    if not _readable(session):
-        raise refusal(_NONE_TO_READ, "Make one with `x402-trust watch create`.")
-    _poll(session, interval, read_each)
-
-
-def _poll(session: Session, interval: int, read: Callable[[], None]) -> None:
-    screen = session.screen
-    screen.json_lines = True
-    screen.note(f"Polling every {interval} s. Ctrl-C stops.")
-    if session.settings.verify == "warn":
-        screen.warn("X402_TRUST_VERIFY is warn, so events with a bad signature are shown too.")
-    while True:
-        pause = interval
-        try:
-            read()
-        except ServiceError as error:
-            if _is_final(error):
-                raise
-            pause = max(interval, min(error.retry_after or 0, 3600))
-            screen.warn(f"{error.message} Trying again in {pause} s.")
-        time.sleep(pause)
-
-
-def _print_new(session: Session, watch_id: str, secret: str | None, named: "WatchRecord | None" = None) -> None:
-    screen = session.screen
-    for event in session.client.new_events(watch_id=watch_id, secret=secret):
-        if screen.as_json:
-            whose = _whose(named) if named else {}
-            screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True) | whose))
-        else:
-            screen.show(views.event(event, named))
-
-
-def _readable(session: Session) -> "list[WatchRecord]":
-    """A cancelled watch can be read until it would have expired."""
-    return [record for record in session.client.watch_list() if record.days_left != 0]
-
-
-def _whose(record: "WatchRecord") -> dict[str, Any]:
-    return {"watchId": record.watch_id, "endpoint": record.endpoint}
-
-
-def _is_final(error: X402TrustError) -> bool:
-    return bool(error.status and 300 <= error.status < 500 and error.status not in (408, 429))
-
-
-def _concerns_one_watch(error: X402TrustError) -> bool:
-    """Not so if the service cannot be reached or asks for a pause, or if the state cannot be read."""
-    if isinstance(error, ServiceError):
-        return error.status not in (None, 429) and error.retry_after is None
-    return not isinstance(error, SettingsError)
 
 
 def _choices(

@@ -10,7 +10,7 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import cell, count, price
-from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
@@ -44,12 +44,12 @@ def create_many(
     session.report(
         document, cell(f"{count(made, 'endpoint')} newly watched. Paid {price(document['costUsd'])}.", "dim")
     )
-    if made < len(planned.to_buy):
-        screen.note(
-            f"{count(len(planned.to_buy) - made, 'endpoint')} still without a watch. Run the same command again."
-        )
-        unknown = any(error.payment and error.payment.state in ("sent", "unknown") for error in errors)
-        raise typer.Exit(Exit.PAYMENT_UNKNOWN if unknown else Exit.INCOMPLETE)
+    if left := len(planned.to_buy) - made:
+        screen.note(f"That leaves {count(left, 'endpoint')} without a watch. Another run skips those that have one.")
+    if any(isinstance(error, PaymentUnknownError) for error in errors):
+        raise typer.Exit(Exit.PAYMENT_UNKNOWN)
+    if left:
+        raise typer.Exit(Exit.INCOMPLETE)
 
 
 async def _buy(

@@ -92,7 +92,7 @@ def _records(text: str, separator: str) -> Iterator[tuple[Row, bool]]:
     lines, number = io.StringIO(text, None), 1
     for line in lines:
         if _EMPTY_OR_COMMENT.match(line):
-            yield Row(number, line.rstrip("\n").split(separator)), False
+            yield Row(number, line.rstrip("\n").split(separator) if line.strip("\n") else []), False
             number += 1
             continue
         reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True, strict=True)

@@ -20,7 +20,7 @@ from x402_trust.errors import ArgumentError
 from x402_trust.verification.subject import endpoint_of
 
 # A row is as long as its last cell is far to the right, however few it has.
-_MAX_PLACES = 5_000_000
+_MAX_PLACES = 3_000_000
 _NO_RESULT = "is a formula whose address is not saved in the file; copy the column and paste it as values"
 
 # A row and a column, both counted from 1.
