@@ -2,8 +2,10 @@
 
 import sys
 
-from tests.bench import service
-from tests.bench.measures import BENCHMARKS
+from tests.bench import measures, service
+from tests.bench.workbook import workbook
+
+BENCHMARKS = measures.BENCHMARKS | {"workbook": workbook}
 
 
 def row(line):

@@ -228,6 +228,7 @@ FAULTS = {
     "limit of 50 MB": (nothing, lambda: repack(lambda parts: parts.update(big=b" " * 51 * 2**20))),
     "limit of 500,000 cells": (nothing, in_sheet(b"</row>", b"<c/>" * 300_000 + b"</row>")),
     "over the limit of 500,000": (nothing, in_sheet(b"</sheetData>", b'</sheetData><mergeCell ref="C1:XFD99999"/>')),
+    "20,000 links": (nothing, in_sheet(b"</sheetData>", b"</sheetData>" + b'<hyperlink ref="A2"/>' * 20_001)),
     "empty ones included": (lambda book, sheet: sheet.write_column("XFD1", range(200)), nothing),
     "it is damaged": (nothing, lie_about_sizes),
     "is damaged": (nothing, in_sheet(b"<worksheet", b'<!DOCTYPE a [<!ENTITY e "x">]><worksheet')),

@@ -14,6 +14,8 @@ _MAX_PARTS = 5000
 # Nearly a hundred columns of the longest list. openpyxl holds every cell in memory.
 _MAX_CELLS = 500_000
 _MAX_ELEMENTS = 4 * _MAX_CELLS
+# The time that openpyxl takes to load links grows with the square of their number.
+_MAX_LINKS = 20_000
 # openpyxl makes a cell for each place in the range of one of these.
 _RANGES = ("mergeCell", "hyperlink", "comment")
 LAST_ROW, LAST_COLUMN = 2**20, 2**14
@@ -50,7 +52,7 @@ def too_large(source: str, limit: str) -> ArgumentError:
 class _Tally:
     def __init__(self, source: str) -> None:
         self._source = source
-        self._elements = self._cells = 0
+        self._elements = self._cells = self._links = 0
 
     def add(self, data: bytes) -> None:
         parser = expat.ParserCreate()
@@ -63,6 +65,7 @@ class _Tally:
     def _count(self, tag: str, attributes: dict[str, str]) -> None:
         name = tag.rpartition(":")[2]
         self._elements += 1
+        self._links += name == "hyperlink"
         if name in ("row", "c"):
             self._cells += 1
         elif name in _RANGES and ":" in attributes.get("ref", ""):
@@ -72,6 +75,8 @@ class _Tally:
             )
         if self._cells > _MAX_CELLS:
             raise too_large(self._source, f"{_MAX_CELLS:,} cells")
+        if self._links > _MAX_LINKS:
+            raise too_large(self._source, f"{_MAX_LINKS:,} links")
         if self._elements > _MAX_ELEMENTS:
             raise too_large(self._source, f"{_MAX_ELEMENTS:,} XML elements")
 

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import cache
 from zipfile import ZipFile
 
 import openpyxl
@@ -55,10 +56,10 @@ class WorkbookCopy:
     """The whole workbook, with its other sheets, formulas and formats. No row or column moves."""
 
     def __init__(self, original: WorkbookList, names: Sequence[str]) -> None:
-        sheet, table = original.sheet, original.table
+        book, sheet, table = original.book, original.sheet, original.table
         # Without a header, the names go in the empty row above the list, if there is one.
         self._header = table.header.line or table.rows[0].line - 1
-        self._sheet, self.warnings = sheet, list[str]()
+        self._book, self._sheet, self.warnings = book, sheet, list[str]()
         lines = {self._header, *(entry.line for entry in original.entries)}
         merged = (
             area for area in sheet.merged_cells.ranges if not lines.isdisjoint(range(area.min_row, area.max_row + 1))
@@ -69,25 +70,25 @@ class WorkbookCopy:
         with failing_as(f"{original.source} holds something that cannot be written to a copy."):
             if not self.layout.again:
                 self._add_columns(original.column + 1)
-            self._fill(sheet, {line: [None] * len(names) for line in lines - {self._header}})
-            original.book.template = False
+            book.template = False
             # openpyxl saves formulas without their results.
-            original.book.calculation = original.book.calculation or CalcProperties()
-            original.book.calculation.fullCalcOnLoad = True
-            self._blank = _saved(original.book)
-        self.warnings += _losses(original, self._blank)
+            book.calculation = book.calculation or CalcProperties()
+            book.calculation.fullCalcOnLoad = True
+            # It keeps pictures where Pillow is installed, but can read each only once, and the copy is saved twice.
+            for picture in (picture for each in book.worksheets for picture in each._images):  # type: ignore[attr-defined]
+                picture._data = cache(picture._data)
+            self._fill({line: [None] * len(names) for line in lines - {self._header}})
+            self.warnings += _losses(original, _saved(book))
 
     def filled(self, additions: Additions) -> bytes:
-        # A workbook with pictures can be saved only once.
         with failing_as("The copy of the workbook could not be completed."):
-            book = openpyxl.load_workbook(io.BytesIO(self._blank))
-            self._fill(book[self._sheet.title], additions)
-            return _saved(book)
+            self._fill(additions)
+            return _saved(self._book)
 
-    def _fill(self, sheet: Worksheet, additions: Additions) -> None:
+    def _fill(self, additions: Additions) -> None:
         for line, values in additions.items():
             for column, value in zip(self.layout.columns, values, strict=True):
-                _put(sheet, line, column + 1, value)
+                _put(self._sheet, line, column + 1, value)
 
     def _add_columns(self, url_column: int) -> None:
         sheet, first = self._sheet, self.layout.columns[0] + 1
@@ -95,7 +96,7 @@ class WorkbookCopy:
         if not self._header:
             self.warnings.append(f"There is no row for a header. The added columns are {', '.join(self.layout.names)}.")
             return
-        self._fill(sheet, {self._header: self.layout.names})
+        self._fill({self._header: self.layout.names})
         model = sheet.cell(self._header, url_column)
         for column in self.layout.columns:
             for part in ("font", "fill", "border", "alignment"):
