@@ -32,7 +32,7 @@ COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
-ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet
+ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet tests/manual/test_commands.py
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 

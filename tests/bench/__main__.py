@@ -2,16 +2,30 @@
 
 import sys
 
-from tests.bench import measures, service
+from tests.bench import measures, purchases, service
+from tests.bench.release import release
 from tests.bench.workbook import workbook
 
-BENCHMARKS = measures.BENCHMARKS | {"workbook": workbook}
+BENCHMARKS = measures.BENCHMARKS | {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        release,
+        purchases.checked,
+        purchases.flat,
+        purchases.databases,
+        purchases.export,
+        purchases.servers,
+        workbook,
+    )
+}
 
 
 def row(line):
     def amount(value):
         return f"{value:,.{0 if value >= 50 else 1}f} {line.unit}"
 
+    if line.target is None:
+        return f"| {line.work} | {amount(line.ours)} | | | | |"
     if line.beside is None:
         found, cells = line.ours, ["", "", amount(line.target)]
     else:

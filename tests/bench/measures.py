@@ -2,11 +2,10 @@
 
 import asyncio
 import itertools
-import sqlite3
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -17,24 +16,23 @@ from x402.http.clients import x402HttpxClient
 from x402.mechanisms.evm.exact import register_exact_evm_client
 from x402.mechanisms.evm.signers import EthAccountSigner
 
-from tests.bench.service import PAYWALL
+from tests.bench.service import PAYWALL, running
 from tests.support.host import Host, payload
 from tests.support.stage import url
 from x402_trust import AsyncClient, Settings
-from x402_trust.store.sqlite import FILE_NAME
 
 MIB = 2**20
 
 
 @dataclass
 class Line:
-    """`beside` is None where the target is an absolute one."""
+    """`beside` is None where the target is an absolute one, and `target` where there is none."""
 
     work: str
     unit: str
     ours: float
     beside: float | None
-    target: float
+    target: float | None
 
 
 @contextmanager
@@ -81,6 +79,22 @@ def start(env):
     yield Line("Its memory", "MiB", our_memory, bare_memory, 1.2)
 
 
+def first(env):
+    def first_answer():
+        with state(env) as own, Host(own) as host:
+            time.sleep(3)
+            return milliseconds(lambda: ask(host, "x402_trust_score", resource=url(1)))
+
+    def bare_start():
+        began = time.perf_counter()
+        with bare(env) as host:
+            host.tools()
+            return (time.perf_counter() - began) * 1000
+
+    times = map(median, zip(*((first_answer(), bare_start()) for _ in range(7)), strict=True))
+    yield Line("First paid answer, 3 s after the handshake, beside a bare server's start", "ms", *times, 0.15)
+
+
 def free(env):
     with state(env) as env, Host(env) as ours, bare(env) as theirs:
         times = by_turns(
@@ -100,41 +114,30 @@ def paid(env):
     checking = env | {"X402_TRUST_API_BASE": env[PAYWALL]}
     yield Line("A paid call to the official middleware, beside the official client", "ms", *paying(checking), 1.5)
     yield Line("The same to a service that checks nothing", "ms", *paying(env), 1.5)
+    with running(50) as slow:
+        yield Line("A paid call with 50 ms on every request, beside the official client", "ms", *paying(slow, 60), 1.15)
 
 
-def paying(env):
+def official_client(env, **options):
     payer = x402Client()
     register_exact_evm_client(payer, EthAccountSigner(Account.from_key(env["X402_PRIVATE_KEY"])))
-    official = x402HttpxClient(payer, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
+    return x402HttpxClient(payer, **options)
+
+
+def paying(env, rounds=500):
+    official = official_client(env, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
 
     async def buy_officially():
         (await official.post("/v1/x402-trust", json={"resource": url(1)})).raise_for_status().json()
 
     with state(env) as env, asyncio.Runner() as runner:
         client = AsyncClient(Settings.from_env(env))
-        times = by_turns(buying(runner, client), lambda: runner.run(buy_officially()), rounds=500, warm_up=50)
+        times = by_turns(
+            buying(runner, client), lambda: runner.run(buy_officially()), rounds=rounds, warm_up=rounds // 10
+        )
         runner.run(client.aclose())
         runner.run(official.aclose())
     return times
-
-
-def ledger(env):
-    """The rows are the same wallet's and all from the last 24 hours, so the daily cap has to count each."""
-    with state(env) as full, state(env) as empty, asyncio.Runner() as runner:
-        clients = [AsyncClient(Settings.from_env(variables)) for variables in (full, empty)]
-        buying(runner, clients[0])()
-        with closing(sqlite3.connect(Path(full["X402_TRUST_STATE_DIR"], FILE_NAME))) as db, db:
-            same = "api_base, tool, subject, wallet, chain_id, pay_to, amount, valid_before, state, closed, tx_hash"
-            db.executemany(
-                f"INSERT INTO payments (run, request_key, nonce, created_at, {same})"
-                f" SELECT 'earlier', hex(randomblob(32)), hex(randomblob(33)), created_at - ?, {same}"
-                " FROM payments WHERE id = 1",
-                ((860 * n,) for n in range(100_000, 0, -1)),
-            )
-        times = by_turns(*(buying(runner, client) for client in clients), rounds=300, warm_up=30)
-        for client in clients:
-            runner.run(client.aclose())
-    yield Line("A paid call with 100,000 ledger rows, beside none", "ms", *times, 1.1)
 
 
 def many(env):
@@ -185,4 +188,4 @@ def growth(env):
     yield Line("Memory after 10,000 mixed calls, beside the first 1,000", "MiB", late, early, 1.1)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (start, free, paid, ledger, many, stall, growth)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (start, first, free, paid, many, stall, growth)}

@@ -9,12 +9,16 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import trustme
+
 from tests.support.needs import upstream
 from tests.support.official import Books, Facilitator, score_service
+from tests.support.proxy import Proxy, server_context
 from tests.support.stage import Raw, Stage, b64
 
 PAYWALL = "PAYWALL"
@@ -22,9 +26,13 @@ RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" 
 
 
 @contextmanager
-def running():
-    """Gives the variables that point a client at the service."""
-    with subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+def running(delay_ms=0, *, sellers=False):
+    """Gives the variables that point a client at the service. Every request takes `delay_ms` longer, the RPC's too.
+
+    With `sellers`, SHOP is on sale behind a proxy that the variables name, and reports are the sandbox's.
+    """
+    command = [sys.executable, "-m", __name__, str(delay_ms), *["sellers"] * sellers]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield json.loads(process.stdout.readline())
 
 
@@ -51,6 +59,29 @@ def replay(stage):
     return respond
 
 
+def slowed(hook, seconds):
+    return lambda seen, serve: (time.sleep(seconds), hook(seen, serve))[1]
+
+
+def open_shop(stage, directory, delay):
+    quote = stage.service.market.quote(stage.seller())
+    challenge, goods = Raw(402, b"{}", {"PAYMENT-REQUIRED": b64(quote)}), Raw(200, b"[]".center(2000), RECEIPT)
+
+    def sell(seen, _serve):
+        stage.seen.clear()
+        return goods if "payment-signature" in seen.headers else challenge
+
+    stage.on_seller = slowed(sell, delay)
+    ca = trustme.CA()
+    ca.cert_pem.write_to_path(directory / "ca.pem")
+    proxy = Proxy(stage, server_context(ca, "*.example.com"))
+    return {
+        "https_proxy": f"http://{proxy.address}",
+        "no_proxy": "127.0.0.1",
+        "SSL_CERT_FILE": str(directory / "ca.pem"),
+    }
+
+
 if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as directory,
@@ -58,8 +89,12 @@ if __name__ == "__main__":
         Facilitator(Books(stage.token)) as facilitator,
         score_service(stage, facilitator) as paywall,
     ):
-        stage.on_request = replay(stage)
+        delay, network = int(sys.argv[1]) / 1000, {}
+        stage.on_request = slowed(replay(stage), delay)
+        stage.on_rpc = slowed(lambda _, serve: serve(), delay)
+        if "sellers" in sys.argv:
+            stage.on_request, network = stage.on_rpc, open_shop(stage, Path(directory), delay)
         stage.balance = 10**12
-        caps = {"max_usd": 5, "max_total_usd": 10**6, "max_daily_usd": 10**6, "max_calls": 10**6}
-        print(json.dumps(stage.env(state_dir=None, **caps) | {PAYWALL: paywall.url}), flush=True)
+        caps = {"max_usd": 5, "max_total_usd": 10**6, "max_daily_usd": 10**6, "max_calls": 10**6, "fetch_max_usd": 1}
+        print(json.dumps(stage.env(state_dir=None, **caps) | network | {PAYWALL: paywall.url}), flush=True)
         sys.stdin.read()

@@ -3,7 +3,10 @@
 import hashlib
 import hmac
 import re
+import subprocess
+import sys
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 
@@ -18,6 +21,10 @@ PRINTS = {
     "client.trust_score": r"proceed \d+.*\nsandbox-throwaway 0.005 \(\)\n",
     "client.score_many": r"0.055 \['https://.*\] \[\]\n",
     "client.check": r"deny \['verdict_avoid', .*weather.example.com.*\n",
+    "with Client.sandbox() as": r"\{'forecast': 'Sunny.*\n",
+    '"translation"': r"200 Bonjour 0.003\n",
+    "OpenAI(": r"Hello\n",
+    "approve=lambda": r"Sunny.*\n",
     "signer=": r"0x\w{40}\n",
     "client.new_events": r"price_change\nwatch_created\n",
 }
@@ -36,11 +43,16 @@ def run(mark, **names):
 
 
 def test_no_example_goes_untested():
-    assert len(EXAMPLES) == len(PRINTS) + len(["the guard", "the receiver"])
+    assert len(EXAMPLES) == len(PRINTS) + len(["the guard", "the receiver", "a user's test"])
 
 
 @pytest.mark.parametrize("mark", PRINTS)
-def test_an_example_prints_what_it_should(capsys, mark):
+def test_an_example_prints_what_it_should(stage, internet, capsys, mark):
+    completion = {"choices": [{"message": {"content": "Hello"}}]}
+    stage.seller(
+        "https://models.example.com/v1/chat/completions", answer=lambda _: httpx.Response(200, json=completion)
+    )
+
     run(mark)
 
     assert re.fullmatch(PRINTS[mark], capsys.readouterr().out)
@@ -53,6 +65,12 @@ def test_the_guard(stage, market, monkeypatch):
     run("guard(payer)", payer=OnThreads().payer)
 
     assert (len(stage.payments), len(seller.payments)) == (1, 1)
+
+
+def test_a_users_test(tmp_path):
+    (tmp_path / "test_mine.py").write_text(next(code for code in EXAMPLES if "pytest_plugins" in code))
+
+    assert b"1 passed" in subprocess.check_output([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path)
 
 
 def test_the_receiver(monkeypatch):

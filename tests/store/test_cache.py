@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 from hashlib import sha256
 
 import pytest
@@ -142,8 +140,7 @@ def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch
         client.trust_score(resource=url(n))
 
     assert [line.subject for line in client.saved()] == [url(5), url(4), url(3)]
-    with closing(sqlite3.connect(stage.state_file)) as db:
-        assert db.execute("SELECT count(*) FROM answer_bodies").fetchone() == (3,)
+    assert len(stage.rows("answer_bodies")) == 3
     assert len(stage.rows()) == 6
 
 

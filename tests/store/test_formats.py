@@ -1,12 +1,10 @@
 """What users have stored opens whole in every later release."""
 
-import io
 import json
 import os
 import sqlite3
 import subprocess
 import sys
-import tarfile
 import time
 from contextlib import closing
 from decimal import Decimal
@@ -16,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.host import Host
-from tests.support.needs import ROOT, program
+from tests.support.needs import released
 from tests.support.stage import Raw, url
 
 pytestmark = pytest.mark.state_file
@@ -24,7 +22,6 @@ pytestmark = pytest.mark.state_file
 WALLET = SimpleNamespace(address="0x523c055a3beb0918A91C1BAb3202592FfB85550e", sign_typed_data=None)
 KEYS = {"keys": [{"keyId": "sandbox-throwaway", "publicKey": "Py785mNA1nk1RuGCs2zgbyHrcbdY6K2qrLq3hwjzwK0"}]}
 WATCH_ID = "w_622bfc893310"
-RELEASE_WITH_FORMAT_1 = "810b655"
 # Opens the state, and dies as the migration reaches the statement that holds the given words.
 DYING = """
 import os, sqlite3, sys
@@ -58,15 +55,7 @@ def version(stage):
 
 @pytest.fixture(scope="module")
 def old_release(tmp_path_factory):
-    """The variable that makes a process run the last release with format 1."""
-    archive = subprocess.run(
-        [program("git"), "archive", RELEASE_WITH_FORMAT_1, "runtime", "generated"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("this checkout has no history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(home := tmp_path_factory.mktemp("release"), filter="data")
-    return {"PYTHONPATH": os.pathsep.join([str(home / "runtime"), str(home / "generated")])}
+    return released(tmp_path_factory.mktemp("release"))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """What some tests need from outside the repository. They skip without it, except in CI, where they fail."""
 
+import io
 import os
 import shutil
+import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -25,3 +28,15 @@ def upstream(name=""):
 
 def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
+
+
+def released(home):
+    """Unpacks 810b655, the last release with format 1, and gives the variable that makes a process run it."""
+    archive = subprocess.run(
+        [program("git"), "archive", "810b655", "runtime", "generated"], cwd=ROOT, capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("this checkout has no history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(home, filter="data")
+    return {"PYTHONPATH": os.pathsep.join([str(home / "runtime"), str(home / "generated")])}

@@ -1,0 +1,138 @@
+"""Purchases from a seller: beside the official client, on both databases, on long ledgers and on several servers."""
+
+import asyncio
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from tests.bench.measures import MIB, Line, ask, by_turns, official_client, state
+from tests.bench.service import running
+from tests.support.host import Host
+from tests.support.postgres import Postgres
+from tests.support.served import Served
+from tests.support.stage import SHOP
+from x402_trust import Client, Settings
+from x402_trust.store.copying import open_database, place_of
+
+# Runs a command and prints its peak memory in kB. A child of this large process would inherit its figure.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+@contextmanager
+def shop(delay_ms=0):
+    with running(delay_ms, sellers=True) as env, patch.dict(os.environ, env):
+        yield env
+
+
+def purchase(client):
+    def buy():
+        result = client.fetch(SHOP)
+        assert result.charged and result.decision.allowed
+
+    return buy
+
+
+def fill(env, count):
+    """Copies of one purchase by the same wallet, spread over the last 23 hours, so that every cap has to count each."""
+    settings = Settings.from_env(env)
+    with Client(settings) as client:
+        client.fetch(SHOP)
+    same = "api_base, tool, subject, wallet, chain_id, pay_to, amount, valid_before, state, closed, tx_hash, host"
+    same += ", signature, answer_status, answer_sha256, decision_id"
+    with closing(open_database(place_of(settings))) as database, database.transaction("write") as db, db.loading():
+        db.execute("UPDATE payments SET closed = 1")
+        db.execute(
+            f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+            f" INSERT INTO payments (run, request_key, nonce, created_at, {same})"
+            f" SELECT 'earlier', n || request_key, nonce || n, created_at - ({count} - n) * {82_800_000 // count},"
+            f" {same} FROM numbers, payments WHERE id = 2"
+        )
+        db.execute("DELETE FROM minute_totals")
+        for account in ("wallet", "wallet || ' host ' || host"):
+            db.execute(
+                f"INSERT INTO minute_totals SELECT {account}, created_at / 60000, sum(amount) FROM payments"
+                " WHERE host IS NOT NULL GROUP BY 1, 2"
+            )
+
+
+def checked(_env):
+    with shop(50) as env, state(env) as env, Client(Settings.from_env(env)) as client, asyncio.Runner() as runner:
+        official = official_client(env)
+        times = by_turns(
+            purchase(client), lambda: runner.run(official.get(SHOP)).raise_for_status(), rounds=100, warm_up=10
+        )
+        runner.run(official.aclose())
+    yield Line("A checked purchase with 50 ms on every request, beside the official client", "ms", *times, 1.15)
+
+
+def flat(_env):
+    def memory_after(count):
+        for n in itertools.islice(numbers, count):
+            ask(host, "x402_fetch", url=f"{SHOP}?n={n}")
+        return host.memory / MIB
+
+    with shop() as env, state(env) as env, Host(env) as host:
+        numbers = itertools.count()
+        early, late = memory_after(1000), memory_after(9000)
+    yield Line("Memory after 10,000 purchases, beside the first 1,000", "MiB", late, early, 1.1)
+
+
+def databases(_env):
+    with shop() as env, Postgres() as server, ExitStack() as stack:
+        places = [stack.enter_context(state(env)) for _ in range(2)]
+        places += [env | {"X402_TRUST_DATABASE_URL": stack.enter_context(server.database()).url} for _ in range(2)]
+        for full in places[1::2]:
+            fill(full, 1_000_000)
+        clients = [stack.enter_context(Client(Settings.from_env(place))) for place in places]
+        sqlite, long_sqlite, postgres, long_postgres = by_turns(*map(purchase, clients), rounds=300, warm_up=30)
+    yield Line("A purchase on PostgreSQL, beside SQLite", "ms", postgres, sqlite, 1.5)
+    yield Line("A purchase after 1,000,000 payments, beside none, on SQLite", "ms", long_sqlite, sqlite, 1.1)
+    yield Line("The same on PostgreSQL", "ms", long_postgres, postgres, 1.1)
+
+
+def export(_env):
+    def measure(count):
+        with state(env) as own:
+            fill(own, count)
+            command = [Path(sys.executable).with_name("x402-trust"), "spend", "--output", os.devnull]
+            began = time.perf_counter()
+            peak = subprocess.check_output([sys.executable, "-c", PEAK, *command], env=os.environ | own)
+            return (time.perf_counter() - began) * 1000, int(peak) / 1024
+
+    with shop() as env:
+        (large, peak), (small, _) = measure(1_000_000), measure(100_000)
+    yield Line("An export of 1,000,000 payments, beside 100,000", "ms", large, small, 11)
+    yield Line("Its peak memory", "MiB", peak, None, 200)
+
+
+def servers(_env):
+    def buy(n):
+        assert fleet[n % len(fleet)].call("owner", "x402_fetch", url=f"{SHOP}?n={n}")["paid"]
+
+    with shop() as env, Postgres() as server, server.database() as database, ExitStack() as stack:
+        env |= {"X402_TRUST_DATABASE_URL": database.url, "X402_TRUST_HTTP_TOKEN": "owner"}
+        fleet, logs = [], Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for count in (1, 2, 3):
+            fleet.append(stack.enter_context(Served(env, logs / str(count), "--stateless")))
+            with ThreadPoolExecutor(12) as pool:
+                list(pool.map(buy, range(36)))
+                began = time.perf_counter()
+                list(pool.map(buy, range(100, 500)))
+            yield Line(
+                f"Purchases on PostgreSQL by {count} server{'s' * (count > 1)}",
+                "a second",
+                400 / (time.perf_counter() - began),
+                None,
+                None,
+            )

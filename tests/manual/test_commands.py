@@ -1,0 +1,83 @@
+"""The shell examples of the manual, run as they are written."""
+
+import asyncio
+import os
+import re
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.needs import ROOT
+from tests.support.pages import output_of, shell, shell_blocks
+from tests.support.served import sdk_client
+from tests.support.stage import SHOP, failure, url
+from x402_trust import PaymentRequiredError
+
+
+@contextmanager
+def serving(script, home, env):
+    """A script that ends by starting the server, which takes a free port here. Gives its address."""
+    with shell(re.sub(r"(?m)^x402-trust-mcp --http", r"\g<0> --port 0", script), home, env) as process:
+        try:
+            yield next(found[0] for line in process.stdout if (found := re.search(r"http://\S+/mcp", line)))
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_staying_in_control(stage, shop, tmp_path):
+    paid = stage.buyer().fetch(SHOP).payment
+    asked = failure(PaymentRequiredError, stage.buyer().fetch, url="https://rain.example.com/forecast").approval
+    env = stage.env() | {"ID": asked.id, "PAYMENT_ID": str(paid.id)}
+
+    output = output_of("".join(shell_blocks("docs/oversight.md")), tmp_path / "home", env)
+
+    assert all(
+        words in output for words in ("Approved once", "Rejected", "Frozen", "allowed again", "VERIFIED RECEIPT")
+    )
+    assert paid.nonce in (tmp_path / "home" / "payments.csv").read_text()
+    assert asked.question.replace(asked.pay_to, "0x…") in (ROOT / "docs/oversight.md").read_text("utf-8")
+
+
+def test_the_command_lines_page(stage, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / "endpoints.csv").write_text(f"url\n{url(1)}\n")
+    (home / "pay.sh").write_text("echo paid by the script")
+    (home / "pay.sh").chmod(0o700)
+    env = stage.env() | {"URL": SHOP, "PAYEE": stage.seller(price=5000).endpoint.pay_to}
+
+    assert "paid by the script" in output_of("".join(shell_blocks("docs/cli.md")), home, env)
+    assert url(1) in (home / "verdicts.csv").read_text()
+
+
+def test_serving_over_http(stage, tmp_path):
+    with serving("".join(shell_blocks("docs/settings.md")), tmp_path / "home", stage.env()) as address:
+        assert address.startswith("http://127.0.0.1:")
+
+
+@pytest.mark.postgres
+def test_a_team_gets_from_an_empty_database_to_two_capped_agents(stage, shop, postgres, tmp_path):
+    agents, server, backup = shell_blocks("docs/teams.md")
+
+    async def buy(address, agent):
+        async with sdk_client(address, (tmp_path / "home" / f"{agent}.token").read_text().strip()) as client:
+            assert (await client.call_tool("x402_fetch", {"url": SHOP})).structured_content["paid"]
+            return (await client.call_tool("x402_spend")).structured_content["room"]["dailyUsd"]
+
+    with postgres.database() as first, postgres.database() as second:
+        env = stage.env(database_url=None) | {"DATABASE_URL": first.url, "NEW_DATABASE_URL": second.url}
+        with serving(agents + server, tmp_path / "home", env) as address:
+            assert [asyncio.run(buy(address, agent)) for agent in ("research", "support")] == [4.985, 1.99]
+            output_of(backup, tmp_path / "home", env | {"X402_TRUST_DATABASE_URL": first.url})
+
+        assert second.rows("payments") == first.rows("payments")
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text("utf-8"), re.MULTILINE)
+
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+            ], (page, anchor)
