@@ -3,6 +3,7 @@
 No registry is asked. The dependencies that the installed package declares, and no others, are linked in from here.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -12,11 +13,13 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 
 from tests.support.host import Host
-from tests.support.needs import ROOT, missing, program
-from tests.support.stage import url
+from tests.support.needs import ROOT, missing, program, upstream
+from tests.support.stage import Raw, url
+from tests.verification.test_captures import CAPTURES, capture, with_one_digit_changed
 
 OUR_LIBRARIES = Path(sysconfig.get_path("purelib"))
 
@@ -58,9 +61,19 @@ def assert_completes_a_paid_call(command, stage, directory):
     assert stage.seen == []
 
 
-def test_a_built_wheel_holds_only_the_package_and_works(stage, tmp_path):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", dist := tmp_path_factory.mktemp("dist"), ROOT)
+    (built,) = dist.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("venv"))
+
+
+def test_a_built_wheel_holds_only_the_package_and_works(stage, tmp_path, wheel, installed):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
 
@@ -71,7 +84,19 @@ def test_a_built_wheel_holds_only_the_package_and_works(stage, tmp_path):
         "x402_trust/verification/pinned_keys.json",
         "x402_trust_api/py.typed",
     }
-    assert_completes_a_paid_call(install(wheel, tmp_path / "venv"), stage, tmp_path)
+    assert_completes_a_paid_call(installed, stage, tmp_path)
+
+
+def test_installed_from_a_wheel_the_server_verifies_and_returns_the_real_captures(stage, tmp_path, installed):
+    upstream()
+    env = stage.env(keys=None, private_key=None) | {"PYTHONPATH": ""}
+    with Host(env, command=installed, cwd=tmp_path) as host:
+        for name, (tool, arguments) in CAPTURES.items():
+            stage.on_request = lambda *_, name=name: Raw(200, capture(name))
+            assert host.call(tool, **arguments) == json.loads(capture(name))
+
+            stage.on_request = lambda *_, name=name: Raw(200, with_one_digit_changed(capture(name)))
+            assert host.call(tool, **arguments)["reason"] == "bad_signature"
 
 
 def test_the_last_commit_installs_from_a_git_url_and_works(stage, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from tests.support.needs import upstream
 from tests.support.stage import DROP, Hold, Raw, Response, failure, url, wait_for
 from x402_trust import PaymentRequiredError
+from x402_trust.sandbox.chain import Token
 
 
 def test_a_wallet_one_unit_short_signs_nothing_and_works_after_a_top_up(stage, client):
@@ -85,3 +86,21 @@ def test_the_public_nodes_real_reply_is_read(stage, client):
         },
         "latest",
     ]
+
+
+@pytest.mark.parametrize("payments", [1, 3])
+@pytest.mark.parametrize("same_client", [True, False], ids=["one client", "a client for each"])
+def test_a_node_that_lags_behind_our_payments_does_not_make_us_sign_more_than_the_balance(stage, payments, same_client):
+    stage.balance = 5000 * payments
+    behind, client = Token(), stage.client()
+    behind.balances.update(stage.token.balances)
+    stage.on_rpc = lambda seen, serve: Response(200, behind.rpc(seen.json))
+
+    def buy(n):
+        return (client if same_client else stage.client()).trust_score(resource=url(n))
+
+    for n in range(payments):
+        buy(n)
+
+    assert [failure(PaymentRequiredError, buy, n=n).reason for n in (8, 9)] == ["insufficient_balance"] * 2
+    assert stage.signed == 5000 * payments

@@ -93,3 +93,31 @@ def test_a_garbled_record_is_a_typed_error(stage, client):
 
     assert "damaged" in failure(SettingsError, client.saved).message
     assert "damaged" in failure(SettingsError, client.saved, id=1).message
+
+
+@pytest.mark.state_file
+@pytest.mark.parametrize("lock", ["BEGIN IMMEDIATE", "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE"])
+def test_a_locked_file_says_to_wait_and_works_once_it_is_free(stage, monkeypatch, lock):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *where, **how: connect(*where, **how | {"timeout": 0.1}))
+    with stage.client() as client:
+        client.trust_score(resource=url(1))
+    client = stage.client()
+
+    with closing(connect(stage.state_file)) as other:
+        other.executescript(lock)
+        refusal = failure(PaymentRequiredError, client.trust_score, resource=url(2))
+
+    assert (refusal.reason, "locked" in refusal.message, stage.signed) == ("ledger_unavailable", True, 5000)
+    assert refusal.hint.startswith("Wait") and "X402_TRUST_STATE_DIR" not in refusal.hint
+    assert client.trust_score(resource=url(2)).charged
+
+
+@pytest.mark.state_file
+def test_commits_ask_macos_to_flush_the_drives_cache(client, monkeypatch):
+    connect, opened = sqlite3.connect, []
+    monkeypatch.setattr(sqlite3, "connect", lambda *where, **how: opened.append(connect(*where, **how)) or opened[-1])
+
+    client.trust_score(resource=url(1))
+
+    assert opened[-1].execute("PRAGMA fullfsync").fetchone()[0] == 1

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.needs import upstream
-from tests.support.stage import Loopback, Raw, Response, failure, url
+from tests.support.stage import DROP, Loopback, Raw, Response, failure, once, url
 from tests.support.strategies import json_values
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError, ServiceError, Settings
 from x402_trust.base.chains import BASE, CHAINS
@@ -28,6 +29,8 @@ OFFER |= {"maxTimeoutSeconds": 60}
 UNPAYABLE = [
     ({"scheme": "upto"}, "scheme 'upto'"),
     ({"extra": {"assetTransferMethod": "permit2"}}, "Permit2"),
+    ({"extra": {"paymentFlow": "subscription"}}, "payment flow 'subscription'"),
+    ({"extra": {"paymentFlow": ["upfront"]}}, "payment flow"),
     ({"network": "eip155:1"}, "not supported"),
     ({"network": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"}, "not supported"),
     ({"network": "eip155:84532"}, "not USDC on Base Sepolia"),
@@ -91,6 +94,29 @@ def test_p6_an_offer_that_cannot_be_paid_is_skipped_with_its_reason(stage, clien
     refusal = failure(PaymentRequiredError, client.trust_score, resource=url(1))
     assert (refusal.reason, stage.payments) == ("no_payable_offer", [])
     assert why in refusal.message
+
+
+@pytest.mark.parametrize("flow", ["authorization", "upfront", "escrow"])
+def test_an_offer_with_an_unknown_payment_flow_is_passed_over_for_a_known_one(stage, client, flow):
+    known = OFFER | {"extra": {"paymentFlow": flow}}
+    unknown = OFFER | {"amount": "1", "extra": {"paymentFlow": "subscription"}}
+    stage.edit_quote = lambda quote: quote.update(accepts=[unknown, known])
+    client.trust_score(resource=url(1))
+    assert [payment["accepted"] for payment in stage.payments] == [known]
+
+
+@pytest.mark.parametrize("declared", [{"info": {"required": True}, "schema": {"type": "object"}}, {}], ids=str)
+def test_a_payment_identifier_stays_the_same_on_a_repeat_and_differs_between_purchases(stage, client, declared):
+    stage.edit_quote = lambda quote: quote.update(extensions={"payment-identifier": declared})
+    stage.on_paid = once(lambda *_: DROP)
+    failure(PaymentUnknownError, client.trust_score, resource=url(1))
+    stage.client().trust_score(resource=url(1))
+    client.trust_score(resource=url(1), fresh=True)
+
+    echoes = [payment["extensions"]["payment-identifier"] for payment in stage.payments]
+    first, repeat, another = [echo["info"].pop("id") for echo in echoes]
+    assert first == repeat != another and re.fullmatch(r"[A-Za-z0-9_-]{16,128}", first)
+    assert echoes == [{"info": {}} | declared] * 3
 
 
 def test_p7_the_cheapest_payable_offer_is_paid(stage, client):

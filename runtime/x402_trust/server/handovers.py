@@ -43,11 +43,10 @@ class Handovers:
         self._recent: dict[tuple[str | None, str], Outgoing] = {}
 
     def expect(self, context: ServerRequestContext[Any], handover: Handover) -> None:
-        while self._recent and time.monotonic() - next(iter(self._recent.values())).made_at > _REMEMBERED_SECONDS:
-            del self._recent[next(iter(self._recent))]
-        key, outgoing = (_session(context), str(context.request_id)), Outgoing(handover)
-        self._recent.pop(key, None)
-        self._recent[key] = outgoing
+        key = (_session(context), str(context.request_id))
+        earlier = self._recent.pop(key, None)
+        outgoing = Outgoing(handover, cancelled=bool(earlier and not earlier.handover))
+        self._remember(key, outgoing)
         if context.request:
             context.request.scope[UNWRITTEN].append(outgoing)
 
@@ -57,8 +56,18 @@ class Handovers:
 
     def cancelled(self, context: ServerRequestContext[Any], request_id: object) -> None:
         # Without a session, ids of different hosts cannot be told apart. Such a host cancels by disconnecting.
-        if (session := _session(context)) is not None and (outgoing := self._recent.get((session, str(request_id)))):
+        if (session := _session(context)) is None:
+            return
+        if outgoing := self._recent.get(key := (session, str(request_id))):
             outgoing.cancel()
+        elif context.request:
+            # Over HTTP it has a connection of its own, and may have overtaken its call. It waits, with no payments.
+            self._remember(key, Outgoing(Handover(), cancelled=True))
+
+    def _remember(self, key: tuple[str | None, str], outgoing: Outgoing) -> None:
+        while self._recent and time.monotonic() - next(iter(self._recent.values())).made_at > _REMEMBERED_SECONDS:
+            del self._recent[next(iter(self._recent))]
+        self._recent[key] = outgoing
 
 
 def _session(context: ServerRequestContext[Any]) -> str | None:
