@@ -2,7 +2,7 @@
 
 import json
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
@@ -15,6 +15,12 @@ from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
 from x402_trust.sellers.result import FetchResult
 
+# httpx2 takes any transport, and its type hints only its own. To type checkers, a subclass of Any is one of those too.
+if TYPE_CHECKING:
+    _Httpx2Transport = Any
+else:
+    _Httpx2Transport = object
+
 # The key in `response.extensions` of the `FetchResult`, or of the error that the response stands for.
 EXTENSION = "x402_trust"
 # The key in `request.extensions` of the request whose payment was answered with a redirect. A client that follows
@@ -23,7 +29,7 @@ _PAID_ALREADY = "x402_trust.paid_already"
 _MAX_SECONDS = 600
 
 
-class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport):
+class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Transport):  # type: ignore[misc]
     """It serves blocking and async clients of httpx and of httpx2. Closing it leaves our client open."""
 
     def __init__(self, client: object, engine: Engine, policy: GatePolicy | None, approver: Approver | None) -> None:
