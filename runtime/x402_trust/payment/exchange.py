@@ -225,8 +225,9 @@ class Exchange(Generic[T]):
             # A body that is cut off, or is a proxy's page, is a lost answer: a repeat sends the payment again.
             self._flight.entry_to_close = None
             self._payer.unsaved.pop(self._seller.order.identity, None)
-            with suppress(StoreError):
-                await self._ledger.disown_answer(payment.id or 0)
+            if payment.id:
+                with suppress(StoreError):
+                    await self._ledger.disown_answer(payment.id, saved_id)
             raise outcome.paid_for(
                 error, payment, saved_id, outcome.on_repeating(payment, self._ledger.time())
             ) from None
@@ -240,8 +241,11 @@ class Exchange(Generic[T]):
 
     @contextmanager
     def _reading_the_balance_meanwhile(self) -> Iterator[None]:
-        """If the price is listed, the RPC's round trip need not come after the seller's."""
-        price = self._seller.order.listed_price
+        """If the price is listed, the RPC's round trip need not come after the seller's.
+
+        Not while a payment stands for the order: it holds room under the caps until step 3 has used or released it.
+        """
+        price = None if self._standing.seen else self._seller.order.listed_price
         if price and self._flight.budget.allows(price) and self._payer.why_off() is None:
             early = self._payer.room.funds(self._seller.order, CHAINS[self._payer.limits.chains[0]], price)
             self._early_funds = asyncio.create_task(early)

@@ -65,14 +65,17 @@ class Search:
     """A search for the entry that stands for an order, so that no other may be signed. It is the first of:
 
     - the entry with the order's idempotency key;
-    - the newest for the order that has an answer or is valid at `now`, and is open or has an id above `since`.
+    - of those for the order that have an answer or are valid at `now`: the newest open one, the one with the id
+      `seen`, or the newest with an id above `since`.
 
-    `since` lets a call share a purchase that another process makes, and closes, while this call is under way.
+    A call's first look gives it `seen` and `since`. They let it share a purchase that another process closes while
+    this call is under way, and none that was closed before.
     """
 
     order: Order
     wallet: str
     now: int
+    seen: int | None
     since: int | None
 
 
@@ -113,23 +116,26 @@ class Ledger(Protocol):
     async def attend(self, entry_id: int) -> None: ...
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
-        """Attend to an entry and give it the order's idempotency key, unless another call has touched it since."""
+        """Attend to an entry and give it the order's idempotency key, unless another call has done either since."""
 
     async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
-        """Record a sending that brought no answer. Only a first one is the seller's failure to deliver."""
+        """Record a sending that brought no answer. A first one counts against a seller that has given none."""
 
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         """Record what the chain has shown: the authorization was used, or it has expired unused."""
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt) -> Delivery:
-        """Record the receipt and the answer durably, together."""
+        """Record the receipt and the answer durably, together.
+
+        If the payment was sent twice and has an answer already, only one with a receipt of success replaces that.
+        """
 
     async def delivery(self, answer_id: int) -> Delivery | None:
         """A kept answer, or None if it has been pruned."""
 
     async def record_verification(self, answer_id: int, verification: Verification) -> None: ...
 
-    async def disown_answer(self, entry_id: int) -> None:
-        """What was kept turned out to be no answer, so a repeat must send the payment again."""
+    async def disown_answer(self, entry_id: int, answer_id: int | None) -> None:
+        """This turned out to be no answer. Unless the entry has another, a repeat must send the payment again."""
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None: ...

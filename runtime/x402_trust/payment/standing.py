@@ -29,10 +29,12 @@ class Standing:
         self._payer = payer
         self._ledger = payer.ledger
         self._seller = seller
+        # From the first look: the entry that stood then, and the newest in the ledger.
+        self.seen: int | None = None
         self._since: int | None = None
 
     def search(self, clocks: Clocks) -> Search:
-        return Search(self._seller.order, self._payer.address, clocks.earliest, self._since)
+        return Search(self._seller.order, self._payer.address, clocks.earliest, self.seen, self._since)
 
     async def answered(self) -> Entry | None:
         """The first look: the entry that has a saved answer to this order, for a caller who has not had it."""
@@ -45,7 +47,7 @@ class Standing:
             if entry and entry.answer_id and not entry.closed and self._attended_within(entry, _HANDOVER_SECONDS):
                 await asyncio.sleep(_HANDOVER_SECONDS)
                 entry, newest = await self._look(clocks)
-            self._since = entry.id - 1 if entry else newest
+            self.seen, self._since = entry.id if entry else None, newest
             if entry and entry.answer_id and await self._has_our_key(entry):
                 return entry
         return None
@@ -84,11 +86,11 @@ class Standing:
         return ours or await self._ledger.take_over(entry, self._seller.order)
 
     async def _can_be_sent(self, entry: Entry, clocks: Clocks) -> bool:
-        """False if the entry has turned out to be void. Raises if it stands and yet must not be sent."""
+        """False if the entry has turned out to be void or answered. Raises if it stands and yet must not be sent."""
         terms, limits = entry.authorization, self._payer.limits
         if not clocks.can_settle(terms.valid_before):
             entry = await self._payer.reconciler.resolved(entry)
-            if entry.state == "void":
+            if entry.state == "void" or entry.answer_id:
                 return False
             if entry.state == "settled":
                 raise outcome.answer_lost(entry.payment)

@@ -30,10 +30,13 @@ def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) ->
 
 
 def undelivered(db: Transaction, endpoint: str, seconds: int) -> list[Entry]:
-    """The recent payments that the seller failed to answer with a 2xx, settled ones first."""
+    """The recent payments that the seller failed to answer with a 2xx, settled ones first.
+
+    A payment for a report has the same subject, and no host.
+    """
     rows = db.execute(
         "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND subject = ? AND created_at >= ?"
-        " ORDER BY state = 'settled' DESC, created_at DESC LIMIT ?",
+        " AND host IS NOT NULL ORDER BY state = 'settled' DESC, created_at DESC LIMIT ?",
         (endpoint, db.now_ms - seconds * 1000, _MAX_UNDELIVERED),
     )
     return list(map(entry_of, rows))

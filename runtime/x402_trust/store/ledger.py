@@ -79,6 +79,8 @@ class SqlLedger:
             if not entry.answer_id:
                 _check_not_frozen(db, entry)
             key = entry.idempotency_key or order.idempotency_key
+            if key and not entry.idempotency_key and payments.key_is_taken(db, entry.authorization.payer, key):
+                return False
             untouched = payments.get(db, entry.id) == entry
             return untouched and payments.change(db, entry.id, attended_at=db.now_ms, idempotency_key=key)
 
@@ -86,8 +88,9 @@ class SqlLedger:
 
     async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
         def record(db: Transaction) -> Entry:
-            paid = outcome.with_receipt(payments.get(db, entry_id).payment, receipt)
-            payments.change(db, entry_id, attended_at=0, **_said(paid), **({} if repeated else {"undelivered": 1}))
+            entry = payments.get(db, entry_id)
+            blame = {} if repeated or entry.answer_id else {"undelivered": 1}
+            payments.change(db, entry_id, attended_at=0, **_said(outcome.with_receipt(entry.payment, receipt)), **blame)
             return payments.get(db, entry_id)
 
         return await self._database.write(record)
@@ -100,7 +103,7 @@ class SqlLedger:
             entry = payments.get(db, payment.id) if payment.id else None
             paid = outcome.with_receipt(entry.payment if entry else payment, receipt)
             saved_id = answers.save(db, self._api_base, order, answer, paid)
-            if entry:
+            if entry and (receipt.success or not entry.answer_id):
                 delivered = {"answer_status": answer.status, "answer_sha256": hashlib.sha256(answer.body).hexdigest()}
                 marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": int(answer.status >= 300)}
                 payments.change(db, entry.id, **_said(paid), **delivered, **marks)
@@ -116,10 +119,12 @@ class SqlLedger:
     async def record_verification(self, answer_id: int, verification: Verification) -> None:
         await self._database.note(answers.record_verification, answer_id, verification)
 
-    async def disown_answer(self, entry_id: int) -> None:
-        await self._database.note(
-            payments.change, entry_id, answer_id=None, answer_status=None, answer_sha256=None, attended_at=0
-        )
+    async def disown_answer(self, entry_id: int, answer_id: int | None) -> None:
+        def disown(db: Transaction) -> None:
+            if payments.get(db, entry_id).answer_id == answer_id:
+                payments.change(db, entry_id, answer_id=None, answer_status=None, answer_sha256=None, attended_at=0)
+
+        await self._database.note(disown)
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
         await self._database.note(payments.change, entry_id, closed=int(closed), header=None, batch=None)

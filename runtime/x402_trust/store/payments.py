@@ -25,6 +25,7 @@ _UNRESOLVED_OF = (
 _MINUTES = "SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = :account AND minute >= :minute"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
 _OF_USE = "state != 'void' AND (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id))"
+_WITH_KEY = "INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND state != 'void'"
 _NONCE_OF_THIS_IMPORT = secrets.token_hex(8)
 
 
@@ -74,17 +75,25 @@ def standing(db: Transaction, search: Search) -> Entry | None:
     order = search.order
     same_order = f"request_key = :key AND {_OF_USE}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
+    if search.seen is not None:
+        queries.append(f"WHERE id = :seen AND {same_order}")
     if search.since is not None:
         queries.append(f"INDEXED BY payments_by_request WHERE id > :since AND {same_order}")
     if order.idempotency_key:
         queries = [f"{query} AND idempotency_key IS NULL" for query in queries]
-        queries.insert(0, "INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND state != 'void'")
-    values = {"key": order.key, "own": order.idempotency_key, "since": search.since, "now": search.now}
+        queries.insert(0, _WITH_KEY)
+    values = {"key": order.key, "own": order.idempotency_key, "now": search.now}
+    values |= {"seen": search.seen, "since": search.since}
     for query in queries:
         statement = f"SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1"
         if row := db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone():
             return entry_of(row)
     return None
+
+
+def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
+    query = f"SELECT 1 FROM payments {_WITH_KEY} AND wallet = :wallet"
+    return db.execute(query, {"own": idempotency_key, "wallet": wallet.lower()}).fetchone() is not None
 
 
 def open_batches(db: Transaction, seller: str, wallet: str) -> list[tuple[int | None, list[str]]]:

@@ -1,0 +1,251 @@
+"""A seed's schedule: several programs on one ledger, their callers, and everything that goes wrong for them."""
+
+import asyncio
+import json
+import random
+import sqlite3
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
+from unittest.mock import patch
+
+import httpx
+
+from tests.proof.simulation import TIMEOUT_SECONDS, WALLET, Fate, Simulation, simulating
+from tests.proof.witness import ROWS, Caps, Purchase, is_final
+from tests.proof.world import HOST, KIOSK, RPC_HOST, SHOP
+from x402_trust.base import urls
+from x402_trust.payment.wire import Authorization
+from x402_trust.sandbox.market import Stall
+from x402_trust.store import controls
+from x402_trust.store.migrate import migrate
+from x402_trust.store.sqlite import _Connection
+
+GOODS = [
+    ("x402_trust_score", SHOP),
+    ("x402_watch_renew", "w1"),
+    ("x402_watch_renew", "w2"),
+    ("fetch", SHOP),
+    ("fetch", f"{SHOP}?size=2"),
+    ("fetch", KIOSK),
+]
+_FAULTS = ("error", "cancellation", "crash", "stop", "event")
+_RENEWAL, _PLENTY = 200_000, 10**7
+# Room for all, and then each cap in turn as the one that binds, for sellers' prices and for a renewal's.
+_ROOMY = {"per_call": _RENEWAL, "total": _PLENTY, "calls": 99, "daily": _PLENTY, "host_daily": _PLENTY}
+_TIGHT = [{}] * 5 + [{"per_call": 10_000}, {"calls": 1}, {"calls": 2}, {"host_daily": 20_000}]
+_TIGHT += [{cap: units} for cap in ("total", "daily") for units in (25_000, _RENEWAL, 2 * _RENEWAL)]
+# Longer than other calls wait for a sign of life, than a request may take, and than an authorization lasts.
+_STALLS = (0.3, 1.5, 5, TIMEOUT_SECONDS + 1)
+_JUMPS = (5, 200, 296, 310, 600, 50_000, 90_000)
+_SKEWS = (0, 30, -30, 200, -200, 400, -400, 90_000, -90_000)
+# What a seller says in place of the goods, whether or not it has taken the money.
+_EXCUSES = [
+    (500, {}),
+    (429, {}),
+    (402, {"error": "no"}),
+    (402, {"errorReason": "settlement_pending"}),
+    (400, {"notCharged": True}),
+]
+
+
+class Schedule(Fate):
+    """Each seed also draws how often each kind of fault strikes, so that some runs are calm and others are not."""
+
+    def __init__(self, seed):
+        self._random = chance = random.Random(seed)
+        self._rates = {kind: chance.choice((0, 0, 0.005, 0.03)) for kind in _FAULTS}
+        self._stalling, self._cheating = chance.choice((0, 0.01, 0.05)), chance.choice((0, 0.3, 0.6))
+        self._replays = {} if chance.random() < 0.3 else None
+        self._store = _memory()
+        self._store.reset()
+        trusted = chance.choice((None, *2 * ["https://shop.example.com,https://kiosk.example.com"]))
+        self.simulation = Simulation(
+            Caps(**_ROOMY | chance.choice(_TIGHT)),
+            self,
+            lambda: self._store,
+            balance=chance.choice((_PLENTY, _PLENTY, _PLENTY, 30_000, 2 * _RENEWAL)),
+            wallet=_QuickWallet,
+            fetch_trusted=trusted,
+            gate_on_review=chance.choice(("allow", "allow", "review")),
+        )
+        self._programs = [self.simulation.start() for _ in range(chance.choice((1, 2, 2, 3)))]
+
+    def play(self):
+        """Returns the violations."""
+        try:
+            self.simulation.run(self._callers())
+            for signed in self.simulation.witness.signed.values():
+                if signed.host and self._random.random() < 0.5:
+                    self.simulation.world.redeem(signed.terms)
+            return self.simulation.finish()
+        except Exception as error:
+            return [*self.simulation.witness.violations, f"the run failed: {error!r}"]
+
+    def tally(self):
+        simulation = self.simulation
+        counts = {"signed": len(simulation.witness.signed), "charged": len(simulation.world.books.used_at)}
+        return simulation.tally + Counter(schedules=1, **counts)
+
+    def fault(self, step):
+        # Most steps come before the money is at stake, so those after it are given more than their share.
+        draw = self._random.random() / (4 if "payment" in step or "keep" in step else 1)
+        for kind, rate in self._rates.items():
+            if (draw := draw - rate) < 0:
+                return self._event() if kind == "event" else kind
+        return None
+
+    def crash(self, process):
+        process.kill()
+        if self._random.random() < 0.25:
+            for other in self._programs:
+                other.kill()
+            self.simulation.log("-", "the power fails", count="power cut")
+            self._store.power_failed = True
+
+    def delay(self, step):
+        draw = self._random.random()
+        if draw < self._stalling:
+            return self._random.choice(_STALLS)
+        return draw / 20 if step in ("network", "signer") else draw / 500 if draw > 0.6 else 0
+
+    def reply(self, world, request, signed):
+        chance = self._random
+        cheats = chance.random() < self._cheating
+        if request.url.host == RPC_HOST and cheats:
+            return (429, {}, b"") if chance.random() < 0.4 else world.serve(request, lag=chance.choice((3, 400)))
+        if not signed:
+            return world.serve(request)
+        nonce = signed.terms.nonce
+        if not cheats or chance.random() < 0.4:
+            reply = (self._replays or {}).get(nonce) or world.serve(request)
+            if self._replays is not None and reply[0] == 200:
+                self._replays[nonce] = reply
+            if not cheats:
+                return reply
+            headers = chance.choice(({}, reply[1]))
+        else:
+            headers = {}
+            if chance.random() < 0.3:
+                world.loop.call_later(chance.choice(_STALLS), world.redeem, signed.terms)
+        if request.url.host == HOST and chance.random() < 0.25:
+            return 200, {}, b"<html>Sign in to this network</html>"
+        status, body = chance.choice(_EXCUSES)
+        return status, headers, json.dumps(body).encode()
+
+    async def _callers(self):
+        chance = self._random
+        goods, purchases = chance.sample(GOODS, chance.choice((1, 1, 2))), []
+        for number in range(chance.choice((2, 2, 3))):
+            tool, subject = chance.choice(goods)
+            keyed = tool != "x402_trust_score" and chance.random() < 0.5
+            earlier = [purchase for purchase in purchases if purchase.keyed and chance.random() < 0.4]
+            name = f"{'key' if keyed else 'plain'}{number}"
+            purchases.append(earlier[0] if earlier else Purchase(name, tool, subject, keyed))
+            self.simulation.log("-", str(purchases[-1]))
+        await asyncio.gather(*map(self._buy, purchases))
+
+    async def _buy(self, purchase):
+        """Call, and call again from any program, until there is an outcome or the caller gives up."""
+        chance = self._random
+        await asyncio.sleep(chance.choice((0, 0, 0.03, 0.1, 2)))
+        for _ in range(3):
+            index = chance.randrange(len(self._programs))
+            if self._programs[index].dead:
+                self._programs[index] = self.simulation.start()
+            outcome = await self._programs[index].call(purchase)
+            if outcome and is_final(outcome) and not (purchase.keyed and chance.random() < 0.3):
+                return
+            if getattr(outcome, "status", None) == 402 and not outcome.payment and chance.random() < 0.6:
+                return
+            if chance.random() < 0.15:
+                self._event()
+            await asyncio.sleep(chance.choice((0, 0.05, 1, 5)))
+
+    def _event(self):
+        """The clock jumps, or the owner freezes or unfreezes the wallet."""
+        chance, world = self._random, self.simulation.world
+        kind = chance.choice(("sleep", "sleep", "skew", "freeze"))
+        if kind == "freeze":
+            # This may be inside a transaction, and the owner's comes after it.
+            world.loop.call_soon(self._freeze, True)
+            world.loop.call_later(chance.choice(_STALLS), self._freeze, False)
+        else:
+            jump = {"seconds": chance.choice(_JUMPS)} if kind == "sleep" else {"skew": chance.choice(_SKEWS)}
+            world.jump(**jump)
+            self.simulation.log("-", f"the clock jumps: {jump}", count="clock jump")
+
+    def _freeze(self, frozen):
+        simulation, witness = self.simulation, self.simulation.witness
+        with self._store.transaction("write") as db:
+            (controls.freeze if frozen else controls.unfreeze)(db, WALLET.address)
+            witness.committed(simulation.world, db.execute(ROWS), synced=True)
+        witness.frozen_at = (witness.frozen_at or witness.now()) if frozen else None
+        simulation.log("-", "frozen" if frozen else "unfrozen", count="freeze" if frozen else None)
+
+
+class Memory:
+    """SQLite in memory, with the real schema. Savepoints stand for the start, the last sync and a transaction."""
+
+    def __init__(self):
+        self._db = sqlite3.connect(":memory:", isolation_level=None, factory=_Connection, cached_statements=512)
+        self._db.row_factory = sqlite3.Row
+        self._db.execute("PRAGMA foreign_keys = ON")
+        migrate(self._db)
+        self._db.execute("BEGIN")
+        self.reset()
+
+    def reset(self):
+        self.power_failed = False
+        for statement in ("ROLLBACK", "BEGIN", "SAVEPOINT synced"):
+            self._db.execute(statement)
+
+    def close(self):
+        """The next schedule uses it too, with its prepared statements."""
+
+    @contextmanager
+    def transaction(self, kind):
+        db = self._db
+        if self.power_failed:
+            db.execute("ROLLBACK TO synced")
+            self.power_failed = False
+        db.now_ms = int(time.time() * 1000)
+        if kind == "read":
+            yield db
+            return
+        db.execute("SAVEPOINT work")
+        try:
+            yield db
+        except BaseException:
+            db.execute("ROLLBACK TO work")
+            raise
+        finally:
+            db.execute("RELEASE work")
+        if kind == "write":
+            db.execute("RELEASE synced")
+            db.execute("SAVEPOINT synced")
+
+
+_memory = cache(Memory)
+
+
+class _QuickWallet:
+    address = WALLET.address
+
+    @staticmethod
+    async def sign(terms):
+        return bytes(65)
+
+
+@contextmanager
+def soaking():
+    """For speed, no elliptic curve is computed, and a URL is parsed once."""
+    with (
+        simulating(),
+        patch.object(Authorization, "signer", lambda terms, _: terms.payer),
+        patch.object(httpx._urls, "urlparse", cache(httpx._urls.urlparse)),
+        patch.object(urls, "parse", cache(urls.parse)),
+        patch.object(Stall, "serves", lambda stall, url: url.host in stall.endpoint.resource),
+    ):
+        yield

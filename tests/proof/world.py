@@ -1,0 +1,136 @@
+"""What a crash of the buyer does not touch: the clocks, the chain, and the sandbox's service and sellers."""
+
+import base64
+import itertools
+import json
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import httpx
+
+from x402_trust.payment.rpc import AUTHORIZATION_STATE
+from x402_trust.payment.wire import PAYMENT_HEADER
+from x402_trust.sandbox.catalogue import Endpoint
+from x402_trust.sandbox.chain import Token
+from x402_trust.sandbox.market import Market, Stall
+from x402_trust.sandbox.service import SandboxService
+
+HOST = "sandbox.example.com"
+RPC_HOST = "rpc.example.com"
+SHOP, KIOSK = "https://shop.example.com/goods", "https://kiosk.example.com/goods"
+PRICES = {SHOP: 20_000, KIOSK: 10_000}
+
+
+class Request(NamedTuple):
+    """As much of an `httpx.Request` as is read here."""
+
+    method: str
+    url: httpx.URL
+    headers: httpx.Headers
+    content: bytes
+
+
+@dataclass
+class Clocks:
+    """The chain's time only goes forwards. The ledger's is `skew` seconds ahead of it."""
+
+    start: float = 1_800_000_000.0
+    skew: float = 0.0
+    # The latest time that either had shown when one of them last jumped.
+    latest: float = 0.0
+
+
+@dataclass
+class Books:
+    """The chain's state: when each nonce was used, and what the wallet has left."""
+
+    balance: int
+    used_at: dict[str, int] = field(default_factory=dict)
+
+
+class World:
+    def __init__(self, loop, wallet, balance):
+        self.loop, self.wallet = loop, wallet.lower()
+        self.clocks, self.books = Clocks(), Books(balance)
+        self.service = SandboxService()
+        self.service.token = self.token = _Token(self)
+        self.service.market = market = Market(self.token)
+        serials = itertools.count()
+        market.stalls = [
+            Stall(
+                Endpoint(url, None, None, 90, "proceed", price),
+                lambda _: httpx.Response(200, json={"serial": next(serials), "at": self.true_time()}),
+            )
+            for url, price in PRICES.items()
+        ]
+
+    def true_time(self):
+        return self.clocks.start + self.loop.time()
+
+    def ledger_time(self):
+        return self.true_time() + self.clocks.skew
+
+    def latest_time(self):
+        return max(self.clocks.latest, self.true_time(), self.ledger_time())
+
+    def jump(self, *, seconds=0, skew=None):
+        """Let `seconds` pass at once, as for a machine that sleeps, or set the ledger's clock wrong by `skew`."""
+        self.clocks.latest = self.latest_time()
+        self.clocks.start += seconds
+        self.clocks.skew = self.clocks.skew if skew is None else skew
+
+    def can_redeem(self, terms):
+        return terms.nonce not in self.books.used_at and self.true_time() < terms.valid_before
+
+    def redeem(self, terms):
+        """Whoever holds an authorization can do this, whatever they have told us."""
+        if self.can_redeem(terms) and self.books.balance >= terms.amount:
+            self.token.settle(terms)
+
+    def serve(self, request, lag=0):
+        """An honest reply, as status, headers and body. The RPC's node is `lag` seconds behind the chain."""
+        if request.url.host == RPC_HOST:
+            return 200, {}, json.dumps(self.token.rpc_at(json.loads(request.content), lag)).encode()
+        if request.url.host == HOST:
+            reply = self.service.handle(request.method, request.url.path, request.headers, request.content)
+            return reply.status, reply.headers, json.dumps(reply.body).encode()
+        sold = self.service.market.handle(request)
+        return sold.status_code, dict(sold.headers), sold.content
+
+
+def nonce_in(request):
+    header = request.headers.get(PAYMENT_HEADER)
+    return header and json.loads(base64.b64decode(header))["payload"]["authorization"]["nonce"]
+
+
+class _Token(Token):
+    """The sandbox's token, with a history. A block's number is its time."""
+
+    def __init__(self, world):
+        super().__init__()
+        self._world = world
+        self.balances[world.wallet] = world.books.balance
+
+    def now(self):
+        return int(self._world.true_time())
+
+    def restore(self):
+        books = self._world.books
+        self.balances[self._world.wallet] = books.balance
+        self.used = {(self._world.wallet, nonce) for nonce in books.used_at}
+
+    def settle(self, terms):
+        books = self._world.books
+        books.used_at[terms.nonce] = self.now()
+        books.balance -= terms.amount
+        return super().settle(replace(terms, payer=self._world.wallet))
+
+    def rpc_at(self, call, lag):
+        head, (first, block) = self.now() - lag, call["params"] or (None, None)
+        if call["method"] == "eth_getBlockByNumber":
+            return {"result": {"number": hex(head), "timestamp": hex(head)}}
+        if call["method"] == "eth_call" and first["data"].startswith(AUTHORIZATION_STATE):
+            if (asked := head if block == "latest" else int(block, 16)) > head:
+                return {"error": {"message": "unknown block"}}
+            return {"result": hex(self._world.books.used_at.get(f"0x{first['data'][74:]}", asked + 1) <= asked)}
+        return self.rpc(call)
