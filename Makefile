@@ -36,7 +36,7 @@ ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/ove
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live lint lint-docker bench screenshot fetch generate refresh drift
+.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -62,6 +62,9 @@ test-postgres: $(DEV) $(POSTGRES)
 # Calls the real service, so no other target and no CI runs it. See docs/live.md.
 test-live: $(DEV)
 	@$(BIN)/python -m tests.live $(if $(value BUDGET),--budget='$(value BUDGET)')
+
+soak: $(DEV)
+	@$(BIN)/python -m tests.proof.soak $(ARGS)
 
 bench: $(DEV) $(POSTGRES)
 	@$(BIN)/python -m tests.bench $(ARGS)

@@ -11,7 +11,7 @@ import pytest
 from tests.support.stage import Hold, failure, once, url, wait_for
 from x402_trust import PaymentUnknownError
 
-# Buys one report, and kills itself with SIGKILL just before or after the n-th commit to the state file.
+# Buys one report, and kills itself with SIGKILL just before or after the n-th commit.
 DYING_BUYER = """
 import os, signal, sys
 from x402_trust import Client
@@ -95,6 +95,8 @@ def test_shutting_down_lets_a_payment_in_flight_be_saved(stage, serve, end):
     assert [(answer.verified, answer.payment.state) for answer in stage.client().saved()] == [(True, "settled")]
 
 
+# On a state file, tests/proof does this at every step.
+@pytest.mark.postgres
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("commit", COMMITS)
 def test_a_kill_at_any_commit_loses_no_record_and_a_retry_is_charged_once(stage, client, commit, moment):

@@ -1,0 +1,17 @@
+"""An error, a cancellation and a crash at each step of a paid call in turn. See docs/proof.md."""
+
+import pytest
+
+from tests.proof.simulation import simulating
+from tests.proof.steps import FAULTS, SCENARIOS, play, steps_of
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_invariants_hold_after_a_fault_at_any_step(name, fault, tmp_path):
+    with simulating():
+        steps = steps_of(SCENARIOS[name], tmp_path / "counting")
+        assert {"send payment", "receive 200 to payment", "committed keep", "hand over"} <= set(steps)
+        for number, step in enumerate(steps):
+            violations, story = play(SCENARIOS[name], tmp_path / str(number), number, fault)
+            assert not violations, f"step {number}, {step}\n{story}"

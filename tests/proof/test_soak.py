@@ -1,0 +1,26 @@
+"""The first seeds of `make soak`."""
+
+import os
+import subprocess
+import sys
+
+from tests.proof import soak
+
+SEEDS = range(600)
+
+
+def test_the_invariants_hold_in_seeded_schedules():
+    failures, tally = soak.run(SEEDS)
+    assert not failures, soak.how_to_replay(failures)
+    faults = ("error", "cancellation", "crash", "stop", "power cut", "clock jump", "freeze", "charged")
+    reasons = ("the answer", "charged_answer_lost", "frozen", "total_cap", "daily_cap", "call_limit", "not_json")
+    assert [name for name in (*faults, *(f"calls that got {reason}" for reason in reasons)) if not tally[name]] == []
+
+
+def test_a_seed_gives_the_same_run_after_others_and_alone_in_another_process():
+    stories = {seed: soak.replay(seed)[0] for seed in SEEDS[:30]}
+    longest = max(stories, key=lambda seed: len(stories[seed]))
+    command = [sys.executable, "-m", soak.__name__, "--replay", str(longest)]
+    alone = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True, text=True)
+    assert alone.stdout == f"{stories[longest]}\nThe invariants held.\n"
+    assert stories == {seed: soak.replay(seed)[0] for seed in reversed(stories)}
