@@ -103,3 +103,24 @@ def test_a_report_that_was_charged_and_lost_is_not_held_against_the_seller(simul
     simulation.fate, goods = LosesTheReport(), Purchase("goods", "fetch", SHOP)
     *_, with_a_new_report = calls(simulation, (0, goods), (1, goods), (2, goods))
     assert with_a_new_report.decision.allowed
+
+
+@pytest.mark.parametrize("lost", [False, True], ids=["an answer", "a lost answer"])
+def test_a_call_that_follows_at_once_buys_anew_however_slowly_the_first_is_closed(simulation, lost):
+    class ClosesSlowly(Fate):
+        handed_over = False
+
+        def delay(self, step):
+            slow, self.handed_over = self.handed_over, step == "hand-over"
+            return 0.3 if slow else 0.1
+
+        def reply(self, world, request, signed):
+            reply = world.serve(request)
+            return (500, reply[1], b"") if lost and signed and signed.row_id == 1 and reply[0] == 200 else reply
+
+    async def one_after_another(process):
+        return [await process.call(PLAIN) for _ in range(2 + lost)]
+
+    simulation.fate = ClosesSlowly()
+    *_, first, second = simulation.run(one_after_another(simulation.start()))
+    assert (first.payment.id, second.payment.id, second.charged) == (1, 2, True)

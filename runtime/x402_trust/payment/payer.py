@@ -39,6 +39,7 @@ class Payer:
         self._settings = settings
         self._flights = Flights()
         self._running: set[asyncio.Task[Any]] = set()
+        self._closing: set[asyncio.Task[None]] = set()
 
     async def buy(self, seller: Seller[T], budget: Budget, *, together: bool = True) -> tuple[T, bool]:
         """The result, and whether this caller is the first to get it.
@@ -46,6 +47,9 @@ class Payer:
         Identical orders always share a payment. With `together`, they also share the requests.
         """
         order = seller.order
+        if self._closing:
+            # A call that follows another at once must not take that one's payment for open.
+            await asyncio.wait(self._closing)
         if entry_id := handover.remove(order.identity):
             # A call that places the same order again has used the first answer, and wants another.
             await self._set_closed(entry_id, True)
@@ -96,6 +100,8 @@ class Payer:
 
         def start() -> None:
             self._track(task := loop.create_task(self._set_closed(entry_id, closed)))
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
             task.add_done_callback(allow_exit)
 
         # If the client has been closed meanwhile, the payment stays open, which is the safe side.
