@@ -39,6 +39,7 @@ UNCLEAR = {
     "could be the semicolon or the comma": f"a;b,c\n{A};1,2\n",
     "'endpoint' of list has no full URL": f"endpoint,docs\napi.example.com/v1,{A}\n",
     "holds no URL": "name,price\none,1\n",
+    "line 2 holds a NUL": f"url,name\n{A},a\x00b\n",
     "not a text file": "PK\x03\x04\x00\x00",
 }
 

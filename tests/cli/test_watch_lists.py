@@ -31,6 +31,7 @@ def test_the_price_comes_first_and_no_endpoint_is_watched_twice(cli, create, sta
     first = cli("watch", "create", B, "--json", max_usd="0.20").json["result"]["watch_id"]
     price = "Price: $0.40 to watch 2 endpoints for 30 days (not bought: 1 already watched, 1 repeated)"
     assert price in create("--dry-run").words and stage.signed == 200_000
+    assert "Price: $0.20" in cli("watch", "create", B, "--dry-run").out
     run = create("--json", "--event", "delisting")
     assert price in " ".join(run.err.split()) and (run.code, run.json["costUsd"], stage.signed) == (0, 0.4, 600_000)
     assert (endpoints(run.json["created"]), run.json["skipped"]) == ([A, C], [{"endpoint": B, "watchId": first}])

@@ -14,7 +14,6 @@ from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets import copies
 from x402_trust.cli.sheets.sources import MAX_URLS, MEGABYTES, Column, Given, Sheet, SkipInvalid, is_url, read, refusal
-from x402_trust.cli.sheets.text import TextList
 from x402_trust.cli.views import money
 from x402_trust.cli.views import scores as views
 from x402_trust.cli.views.cells import price
@@ -64,6 +63,8 @@ def bulk(
     resources = given.urls if len(given.urls) <= MAX_URLS else list(dict.fromkeys(given.urls))
     if output is not None:
         _check_output(output, sources, as_json=screen.as_json)
+    elif given.is_workbook and not (dry_run or screen.as_json):
+        screen.note("With --output FILE.xlsx, the verdicts go into a copy of the workbook.")
     render = _renderer(screen, given, output or files.STANDARD_STREAM, keep_columns if output else False)
 
     planned = session.client.score_many(resources=resources, bulk_only=bulk_only, fresh=fresh, dry_run=True)
@@ -108,7 +109,7 @@ def _renderer(screen: Screen, given: Given, output: str, keep_columns: bool | No
     separator = None if to_workbook else files.separator_for(output, ".xlsx, .csv or .tsv, or use --json")
     original = given.only_file
     if keep_columns is None:
-        keep_columns = original is not None and (to_workbook or not isinstance(original, TextList))
+        keep_columns = given.is_workbook or (original is not None and to_workbook)
     if not keep_columns:
         return (lambda scores: views.as_csv(scores, separator).encode()) if separator else _as_workbook
     if original is None:

@@ -8,7 +8,7 @@ import typer
 
 from x402_trust.cli import files
 from x402_trust.cli.commands import watch_events
-from x402_trust.cli.commands.watch_many import create_many
+from x402_trust.cli.commands.watch_many import create_many, planned_for, show_price
 from x402_trust.cli.options import IdempotencyKey, Yes
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets.sources import Column, Sheet, SkipInvalid, is_url, read, refusal
@@ -54,9 +54,10 @@ def create(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the price.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Watch endpoints for 30 days. {x402_watch_create} each
+    """Watch endpoints for 30 days, each at {x402_watch_create}
 
     With a list, the price is shown first, endpoints that have a live watch are skipped, and --max-usd caps the whole.
+
     With one URL that has a live watch, a terminal is asked first.
     """
     choices, url = _choices(event, sensitivity, webhook, slack), sources[0]
@@ -64,9 +65,14 @@ def create(
         if idempotency_key is not None:
             raise refusal("--idempotency-key is for one URL.", "Omit it: a repeat skips what is already watched.")
         urls = read(session.screen, sources, sheet, column, skip_invalid=skip_invalid).urls
-        create_many(session, urls, choices, dry_run=dry_run, yes=yes, show_secret=show_secret)
+        planned = planned_for(urls, choices, session.client.watch_list())
+        if dry_run:
+            show_price(session, planned)
+        else:
+            create_many(session, planned, choices, yes=yes, show_secret=show_secret)
     elif dry_run:
-        create_many(session, [url.strip()], choices, dry_run=True, yes=yes, show_secret=show_secret)
+        # One URL is bought even if it has a watch.
+        show_price(session, planned_for([url.strip()], choices, []))
     else:
         _create_one(session, url, choices, idempotency_key, yes=yes, show_secret=show_secret)
 

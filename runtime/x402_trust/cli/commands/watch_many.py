@@ -14,23 +14,29 @@ from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, Setting
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
+    from x402_trust import WatchRecord
     from x402_trust.client.core import Core
     from x402_trust.planner.watches import Outcome, WatchPlan
 
 
-def create_many(
-    session: Session, urls: list[str], choices: dict[str, Any], *, dry_run: bool, yes: bool, show_secret: bool
-) -> None:
-    from x402_trust.planner.caps import check_can_finish
+def planned_for(urls: list[str], choices: dict[str, Any], existing: "list[WatchRecord]") -> "WatchPlan":
     from x402_trust.planner.watches import plan_watches
     from x402_trust.service.request import validate
 
-    screen = session.screen
     validate(OPERATIONS["x402_watch_create"], {"endpoint": urls[0], **choices})
-    planned = plan_watches(urls, session.client.watch_list())
-    if dry_run:
-        session.report(_document(planned, {}) | {"dryRun": True}, views.plan(planned.plan))
-        return
+    return plan_watches(urls, existing)
+
+
+def show_price(session: Session, planned: "WatchPlan") -> None:
+    session.report(_document(planned, {}) | {"dryRun": True}, views.plan(planned.plan))
+
+
+def create_many(
+    session: Session, planned: "WatchPlan", choices: dict[str, Any], *, yes: bool, show_secret: bool
+) -> None:
+    from x402_trust.planner.caps import check_can_finish
+
+    screen = session.screen
     screen.tell(views.plan(planned.plan))
     cap = session.settings._limits.per_call
     if planned.to_buy:

@@ -34,6 +34,10 @@ class Given:
     faults: dict[Entry, str]
     only_file: "TextList | WorkbookList | None"
 
+    @property
+    def is_workbook(self) -> bool:
+        return self.only_file is not None and not isinstance(self.only_file, TextList)
+
 
 def is_url(source: str) -> bool:
     return "://" in source

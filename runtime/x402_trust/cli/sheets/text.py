@@ -9,7 +9,6 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -55,10 +54,16 @@ class TextList:
 
 
 def _decoded(content: bytes, encoding: str, source: str) -> str:
-    with suppress(UnicodeError):
-        if "\0" not in (text := content.decode(encoding, errors="surrogateescape")):
-            return text
-    raise unclear(f"{source} is not a text file.", "Save it as CSV or .xlsx.")
+    try:
+        text = content.decode(encoding, errors="surrogateescape")
+    except UnicodeError:
+        raise unclear(f"{source} is not a text file, or it is cut off.", "Save it as CSV or .xlsx.") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise unclear(
+            f"{source} is not a text file: line {line} holds a NUL character.", "Remove it, or save it as CSV or .xlsx."
+        )
+    return text
 
 
 def _read(text: str, declared: str | None, source: str, column: str | None) -> tuple[str, Table]:
