@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 
 import pytest
@@ -12,6 +13,9 @@ from tests.support.stage import Clock, Stage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell leaves SIGINT ignored in what it starts in the background, and the programs that we start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.support.commands"]
 

@@ -77,8 +77,7 @@ def test_follow_outlasts_an_outage_and_prints_each_event_once(cli, stage, watch_
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_ends_follow(spawn, watch_id):
-    # A shell leaves SIGINT ignored in what it starts in the background.
-    process = spawn("watch", "events", watch_id, "-f", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = spawn("watch", "events", watch_id, "-f")
     assert b"price_change" in process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert b"Traceback" not in process.communicate(timeout=60)[1] and process.returncode == Exit.INTERRUPTED

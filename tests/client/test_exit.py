@@ -66,8 +66,6 @@ def test_a_payment_in_flight_is_saved_before_the_exit_and_its_repeat_is_free(sta
             asyncio.run(main())
         """,
         "Ctrl-C": """
-            import signal
-            signal.signal(signal.SIGINT, signal.default_int_handler)
             Client().trust_score(resource=url(1))
         """,
     }

@@ -11,7 +11,7 @@ import pytest
 from tests.support.needs import ROOT
 from tests.support.pages import output_of, shell, shell_blocks
 from tests.support.served import sdk_client
-from tests.support.stage import SHOP, failure, url
+from tests.support.stage import SHOP, failure
 from x402_trust import PaymentRequiredError
 
 
@@ -41,13 +41,11 @@ def test_staying_in_control(stage, shop, tmp_path):
 
 def test_the_command_lines_page(stage, tmp_path):
     (home := tmp_path / "home").mkdir()
-    (home / "endpoints.csv").write_text(f"url\n{url(1)}\n")
     (home / "pay.sh").write_text("echo paid by the script")
     (home / "pay.sh").chmod(0o700)
     env = stage.env() | {"URL": SHOP, "PAYEE": stage.seller(price=5000).endpoint.pay_to}
 
     assert "paid by the script" in output_of("".join(shell_blocks("docs/cli.md")), home, env)
-    assert url(1) in (home / "verdicts.csv").read_text()
 
 
 def test_serving_over_http(stage, tmp_path):

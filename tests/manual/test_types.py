@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.official.test_manual_examples import EXAMPLES
+from tests.manual.test_python import EXAMPLES
 from tests.support.needs import ROOT
 
 # An example of the guard may leave the making of the SDK's client to the reader.

@@ -10,8 +10,9 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.official.market import GOOD, OnThreads
+from tests.official.market import GOOD, Market, OnThreads
 from tests.support.needs import ROOT
+from tests.support.official import Books, Facilitator
 from x402_trust.settings import VARIABLES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,11 +59,12 @@ def test_an_example_prints_what_it_should(stage, internet, capsys, mark):
     assert re.fullmatch(PRINTS[mark], capsys.readouterr().out)
 
 
-def test_the_guard(stage, market, monkeypatch):
+def test_the_guard(stage, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "*")
-    seller = market.seller(GOOD)
+    with Facilitator(Books(stage.token)) as facilitator, Market(facilitator, monkeypatch) as market:
+        seller = market.seller(GOOD)
 
-    run("guard(payer)", payer=OnThreads().payer)
+        run("guard(payer)", payer=OnThreads().payer)
 
     assert (len(stage.payments), len(seller.payments)) == (1, 1)
 

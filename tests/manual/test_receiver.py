@@ -9,7 +9,7 @@ import httpx
 import pytest
 import uvicorn
 
-from tests.official.test_manual_examples import run
+from tests.manual.test_python import run
 from tests.support.stage import failure, url
 from x402_trust import Client, ServiceError, Settings, verify_webhook
 
