@@ -62,6 +62,7 @@ def internet(stage, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("ALL_PROXY", f"http://{proxy.address}")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     yield proxy
     proxy.close()

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.interop
 @pytest.fixture(params=["legacy", "modern"])
 def inspect(request, entry, tmp_path):
     config = tmp_path / "mcp.json"
-    config.write_text(json.dumps({"mcpServers": {"ours": entry()}}))
+    config.write_text(json.dumps({"mcpServers": {"ours": entry(fetch_max_usd="0.05")}}))
     options = ["--cli", "--config", config, "--server", "ours", "--protocol-era", request.param, "--stored-auth-only"]
 
     def call(method, *arguments):

@@ -11,6 +11,7 @@ from tests.support.stage import failure, url
 from x402_trust import PaymentRequiredError, SettingsError
 
 
+@pytest.mark.state_file
 def test_the_files_are_private_and_never_hold_the_key(stage, client):
     client.trust_score(resource=url(1))
     files = list(stage.state_dir.iterdir())
@@ -44,6 +45,7 @@ def another_programs(stage):
         db.executescript("CREATE TABLE notes (text); PRAGMA user_version = 1")
 
 
+@pytest.mark.state_file
 @pytest.mark.parametrize("spoil", [newer, garbage, truncated, overwritten_pages, another_programs])
 def test_a_newer_or_damaged_file_is_refused_and_left_untouched(stage, spoil):
     with stage.client() as client:
@@ -58,6 +60,7 @@ def test_a_newer_or_damaged_file_is_refused_and_left_untouched(stage, spoil):
     assert stage.state_file.read_bytes() == content
 
 
+@pytest.mark.state_file
 def test_a_state_directory_that_cannot_be_made_pays_nothing(stage):
     client = stage.client(state_dir=stage.keys_file / "below-a-file")
     assert failure(PaymentRequiredError, client.trust_score, resource=url(1)).reason == "ledger_unavailable"
@@ -65,6 +68,7 @@ def test_a_state_directory_that_cannot_be_made_pays_nothing(stage):
     assert client.ecosystem_stats().verification.verified
 
 
+@pytest.mark.state_file
 def test_an_answer_that_cannot_be_saved_is_still_handed_over(stage, client):
     stage.on_paid = lambda seen, serve: (newer(stage), serve())[1]
     result = client.trust_score(resource=url(1))
@@ -72,11 +76,13 @@ def test_an_answer_that_cannot_be_saved_is_still_handed_over(stage, client):
     assert "could not be saved" in result.warnings[0]
 
 
+@pytest.mark.state_file
 def test_free_calls_make_no_file(stage, client):
     client.trust_leaderboard()
     assert not stage.state_dir.exists()
 
 
+@pytest.mark.state_file
 def test_deleting_the_file_does_not_reset_a_running_process_s_caps(stage):
     client = stage.client(max_total_usd="0.005")
     client.trust_score(resource=url(1))

@@ -63,6 +63,8 @@ def test_what_is_not_a_signature_is_never_sent(stage, given):
     assert (stage.payments, client.spend().spent_usd) == ([], 0)
 
 
+# Between transactions, PostgreSQL's time follows the monotonic clock, which a test cannot move.
+@pytest.mark.state_file
 @pytest.mark.parametrize("seconds", [54, 63, 3600])
 def test_a_signature_that_comes_too_late_to_settle_is_not_sent_and_not_counted(stage, clock, seconds):
     stage.offer(maxTimeoutSeconds=60)

@@ -4,6 +4,7 @@ Nothing here waits long. A database that is down or slow fails the call with its
 until it is tried again a moment later.
 """
 
+import json
 import logging
 import re
 import socket
@@ -18,6 +19,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
+from pydantic import ValidationError
 
 from x402_trust.base.text import plain, without
 from x402_trust.payment.ledger import StoreError
@@ -38,7 +40,8 @@ _BEGIN = {
     "write": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}; {_STATUS}",
     "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off; {_LOCK}; {_STATUS}",
 }
-# A machine that stops in a transaction loses the lock. Plans are made while tables are small, and must stay good.
+# The idle timeout takes the lock from a machine that hangs in a transaction. Sequential scans are off because a plan
+# that was prepared while a table was small is still used when it is large.
 _SESSION = (
     f"SET statement_timeout = '{_STATEMENT_SECONDS}s';"
     f" SET idle_in_transaction_session_timeout = '{_TRANSACTION_SECONDS}s';"
@@ -89,6 +92,8 @@ class PostgresDatabase(Database):
             if isinstance(error, psycopg.OperationalError):
                 self._failure = (time.monotonic() + _PAUSE_SECONDS, cause)
             raise self._error(cause) from None
+        except (ValidationError, json.JSONDecodeError):
+            raise self._error("is damaged: a record in it cannot be read") from None
 
     def _begin(self, kind: Kind, stack: ExitStack) -> "_Transaction":
         """A pooled connection may have died with a server that is back. Nothing is done yet, so another is tried."""
@@ -189,7 +194,7 @@ class _Transaction:
             self.connection.cursor().executemany(_respelt(statement), values)
 
     def insert(self, table: str, row: Mapping[str, Any]) -> int:
-        # If a crash of the server undid this, it could give the id to another row while we still hold it.
+        # An insert makes its commit wait for the disk. If a crash undid it, another row could get the id that we hold.
         [(row_id, _)] = self.execute(
             f"{insertion(table, row)} RETURNING id, set_config('synchronous_commit', 'on', true)", row
         )
