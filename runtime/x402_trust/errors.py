@@ -25,6 +25,8 @@ class X402TrustError(Exception):
     response: FetchResult | None = None
     # Whether it ended a fetch, whose results have shapes of their own.
     _from_fetch = False
+    # Whether a fetch's payment may have been charged, and is too old for a repeat to send it again.
+    _repeat_may_pay = False
 
     def __init__(
         self, reason: str, message: str, hint: str, *, status: int | None = None, payment: Payment | None = None

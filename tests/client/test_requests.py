@@ -101,6 +101,7 @@ def test_bulk_takes_the_smallest_tier_that_fits(stage, count, tier):
         ("search", {"query": "a" * 101}, "query"),
         ("watch_create", {"endpoint": URL, "events": ["no_such_event"]}, "events"),
         ("watch_cancel", {"watch_id": "..", "secret": "s"}, "not an id"),
+        ("watch_cancel", {"watch_id": "a\0b", "secret": "s"}, "not an id"),
         ("watch_cancel", {"watch_id": "w", "secret": "hunter2\r\nX: y"}, "secret"),
         ("watch_events", {"watch_id": "never-made"}, "secret is needed"),
     ],

@@ -160,3 +160,15 @@ def test_health_metrics_and_the_log(stage, add_agent, server):
         ("ann", "error", "invalid_arguments"),
     ]
     assert "SECRET" not in served.log.read_text()
+
+
+def test_an_error_about_a_shared_report_does_not_show_another_agents_payment(stage, add_agent):
+    add_agent("ann"), add_agent("bob")
+    stage.on_paid = lambda *_: DROP
+
+    hers, his = (
+        failure(PaymentUnknownError, stage.client(agent=name).trust_score, resource=url(1)) for name in ("ann", "bob")
+    )
+
+    assert (len(stage.authorizations), hers.payment.agent, his.payment.agent) == (1, "ann", None)
+    assert hers.payment.nonce not in json.dumps(his.to_json())

@@ -172,3 +172,15 @@ def test_a_payment_to_the_service_has_a_receipt_too_and_bad_ones_get_a_clear_err
     assert [(run.code, "no payment" in run.err) for run in (cli("receipt", 99), cli("receipt", 10**30))] == [
         (2, True)
     ] * 2
+
+
+@pytest.mark.parametrize("signed_by", ["key", "contract", "not_kept"])
+def test_another_payee_fails_it_however_it_claims_to_be_signed(cli, receipt, signed_by):
+    document = json.loads(receipt.read_text())
+    for part in ("authorization", "payment", "quote"):
+        document[part]["payTo"] = "0x" + "ba" * 20
+    document["authorization"]["signedBy"] = signed_by
+
+    run = cli("verify", "-", stdin=json.dumps(document).encode())
+
+    assert (run.code, run.out) == (7, "")

@@ -198,3 +198,23 @@ def test_a_terminal_is_asked(stage, spawn, typed, code):
     os.write(screen, f"{typed}\n".encode())
 
     assert (process.wait(60), b"Pay $0.01" in shown, len(stage.sales)) == (code, True, code == 0)
+
+
+def test_the_reports_before_and_after_a_question_share_the_cap_for_one_call(stage, shop):
+    def raise_the_price_meanwhile(_):
+        shop.endpoint = replace(shop.endpoint, price=20_000)
+        return "once"
+
+    assert refusal(stage.buyer(max_usd="0.005", approve=raise_the_price_meanwhile)).reason == "approval_required"
+    assert stage.signed == 5000
+
+
+def test_a_call_shares_the_payment_of_an_identical_one_that_was_approved_while_it_waited(stage):
+    def let_the_other_go_first(_):
+        with stage.buyer(approve=lambda _: "always") as other:
+            assert other.fetch(SHOP).charged
+        return "always"
+
+    result = stage.buyer(approve=let_the_other_go_first).fetch(SHOP)
+
+    assert (result.status_code, result.charged, len(stage.sales)) == (200, False, 1)

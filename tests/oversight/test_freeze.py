@@ -2,12 +2,13 @@
 
 import itertools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from eth_account import Account
 
-from tests.support.stage import DROP, SHOP, failure, url, wait_for
+from tests.support.stage import DROP, SHOP, Hold, failure, url, wait_for
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 
@@ -70,3 +71,29 @@ def test_it_is_for_the_shells_wallet_or_without_one_for_all(stage, cli, key, fro
     cli("freeze", private_key=key)
 
     assert stage.client().spend().frozen == frozen
+
+
+@pytest.mark.parametrize(
+    ("setting", "lifting", "reason"),
+    [("freeze", "unfreeze", "frozen"), ("budget --daily-usd 0", "budget --remove", "daily_cap")],
+)
+def test_what_was_set_for_every_wallet_is_not_lifted_by_one_of_them(stage, client, cli, setting, lifting, reason):
+    cli(*setting.split(), private_key=None)
+
+    refused = cli(*lifting.split())
+
+    assert (refused.code, "covers every wallet" in " ".join(refused.err.split())) == (2, True)
+    assert failure(PaymentRequiredError, client.trust_score, resource=url(1)).reason == reason
+    assert cli(*lifting.split(), private_key=None).code == 0 and client.trust_score(resource=url(1)).charged
+
+
+def test_it_waits_for_a_payment_that_is_being_sent_again(stage, client, cli):
+    stage.on_paid = lambda *_: DROP
+    failure(PaymentUnknownError, client.trust_score, resource=url(1))
+    stage.on_paid = hold = Hold()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(client.trust_score, resource=url(1))
+        assert hold.arrived.wait(60)
+        pool.submit(lambda: (wait_for(lambda: stage.rows("freezes")), time.sleep(0.3), hold.release()))
+
+        assert cli("freeze", "--json").json["out"] == []

@@ -243,13 +243,13 @@ class Process:
             return await self.core.sellers.fetch(describe(purchase.subject, **key))
         return await self._call_service(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
 
-    async def _call_for_the_gate(self, tool, arguments):
+    async def _call_for_the_gate(self, tool, arguments, budget):
         """A report is a purchase of its own, and the gate is its caller."""
         witness = self.simulation.witness
         call = Call(Purchase(f"report for {_call.get().purchase.name}", tool, arguments["resource"]), witness.now())
         token = _call.set(call)
         try:
-            result = await self._call_service(tool, arguments)
+            result = await self._call_service(tool, arguments, budget)
         except X402TrustError as error:
             witness.told(call, error)
             raise

@@ -249,3 +249,16 @@ def test_a_saved_purchase_can_be_read_again(stage, shop):
     saved_id = stage.buyer().fetch(SHOP).saved_id
 
     assert stage.client().saved(id=saved_id).content == b"\x89PNG\x00"
+
+
+@pytest.mark.parametrize(("reason", "kept"), [("no such person: Jane Doe", None), ("not_found", "not_found")])
+def test_of_a_sellers_reason_the_ledger_keeps_only_a_code(stage, reason, kept):
+    stage.on_seller = when_paid(lambda *_: Raw(422, json.dumps({"reason": reason}).encode()))
+
+    failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP, body={"name": "Jane Doe"})
+
+    assert stage.rows()[-1]["error_reason"] == kept
+
+
+def test_a_path_that_is_too_long_once_it_is_encoded_is_a_clear_error(stage):
+    assert "longer than" in failure(ArgumentError, stage.buyer().fetch, url=f"{SHOP}/{'語' * 300}").message

@@ -81,3 +81,19 @@ def test_its_retries_stop_when_the_seller_has_the_money_and_will_not_answer_agai
     with pytest.raises(openai.APIStatusError, match="answer lost"):
         models.create(**QUESTION)
     assert (len(stage.sales), stage.signed) == (1, 15_000)
+
+
+def test_a_cookie_on_a_failed_reply_does_not_make_the_retry_another_purchase(stage, models):
+    stage.on_seller = when_paid(once(lambda *_: Raw(504, b"", {"Set-Cookie": "balancer=node-1; Path=/"})))
+
+    assert models.create(**QUESTION).choices[0].message.content == "Hello"
+    assert stage.signed == 15_000
+
+
+@pytest.mark.parametrize("loss", [DROP, Raw(503)], ids=["dropped", "503"])
+def test_a_failure_that_comes_after_the_payments_expiry_invites_no_retry(stage, clock, loss):
+    stage.on_seller = when_paid(once(lambda seen, serve: (serve(), clock.jump(400), loss)[2]))
+
+    response = httpx.Client(transport=stage.buyer(gate_on_review="allow").transport()).get(SHOP)
+
+    assert (response.status_code, response.json()["reason"]) == (402, "payment_outcome_unknown")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from tests.support.stage import SHOP, Raw, failure, when_paid
+from tests.support.stage import DROP, SHOP, Raw, failure, once, when_paid
 from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError
 
 pytestmark = pytest.mark.usefixtures("shop")
@@ -138,3 +138,53 @@ def test_the_chain_says_whether_a_seller_that_refused_a_request_took_the_money(s
     stage.on_seller = None
 
     assert buyer.fetch(f"{SHOP}?corrected", dry_run=True).decision.allowed != takes_it
+
+
+@pytest.mark.parametrize("spelling", [f"{SHOP}/", SHOP.replace("item", "%69tem")])
+def test_another_spelling_of_an_endpoint_that_did_not_deliver_is_a_review_too(stage, shop, spelling):
+    shop.answer = lambda _: httpx.Response(500)
+    failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
+
+    assert list(refusal(stage.buyer(), spelling).approval.reasons) == ["undelivered"]
+
+
+def test_an_expired_payment_that_the_chain_cannot_be_asked_about_is_a_review(stage, clock):
+    stage.on_seller, stage.on_rpc = when_paid(once(lambda *_: DROP)), lambda *_: Raw(429)
+    failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
+    clock.jump(400)
+
+    assert "may have taken" in refusal(stage.buyer()).approval.reasons["undelivered"]
+    stage.on_rpc = None
+    assert stage.buyer().fetch(SHOP).charged
+
+
+@pytest.mark.parametrize("template", ["/{id}", "/:unknown"])
+def test_a_seller_cannot_get_out_of_a_denial_by_naming_a_template(stage, template):
+    stage.seller("https://shop.example.com/{id}")
+    stage.seller(SHOP, verdict="avoid")
+    buyer = stage.buyer(gate_on_review="allow")
+    assert refusal(buyer).reason == "gate_denied"
+    stage.quoting(lambda quote: quote["extensions"]["bazaar"].update(routeTemplate=template))
+
+    assert (refusal(buyer).reason, stage.reports) == ("gate_denied", [SHOP])
+
+
+def test_an_old_denial_stands_until_a_fresh_report_can_be_had(stage, shop, clock):
+    honest, shop.endpoint = shop.endpoint, replace(shop.endpoint, verdict="avoid")
+    buyer = stage.buyer(approve=lambda _: True)
+    refusal(buyer)
+    clock.jump(2 * HOUR)
+    shop.endpoint, stage.on_request = honest, lambda *_: Raw(503)
+
+    assert refusal(buyer).reason == "gate_denied"
+    stage.on_request = None
+    assert buyer.fetch(SHOP).decision.allowed
+
+
+def test_a_query_that_a_redirect_moves_into_the_path_stays_home(stage):
+    moved = stage.seller("https://shop.example.com/people/SECRET").endpoint.resource
+    stage.on_seller = lambda seen, serve: Raw(302, b"", {"Location": moved}) if "?" in seen.target else serve()
+
+    assert stage.buyer(approve=lambda _: True).fetch("https://shop.example.com/people?q=SECRET").charged
+    assert stage.reports == ["https://shop.example.com/people/***"]
+    assert "SECRET" not in repr([stage.rows(table) for table in ("payments", "decisions", "approvals")])

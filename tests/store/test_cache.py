@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 
 from tests.support.host import payload
-from tests.support.stage import Hold, Response, Stage, failure, settle_then, url
+from tests.support.stage import Hold, Raw, Response, Stage, failure, settle_then, url
 from x402_trust import ArgumentError, VerificationError
 from x402_trust.store import answers
 
@@ -142,6 +142,25 @@ def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch
     assert [line.subject for line in client.saved()] == [url(5), url(4), url(3)]
     assert len(stage.rows("answer_bodies")) == 3
     assert len(stage.rows()) == 6
+
+
+def test_a_free_answer_never_pushes_out_a_paid_one_and_is_the_first_to_go(stage, client, monkeypatch):
+    free = stage.client(database_url=None, state_dir=stage.state_dir / "other").trust_score(resource=url(2))
+    size = len(client.trust_score(resource=url(0)).content)
+    monkeypatch.setattr(answers, "RETENTION_BYTES", int(2.5 * size))
+    client.trust_score(resource=url(1))
+    stage.on_request = lambda *_: Raw(200, free.content)
+    for _ in range(3):
+        client.trust_score(resource=url(2), fresh=True)
+
+    assert [(line.subject, bool(line.payment)) for line in client.saved()] == [
+        (url(2), False),
+        (url(1), True),
+        (url(0), True),
+    ]
+    stage.on_request = None
+    client.trust_score(resource=url(3))
+    assert [line.subject for line in client.saved()] == [url(3), url(1)]
 
 
 def test_a_fresh_answer_that_failed_does_not_hide_the_good_one(stage, client):

@@ -64,7 +64,8 @@ async def freeze(core: Core) -> tuple[list[Payment], str]:
     scope, give_up = statements.Scope(core.payer.address.lower() or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
-        return entry.state == "sent" and core.database.time() - entry.attended_at / 1000 < PATIENCE_SECONDS
+        is_attended = core.database.time() - entry.attended_at / 1000 < PATIENCE_SECONDS
+        return entry.state != "reserved" and not entry.answer_id and is_attended
 
     while True:
         entries = await core.database.read(statements.unresolved, scope, 0, _MAX_OUT)

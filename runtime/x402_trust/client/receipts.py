@@ -108,7 +108,8 @@ def check(document: Json, keys: str | Path | None) -> Checked:
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise _damaged(f"{plain(place, 80)} is missing, unknown or malformed") from None
-    proven = ["authorization"] if _check_authorization(receipt) else []
+    _check_authorization(receipt)
+    proven = ["authorization"]
     evidence = examine_answer(receipt.report, keys) if receipt.report is not None else None
     if (evidence and evidence.verification.digest) != (receipt.decision or {}).get("reportSha256"):
         raise _damaged("its report is not the one that its decision rested on")
@@ -120,24 +121,22 @@ def check(document: Json, keys: str | Path | None) -> Checked:
         }:
             raise _damaged("its report is about another endpoint")
         proven.append("report")
-    if not proven:
-        message = "No part of this receipt has a signature that can be checked offline."
-        raise VerificationError("unsigned", message, "Look its nonce up on the chain.")
     recorded = [name for name, part in document.items() if part is not None and name not in (MARK, *proven)]
     return Checked(
         document, proven, recorded, evidence.verification if evidence else None, bool(evidence and evidence.shipped_key)
     )
 
 
-def _check_authorization(receipt: _Receipt) -> bool:
-    """Whether it is proven."""
+def _check_authorization(receipt: _Receipt) -> None:
     given = receipt.authorization
+    if given.signed_by != "key":
+        message = "The receipt's authorization has no signature that can be checked offline."
+        raise VerificationError("unsigned", message, "Look its nonce up on the chain.")
     chain = _NETWORKS.get(given.network)
     if chain is None or given.asset != chain.usdc.lower():
         raise _damaged("its authorization is not for a USDC that we know")
     terms = Authorization(chain, given.payer, given.pay_to, given.amount, given.valid_before, given.nonce)
-    is_signed = given.signature is not None and terms.signer(bytes.fromhex(given.signature[2:])) == given.payer
-    if is_signed != (given.signed_by == "key"):
+    if given.signature is None or terms.signer(bytes.fromhex(given.signature[2:])) != given.payer:
         raise VerificationError("bad_signature", "The wallet did not sign this authorization.", "Do not rely on it.")
     signed = {name: given.to_json()[name] for name in ("network", "payTo", "amount")} | {
         "amountUsd": float(usd(given.amount))
@@ -149,7 +148,6 @@ def _check_authorization(receipt: _Receipt) -> bool:
     )
     if receipt.quote is not None:
         _agree("quote", receipt.quote, signed | {"asset": given.asset})
-    return is_signed
 
 
 def _agree(name: str, part: Json, signed: Json) -> None:

@@ -80,12 +80,14 @@ def _answer(result: FetchResult, request: httpx.Request, told: object = None) ->
 
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """Libraries retry after an exception or a 5xx. That is wanted only while a repeat cannot pay again."""
-    if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost":
+    if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost" or error._repeat_may_pay:
         # Libraries for JSON APIs show `error.message`.
         content = json.dumps(error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
         headers = httpx.Headers({"content-type": "application/json"})
         return _answer(FetchResult(402, headers, content), request, error)
     if error.response:
+        # The library would send a new cookie with its retry, and that would make it another purchase.
+        error.response.headers.pop("set-cookie", None)
         return _answer(error.response, request, error)
     if isinstance(error, ArgumentError | SettingsError):
         raise error

@@ -93,7 +93,7 @@ def _lookup_facts(found: Lookup) -> dict[str, Any]:
         facts["error"] = error.to_json() | {"hint": _hint(error)}
         facts |= {"payment": error.payment, "cost_usd": usd(paid or 0)}
     if result and error:
-        warning = f"The terms differ from the saved report, and a fresh one could not be had. {_explained(error)}"
+        warning = f"The saved report decides, as a fresh one could not be had. {_explained(error)}"
         facts["warnings"] = [*result.warnings, warning]
     return facts
 

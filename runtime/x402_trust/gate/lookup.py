@@ -12,6 +12,7 @@ from x402_trust.gate import choice
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.policy import Budget
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
 from x402_trust.settings import Settings
@@ -39,6 +40,7 @@ async def look_up(
     *,
     fresh: bool | None = None,
     saved: Result[TrustReport] | None = None,
+    budget: Budget | None = None,
     we_pay: bool = False,
 ) -> Lookup:
     """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into.
@@ -52,15 +54,15 @@ async def look_up(
 
     anew = {"resource": resource, "fresh": True}
     try:
-        result = saved or await service.call(SCORE, {"resource": resource, "fresh": fresh})
+        result = saved or await service.call(SCORE, {"resource": resource, "fresh": fresh}, budget)
         if (result.age_seconds or 0) > policy.max_age_seconds:
-            result = await service.call(SCORE, anew)
+            result = await service.call(SCORE, anew, budget)
     except X402TrustError as error:
         return Lookup(None, error)
 
     if result.cached and await _is_new_difference(service, difference()):
         try:
-            result = await service.call(SCORE, anew)
+            result = await service.call(SCORE, anew, budget)
         except X402TrustError as error:
             # The saved report still stands, so that a failure cannot soften a denial into a review.
             if error.payment:

@@ -147,7 +147,7 @@ class Exchange(Generic[T]):
             self._stop_if_abandoned()
             with attending(self._ledger, reserved.id):
                 signature = await self._payer.sign(terms)
-            # In this order, so that a program which is not ending yet will wait for the payment.
+            # Hold up the program's exit before checking for it, so that it cannot end between the two.
             self._delay_exit()
             self._stop_if_abandoned()
             clocks.at(self._ledger.time()).check_time_left(terms.valid_before)

@@ -33,6 +33,7 @@ class Entry:
     state: PaymentState
     closed: bool
     order_key: str
+    seller: str
     idempotency_key: str | None
     authorization: Authorization
     payment: Payment
@@ -46,7 +47,7 @@ class Entry:
 class Exposure:
     """What a balance that is read now may not reflect: `unresolved` entries, and all that come after `newest_id`.
 
-    `lately` is no less than the sum of the authorizations that have not expired, settled ones included.
+    `lately` is the most that a lagging node can have missed: the sum of our payments that may not have expired yet.
     """
 
     unresolved: frozenset[int]
@@ -65,8 +66,8 @@ class Search:
     """A search for the entry that stands for an order, so that no other may be signed. It is the first of:
 
     - the entry with the order's idempotency key;
-    - of those for the order that have an answer or are valid at `now`: the newest open one, the one with the id
-      `seen`, or the newest with an id above `since`.
+    - of those for the order that have an answer, are valid at `now` or are still being worked on: the newest open
+      one, the one with the id `seen`, or the newest with an id above `since`.
 
     A call's first look gives it `seen` and `since`. They let it share a purchase that another process closes while
     this call is under way, and none that was closed before.
@@ -119,7 +120,7 @@ class Ledger(Protocol):
         """Attend to an entry and give it the order's idempotency key, unless another call has done either since."""
 
     async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
-        """Record a sending that brought no answer. A first one counts against a seller that has given none."""
+        """Record a sending that brought no answer. The first sending marks the seller as not delivering."""
 
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         """Record what the chain has shown: the authorization was used, or it has expired unused."""

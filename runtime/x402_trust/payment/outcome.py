@@ -129,7 +129,7 @@ def error(
 
 
 def answer_lost(payment: Payment, status: int | None = None) -> PaymentUnknownError:
-    settled = "settled earlier" if payment.state == "settled" else "is used, though only by the seller's word"
+    settled = "settled earlier" if payment.state == "settled" else "is used, says the seller"
     return PaymentUnknownError(
         "charged_answer_lost",
         f"The call was charged, answer lost: {_terms(payment)} {settled}. It cannot be answered again.",

@@ -70,7 +70,7 @@ class Room:
         return Funds(balance, exposure)
 
     async def _unseen(self, chain: Chain, now: int) -> set[int]:
-        """The settled payments that the node does not show yet. One that it shows stands for all before it."""
+        """The settled payments that the node does not show yet. Once it shows one, it has the older ones too."""
         unseen = set()
         with suppress(RpcError):
             for entry in await self._ledger.just_settled(self._wallet, chain.id, now, _MAX_UNSEEN):

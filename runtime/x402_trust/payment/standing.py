@@ -31,7 +31,7 @@ class Standing:
         self._seller = seller
         # From the first look: the entry that stood then, and the newest in the ledger.
         self.seen: int | None = None
-        self._since: int | None = None
+        self._since = seller.order.shares_after
 
     def search(self, clocks: Clocks) -> Search:
         return Search(self._seller.order, self._payer.address, clocks.earliest, self.seen, self._since)
@@ -47,7 +47,8 @@ class Standing:
             if entry and entry.answer_id and not entry.closed and self._attended_within(entry, _HANDOVER_SECONDS):
                 await asyncio.sleep(_HANDOVER_SECONDS)
                 entry, newest = await self._look(clocks)
-            self.seen, self._since = entry.id if entry else None, newest
+            self.seen = entry.id if entry else None
+            self._since = newest if self._since is None else self._since
             if entry and entry.answer_id and await self._has_our_key(entry):
                 return entry
         return None
@@ -97,6 +98,8 @@ class Standing:
             raise outcome.not_sent_again(entry.payment, "It is too old to be sent again.", clocks.earliest)
         if terms.chain.id not in limits.chains or (limits.payees and terms.pay_to.lower() not in limits.payees):
             raise outcome.not_sent_again(entry.payment, "Its chain or payee is no longer allowed.", clocks.earliest)
+        if entry.seller != self._seller.order.seller:
+            raise outcome.not_sent_again(entry.payment, "The URL now leads to another origin.", clocks.earliest)
         return True
 
     def _attended_within(self, entry: Entry, seconds: float) -> bool:

@@ -75,10 +75,8 @@ class Consent:
             raise refusal
         return replace(order, decision_id=self._decision_id, approval_id=approval.id if approval else None)
 
-    async def ask(self, approver: Approver, by: str, refusal: PaymentRequiredError) -> bool:
-        """Whether the refusal was for want of an approval, and a person has now given it."""
-        if (approval := refusal.approval) is None:
-            return False
+    async def ask(self, approver: Approver, by: str, approval: Approval, refusal: PaymentRequiredError) -> bool:
+        """Whether a person has now given the approval that the refusal was waiting for."""
         try:
             async with asyncio.timeout(ASK_SECONDS):
                 said = await call_back_slowly(approver, approval)

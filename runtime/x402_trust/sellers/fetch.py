@@ -11,9 +11,9 @@ from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustErro
 from x402_trust.gate.rules import GatePolicy, default_policy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport
-from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.ledger import Search, StoreError
 from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
-from x402_trust.payment.policy import Budget
+from x402_trust.payment.policy import SETTLING_SECONDS, Budget
 from x402_trust.sellers.consent import Approver, Consent
 from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
 from x402_trust.sellers.result import FetchResult
@@ -21,7 +21,7 @@ from x402_trust.sellers.sale import Options, Sale
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
 from x402_trust.settings import FetchLimits
-from x402_trust.store import answers, experience
+from x402_trust.store import answers, experience, payments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +73,21 @@ class Sellers:
 
     async def _with_approval(self, call: Fetch) -> FetchResult:
         """If a person has to approve, they are asked between two attempts, so the wait holds no lock or reservation."""
-        sale = await self._sale(call)
+        for_reports = Budget(self._service.payer.limits.per_call)
+        sale = await self._sale(call, for_reports)
         try:
             return await self._attempt(sale)
         except PaymentRequiredError as refusal:
-            if not (call.approver and await sale.consent.ask(call.approver, call.asked_by, refusal)):
+            if not (call.approver and refusal.approval):
+                raise
+            # An identical call may be approved and paid while this one waits. The two then share that payment.
+            newest = await self._service.database.read(payments.newest_id)
+            if not await sale.consent.ask(call.approver, call.asked_by, refusal.approval, refusal):
                 raise
         # The seller is asked for its quote again, as an approval holds only for the terms that it names.
-        return await self._attempt(replace(await self._sale(call), check_usd=sale.check_usd))
+        again = await self._sale(call, for_reports)
+        again.order, again.check_usd = replace(again.order, shares_after=newest), sale.check_usd
+        return await self._attempt(again)
 
     async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
         """Save a free answer, so that it can be read in parts."""
@@ -105,16 +112,31 @@ class Sellers:
             result = FetchResult(402, httpx.Headers(), b"", quote=refusal.quote, input=sale.input)
         except X402TrustError as error:
             error.response = sale.failed_reply()
+            if error.payment and error.payment.state != "void" and not sale.order.idempotency_key:
+                left = (error.payment.valid_before or 0) - self._service.database.time()
+                error._repeat_may_pay = left <= SETTLING_SECONDS
             raise
-        warnings = (*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings)
+        warnings = [*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings]
+        if result.status_code >= 400 and not result.quote:
+            warnings += await self._on_an_earlier_try(sale.order)
         facts = {"decision": sale.decision, "check_usd": sale.check_usd, "sandbox": self._service.sandbox}
-        return replace(result, warnings=warnings, **facts)  # type: ignore[arg-type]
+        return replace(result, warnings=tuple(warnings), **facts)  # type: ignore[arg-type]
 
-    async def _sale(self, call: Fetch) -> Sale:
+    async def _on_an_earlier_try(self, order: Order) -> list[str]:
+        """A seller that turns a repeat away without a 402 must not make it look as if nothing had been paid."""
+        database, wallet = self._service.database, self._service.payer.address
+        with suppress(StoreError):
+            search = Search(order, wallet, int(database.time()), None, None)
+            if wallet and (entry := await database.read(payments.standing, search)) and entry.state != "reserved":
+                return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
+        return []
+
+    async def _sale(self, call: Fetch, for_reports: Budget) -> Sale:
         limits, payer = self._limits(), self._service.payer
         lowered = call.cap is not None and call.cap < limits.per_call
         options = Options(
             budget=Budget(call.cap or 0, "max_usd") if lowered else Budget(limits.per_call, "X402_FETCH_MAX_USD"),
+            for_reports=for_reports,
             policy=call.policy or default_policy(self._settings),
             seconds=max(self._settings.timeout_ms / 1000, call.seconds),
             dry_run=call.dry_run,

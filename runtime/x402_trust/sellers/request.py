@@ -33,7 +33,8 @@ _FRAMING = re.compile(
 )
 # Libraries change these from one try of a request to the next, so they do not make it another purchase.
 _VOLATILE = re.compile(
-    r"date|user-agent|baggage|b3|x-(stainless|b3|datadog)-.*|amz-sdk-request|.*(trace|retry|attempt|(request|correlation)-id).*"
+    r"date|user-agent|baggage|b3|x-(stainless|b3|datadog)-.*|amz-sdk-request"
+    r"|(.+-)?(trace(parent|state)?|retry|retries|attempts?|(request|correlation)-id)(-(id|count|number|num|context))?"
 )
 # Shorter values, such as `1` or `en`, would be found in any text.
 _MIN_SECRET_LENGTH = 4
@@ -100,6 +101,8 @@ def _url(text: str) -> httpx.URL:
         bare = urls.parse(urls.without_query(text), credentials=True)
         if bare.userinfo:
             raise ValueError("holds a user name or password; send them in an Authorization header")
+        # Once it is percent-encoded, a path can be too long.
+        urls.without_secrets(bare)
     except ValueError as error:
         raise _invalid(f"url {error}") from None
     try:

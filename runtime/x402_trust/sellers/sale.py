@@ -41,6 +41,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 @dataclass(frozen=True)
 class Options:
     budget: Budget
+    for_reports: Budget
     policy: GatePolicy
     seconds: float
     dry_run: bool
@@ -68,6 +69,7 @@ class Sale:
 
     def __post_init__(self) -> None:
         self.secrets: Sequence[str] = self.request.secrets
+        self._first_endpoint = self.request.endpoint
         self._destination: Destination | None = None
         self._paid_reply: tuple[Reply, str] | None = None
 
@@ -90,6 +92,7 @@ class Sale:
             if not (location and reply.status in _REDIRECTS and self.request.method in ("GET", "HEAD")):
                 return reply
             self.request = self.request.redirected(location)
+            self.order = replace(self.order, seller=self.request.origin, host=urls.host(self.request.url))
         raise ServiceError(
             "too_many_redirects", f"The seller redirected more than {MAX_REDIRECTS} times.", "Nothing was paid."
         )
@@ -102,8 +105,7 @@ class Sale:
 
         # 3. Read the quote. From here on the purchase is known by the URL that really answered 402.
         payable = offers.payable(payment_required, self.payer.limits, versions=(1, 2))
-        endpoint = declared.endpoint_of(request, payment_required)
-        self.order = replace(self.order, seller=request.origin, host=urls.host(request.url), subject=endpoint)
+        self.order = replace(self.order, subject=await self._endpoint(payment_required, payable))
 
         # 4. Check the input against what the quote declares.
         self.input = declared.declared_input(payment_required, payable[0].accepted)
@@ -118,7 +120,8 @@ class Sale:
         await self._check_room(payable[0])
 
         # 6. Gate: the cheapest offer that the report confirms. A dry run buys no report.
-        case = Case(self.order, payable, trusted=request.origin in self.limits.trusted, may_buy=not options.dry_run)
+        trusted, for_reports = request.origin in self.limits.trusted, None if options.dry_run else options.for_reports
+        case = Case(self.order, request.endpoint, payable, trusted, for_reports)
         offer, self.decision = await self.gate.judge(case, options.policy)
         if options.dry_run or self.decision is None:
             raise PaymentRequiredError(
@@ -167,6 +170,16 @@ class Sale:
         result = replace(result_of(reply), content=text.encode(errors="surrogateescape"))
         result.headers["content-length"] = str(len(result.content))
         return result
+
+    async def _endpoint(self, payment_required: dict[str, Any], payable: Sequence[Offer]) -> str:
+        """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
+        request = self.request
+        path = declared.endpoint_of(request, payment_required).removeprefix(request.origin)
+        endpoint = request.origin + without(path, [each for each in self.secrets if each not in self._first_endpoint])
+        # A seller must not get out of a denial by naming a template.
+        if endpoint != request.endpoint and await self.gate.has_denied(request.endpoint, payable, self.options.policy):
+            return request.endpoint
+        return endpoint
 
     async def _check_room(self, offer: Offer) -> None:
         self.options.budget.check(offer.amount)

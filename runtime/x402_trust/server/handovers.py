@@ -61,7 +61,7 @@ class Handovers:
         if outgoing := self._recent.get(key := (session, str(request_id))):
             outgoing.cancel()
         elif context.request:
-            # Over HTTP it has a connection of its own, and may have overtaken its call. It waits, with no payments.
+            # Over HTTP a cancellation can arrive before its call. An empty handover records that for `expect`.
             self._remember(key, Outgoing(Handover(), cancelled=True))
 
     def _remember(self, key: tuple[str | None, str], outgoing: Outgoing) -> None:

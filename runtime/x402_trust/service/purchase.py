@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from x402_trust.base.money import dollars
 from x402_trust.base.records import Result, Verification
-from x402_trust.errors import ServiceError
+from x402_trust.base.text import without
+from x402_trust.errors import ServiceError, X402TrustError
 from x402_trust.http.status import error_body, service_error
 from x402_trust.http.transport import Reply
 from x402_trust.payment import offers, outcome, outside
@@ -38,7 +39,14 @@ class Purchase:
 
     async def make(self, budget: Budget) -> Result[Any]:
         if (header := self.request.arguments.get("payment")) is None:
-            result, first = await self.payer.buy(self, budget)
+            try:
+                result, first = await self.payer.buy(self, budget)
+            except X402TrustError as error:
+                # The payment for a shared report may be another agent's.
+                if (whole := error.payment) and (seen := seen_by(self.request.agent, whole)) is not whole:
+                    error.payment = seen
+                    error.message = without(error.message, [whole.nonce or "", whole.transaction or ""])
+                raise
         else:
             result, first = await self._pass_on(header.strip())
         return replace(result, charged=result.charged and first)

@@ -175,7 +175,7 @@ def _check(parameter: Parameter, value: Any) -> None:
         urls.parse(value, credentials=parameter.kind == "webhook")
     elif parameter.location == "bearer" and not re.fullmatch(r"[!-~]{1,1024}", value):
         raise ValueError("must be printable ASCII without spaces")
-    elif parameter.location == "path" and (value in (".", "..") or len(value) > 256):
+    elif parameter.location == "path" and (value in (".", "..") or len(value) > 256 or "\0" in value):
         raise ValueError("is not an id")
 
 

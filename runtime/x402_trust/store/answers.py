@@ -57,7 +57,7 @@ def save(db: Transaction, api_base: str, order: Order, answer: Answer, payment: 
     if order.label in watches.TOOLS:
         with suppress(VerificationError):
             watches.record(db, api_base, order.agent, order.label, answer.question, parse_object(body))
-    _prune(db, now, keep=answer_id)
+    _prune(db, now, keep=answer_id, is_paid=payment is not None)
     return answer_id
 
 
@@ -137,12 +137,14 @@ def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limi
     ]
 
 
-def _prune(db: Transaction, now: int, keep: int) -> None:
+def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
+    """Free answers go first, and a paid one never makes room for a free one."""
     db.execute("DELETE FROM answers WHERE saved_at < ?", (now - RETENTION_DAYS * 86_400_000,))
-    oldest = "DELETE FROM answers WHERE id = (SELECT min(id) FROM answers) AND id != ?"
-    while db.execute("SELECT bytes FROM answer_totals").fetchone()[0] > RETENTION_BYTES:
-        if not db.execute(oldest, (keep,)).rowcount:
-            break
+    for which in ("WHERE payment IS NULL", "") if is_paid else ("WHERE payment IS NULL",):
+        oldest = f"DELETE FROM answers WHERE id = (SELECT min(id) FROM answers {which}) AND id != ?"
+        while db.execute("SELECT bytes FROM answer_totals").fetchone()[0] > RETENTION_BYTES:
+            if not db.execute(oldest, (keep,)).rowcount:
+                break
 
 
 def _is_young(db: Transaction, row: Row, max_age: int) -> bool:

@@ -1,8 +1,9 @@
 """What a wallet's owner has stored for every process to obey: a freeze, and a daily budget."""
 
+from x402_trust.errors import ArgumentError
 from x402_trust.store.database import Transaction
 
-# For an owner whose shell does not have the key, and who cannot wait to find it.
+# Stands for the wallet in a shell that has no key. What is stored under it holds for every wallet.
 EVERY_WALLET = "*"
 
 _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
@@ -14,14 +15,18 @@ def freeze(db: Transaction, wallet: str) -> None:
 
 def unfreeze(db: Transaction, wallet: str) -> bool:
     """Returns whether it was frozen."""
-    statement = f"DELETE FROM freezes WHERE {_ITS_ROWS} OR wallet = '{EVERY_WALLET}'"
-    return bool(db.execute(statement, {"wallet": wallet.lower()}).rowcount)
+    was = bool(db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet.lower()}).rowcount)
+    if of_wallet(db, wallet)[0]:
+        raise _for_every_wallet("freeze")
+    return was
 
 
 def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
-    db.execute(f"DELETE FROM budgets WHERE {_ITS_ROWS}", {"wallet": wallet.lower()})
+    had_one = db.execute(f"DELETE FROM budgets WHERE {_ITS_ROWS}", {"wallet": wallet.lower()}).rowcount
     if daily is not None:
         db.execute("INSERT INTO budgets VALUES (?, ?)", (wallet.lower(), daily))
+    elif not had_one and of_wallet(db, wallet)[1] is not None:
+        raise _for_every_wallet("budget")
 
 
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
@@ -33,3 +38,11 @@ def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
         {"wallet": wallet.lower()},
     ).fetchone()
     return bool(frozen), budget
+
+
+def _for_every_wallet(what: str) -> ArgumentError:
+    return ArgumentError(
+        "set_for_every_wallet",
+        f"The {what} was set without a key, so it covers every wallet, and this command names only one.",
+        "Nothing changed. To lift it for all, run this again with X402_PRIVATE_KEY and X402_PRIVATE_KEY_FILE unset.",
+    )

@@ -1,5 +1,8 @@
 """What our own payments say about a seller. The service does not check delivery, and we can."""
 
+from collections.abc import Iterable
+
+from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.offers import Offer
 from x402_trust.store.database import Transaction
@@ -29,14 +32,12 @@ def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) ->
     return row.fetchone() is not None
 
 
-def undelivered(db: Transaction, endpoint: str, seconds: int) -> list[Entry]:
-    """The recent payments that the seller failed to answer with a 2xx, settled ones first.
-
-    A payment for a report has the same subject, and no host.
-    """
+def undelivered(db: Transaction, host: str | None, endpoints: Iterable[str], days: int) -> list[Entry]:
+    """The recent payments that these endpoints, however spelt, failed to answer with a 2xx. Settled ones come first."""
     rows = db.execute(
-        "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND subject = ? AND created_at >= ?"
-        " AND host IS NOT NULL ORDER BY state = 'settled' DESC, created_at DESC LIMIT ?",
-        (endpoint, db.now_ms - seconds * 1000, _MAX_UNDELIVERED),
+        "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND host = ? AND created_at >= ?"
+        " ORDER BY state = 'settled' DESC, created_at DESC",
+        (host, db.now_ms - days * 86_400_000),
     )
-    return list(map(entry_of, rows))
+    wanted = set(map(urls.endpoint, endpoints))
+    return [entry_of(row) for row in rows if urls.endpoint(row["subject"]) in wanted][:_MAX_UNDELIVERED]

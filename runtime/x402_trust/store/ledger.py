@@ -5,6 +5,7 @@ without a signature is gone, a payment is still open, or the chain is asked agai
 """
 
 import hashlib
+import re
 
 from x402_trust.base.records import Payment, Verification
 from x402_trust.payment import outcome, policy
@@ -14,6 +15,7 @@ from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
 from x402_trust.store import answers, approvals, controls, experience, payments
 from x402_trust.store.database import Database, Transaction
+from x402_trust_api.operations import OPERATIONS
 
 
 class SqlLedger:
@@ -89,8 +91,8 @@ class SqlLedger:
     async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)
-            blame = {} if repeated or entry.answer_id else {"undelivered": 1}
-            payments.change(db, entry_id, attended_at=0, **_said(outcome.with_receipt(entry.payment, receipt)), **blame)
+            mark = {} if repeated or entry.answer_id else {"undelivered": 1}
+            payments.change(db, entry_id, attended_at=0, **_said(outcome.with_receipt(entry.payment, receipt)), **mark)
             return payments.get(db, entry_id)
 
         return await self._database.write(record)
@@ -136,10 +138,11 @@ def _check_not_frozen(db: Transaction, entry: Entry) -> None:
 
 
 def _said(paid: Payment) -> dict[str, object]:
-    """The columns that a receipt changes."""
+    """The columns that a receipt changes. A seller's reason can quote the request, so only a code is kept of it."""
+    is_kept = paid.tool in OPERATIONS or re.fullmatch(r"[a-z_]+", paid.error_reason or "")
     return {
         "state": paid.state,
         "success": paid.success,
         "tx_hash": paid.transaction,
-        "error_reason": paid.error_reason,
+        "error_reason": paid.error_reason if is_kept else None,
     }

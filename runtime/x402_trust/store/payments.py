@@ -7,7 +7,7 @@ import secrets
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, PaymentState
-from x402_trust.payment.ledger import Entry, Exposure, Search
+from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Exposure, Search
 from x402_trust.payment.order import Order
 from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, AgentSpent, Spent
 from x402_trust.payment.wire import Authorization
@@ -23,9 +23,13 @@ _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {_UNRESOLVED} AND {of_agent()}"
 )
 _MINUTES = "SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = :account AND minute >= :minute"
+_ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
-_OF_USE = "state != 'void' AND (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id))"
-_WITH_KEY = "INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND state != 'void'"
+_OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
+# A slow seller may answer after the expiry, so a payment also stands while a call is still waiting for that.
+_STANDS = f"({_OF_USE} OR state != 'void' AND attended_at > :alive)"
+# A key keeps its answer even if the seller never redeemed the payment.
+_WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
 _NONCE_OF_THIS_IMPORT = secrets.token_hex(8)
 
 
@@ -73,7 +77,7 @@ def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (
 
 def standing(db: Transaction, search: Search) -> Entry | None:
     order = search.order
-    same_order = f"request_key = :key AND {_OF_USE}"
+    same_order = f"request_key = :key AND {_STANDS}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
     if search.seen is not None:
         queries.append(f"WHERE id = :seen AND {same_order}")
@@ -83,7 +87,7 @@ def standing(db: Transaction, search: Search) -> Entry | None:
         queries = [f"{query} AND idempotency_key IS NULL" for query in queries]
         queries.insert(0, _WITH_KEY)
     values = {"key": order.key, "own": order.idempotency_key, "now": search.now}
-    values |= {"seen": search.seen, "since": search.since}
+    values |= {"seen": search.seen, "since": search.since, "alive": db.now_ms - PATIENCE_SECONDS * 1000}
     for query in queries:
         statement = f"SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1"
         if row := db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone():
@@ -138,7 +142,7 @@ def in_this_run(db: Transaction, agent: str | None = None) -> tuple[int, int]:
 def in_a_day(db: Transaction, wallet: str, column: str = "wallet", value: str | None = None) -> int:
     """The last 24 hours of a wallet, or of its share that has `value` in `column`.
 
-    Whole minutes come from their totals. There is no end: what the clock now puts in the future was signed too.
+    Whole minutes come from their totals. Payments dated in the future count too, as the clock may have been set back.
     """
     wallet, start = wallet.lower(), db.now_ms - _DAY_MS
     minute = start // _MINUTE_MS + 1
@@ -220,6 +224,7 @@ def entry_of(row: Row) -> Entry:
         **{name: row[name] for name in ("id", "state", "idempotency_key", "answer_id", "header")},
         closed=bool(row["closed"]),
         order_key=row["request_key"],
+        seller=row["api_base"],
         authorization=terms,
         payment=payment,
         attended_at=row["created_at"] if row["attended_at"] is None else row["attended_at"],

@@ -47,15 +47,8 @@ def _show_receipt(screen: Screen, checked: "Checked") -> None:
         proof = {"report": checked.report.to_json(), "shippedKey": checked.shipped_key} if checked.report else {}
         screen.json({"verified": True, "proven": checked.proven, "recorded": checked.recorded, **proof})
         return
-    proven = []
-    if "authorization" in checked.proven:
-        terms = f"{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
-        proven.append(
-            (
-                "Authorization",
-                f"{signed['payer']} signed {terms}",
-            )
-        )
+    terms = f"{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
+    proven = [("Authorization", f"{signed['payer']} signed {terms}")]
     if checked.report:
         by = f"{checked.report.key_id} ({_origin(checked.shipped_key)})"
         proven.append(("Report", f"{by} signed {report.get('recommendation')} for {report.get('resource')}"))

@@ -25,7 +25,7 @@ ALTER TABLE payments ADD COLUMN undelivered INTEGER;    -- 1 if we saw the selle
 CREATE INDEX payments_by_seller ON payments (api_base, wallet);
 CREATE INDEX payments_by_approval ON payments (approval_id) WHERE approval_id IS NOT NULL;
 CREATE INDEX payments_delivered ON payments (subject, created_at) WHERE host IS NOT NULL AND answer_status < 300;
-CREATE INDEX payments_undelivered ON payments (subject, created_at) WHERE undelivered = 1 AND state != 'void';
+CREATE INDEX payments_undelivered ON payments (host, created_at) WHERE undelivered = 1 AND state != 'void';
 
 -- minute_totals also has a row for each host and each agent of a wallet, and run_totals for each agent of a run.
 CREATE TRIGGER count_shares AFTER INSERT ON payments WHEN new.state != 'void' BEGIN
@@ -45,6 +45,7 @@ CREATE TRIGGER release_shares AFTER UPDATE OF state ON payments WHEN new.state =
 END;
 
 ALTER TABLE answers ADD COLUMN agent TEXT;
+CREATE INDEX answers_free ON answers (id) WHERE payment IS NULL;
 ALTER TABLE watches ADD COLUMN agent TEXT;
 
 CREATE TABLE decisions (

@@ -22,7 +22,7 @@ CREATE INDEX payments_open ON payments (request_key, id) WHERE closed = 0;
 CREATE INDEX payments_by_seller ON payments (api_base, wallet, id);
 CREATE INDEX payments_by_approval ON payments (approval_id) WHERE approval_id IS NOT NULL;
 CREATE INDEX payments_delivered ON payments (subject, created_at) WHERE host IS NOT NULL AND answer_status < 300;
-CREATE INDEX payments_undelivered ON payments (subject, created_at) WHERE undelivered = 1 AND state != 'void';
+CREATE INDEX payments_undelivered ON payments (host, created_at) WHERE undelivered = 1 AND state != 'void';
 
 CREATE TABLE run_totals (run TEXT PRIMARY KEY, units BIGINT NOT NULL, calls BIGINT NOT NULL);
 CREATE TABLE minute_totals (wallet TEXT, minute BIGINT, units BIGINT NOT NULL, PRIMARY KEY (wallet, minute));
@@ -55,6 +55,7 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_request ON answers (request_key, id);
 CREATE INDEX answers_by_time ON answers (saved_at);
+CREATE INDEX answers_free ON answers (id) WHERE payment IS NULL;
 
 CREATE TABLE answer_bodies (answer_id BIGINT PRIMARY KEY REFERENCES answers ON DELETE CASCADE, body BYTEA NOT NULL);
 CREATE TABLE answer_verifications (
