@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import httpx
 from eth_account import Account
 from x402 import x402Client
-from x402.http.clients import x402HttpxClient
+from x402.http.clients.httpx import x402AsyncTransport
 from x402.mechanisms.evm.exact import register_exact_evm_client
 from x402.mechanisms.evm.signers import EthAccountSigner
 
@@ -118,14 +119,16 @@ def paid(env):
         yield Line("A paid call with 50 ms on every request, beside the official client", "ms", *paying(slow, 60), 1.15)
 
 
-def official_client(env, **options):
+def official_client(env):
+    """As `x402HttpxClient`, which would ignore the proxy that keeps the seller on loopback."""
     payer = x402Client()
     register_exact_evm_client(payer, EthAccountSigner(Account.from_key(env["X402_PRIVATE_KEY"])))
-    return x402HttpxClient(payer, **options)
+    transport = x402AsyncTransport(payer, httpx.AsyncHTTPTransport(proxy=env.get("https_proxy")))
+    return httpx.AsyncClient(transport=transport, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
 
 
 def paying(env, rounds=500):
-    official = official_client(env, base_url=env["X402_TRUST_API_BASE"], trust_env=False)
+    official = official_client(env)
 
     async def buy_officially():
         (await official.post("/v1/x402-trust", json={"resource": url(1)})).raise_for_status().json()

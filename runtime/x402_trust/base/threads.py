@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
@@ -55,6 +56,10 @@ def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
 def delay_exit(loop: asyncio.AbstractEventLoop) -> Callable[..., None]:
     """Keep the program from exiting until the returned function is called, or `loop` stops."""
     done = threading.Event()
+    with suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop and not threading.current_thread().daemon:
+            # The program already waits for the thread that runs this loop.
+            return lambda *_: None
 
     def wait() -> None:
         while not done.wait(1) and loop.is_running():

@@ -8,6 +8,7 @@ from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.core import Core
 from x402_trust.client.engine import Work
+from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
 from x402_trust.sellers.result import FetchResult
 from x402_trust.service.request import build, validate
@@ -18,14 +19,6 @@ T = TypeVar("T")
 
 
 class InternalClient(AsyncClient):
-    _agent: str | None = None
-
-    def acting_as(self, agent: str | None) -> Self:
-        """This client as one agent may use it, for as long as this one is open."""
-        client = copy(self)
-        client._agent = agent
-        return client
-
     async def do(self, job: Callable[Concatenate[Core, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run one of this package's functions that take the client's parts, such as `doctor.examine`."""
         return await self._run(lambda core: job(core, *args, **kwargs))
@@ -52,9 +45,26 @@ class InternalClient(AsyncClient):
         """As `saved`. If `previous` has the very same bytes, they are not verified again."""
         return await self._run(lambda core: core.service.saved.open(answer_id, previous))
 
+
+class ServerClient(InternalClient):
+    """A server has one event loop for all its life, and closes its client. So this one needs no thread of its own."""
+
+    def _start(self, build: Callable[[], Core], approve: Approver | None) -> None:
+        self._approve, self._core = approve, build()
+        self.settings = self._core.settings
+
+    def acting_as(self, agent: str | None) -> Self:
+        """This client as one agent may use it, for as long as this one is open."""
+        client = copy(self)
+        client._core = self._core.acting_as(agent) if agent else self._core
+        return client
+
     async def drain(self) -> None:
         """Wait until every payment in flight has been saved."""
-        await self._run(lambda core: core.payer.drain())
+        await self._core.payer.drain()
+
+    async def aclose(self) -> None:
+        await self._core.aclose()
 
     async def _run(self, work: Work[T]) -> T:
-        return await super()._run(lambda core: work(core.acting_as(self._agent) if self._agent else core))
+        return await work(self._core)

@@ -11,7 +11,7 @@ from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from x402_trust.client import oversight
-from x402_trust.client.internal import InternalClient
+from x402_trust.client.internal import ServerClient
 from x402_trust.sellers.consent import Approver
 from x402_trust.store.approvals import ANSWERS, Answer, Approval
 
@@ -46,7 +46,7 @@ class Asking:
         can_ask = self._has_forms and not self._repeats and self._context.session.can_send_request
         return self._elicit if can_ask else None
 
-    async def question(self, client: InternalClient, approval: Approval) -> mcp_types.InputRequiredResult | None:
+    async def question(self, client: ServerClient, approval: Approval) -> mcp_types.InputRequiredResult | None:
         """The result that makes the host ask and repeat the call. One call asks once."""
         if not (self._has_forms and self._repeats) or self._params.request_state is not None:
             return None
@@ -55,7 +55,7 @@ class Asking:
         requests: mcp_types.InputRequests = {"approval": mcp_types.ElicitRequest(params=form)}
         return mcp_types.InputRequiredResult(input_requests=requests, request_state=ticket) if ticket else None
 
-    async def take_answer(self, client: InternalClient) -> None:
+    async def take_answer(self, client: ServerClient) -> None:
         """Record the answer that a repeated call carries."""
         if self._repeats and (ticket := self._params.request_state):
             reply = (self._params.input_responses or {}).get("approval")

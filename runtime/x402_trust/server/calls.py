@@ -15,7 +15,7 @@ from mcp.server.context import ServerRequestContext
 from x402_trust.base.records import Result
 from x402_trust.client import oversight, spend
 from x402_trust.client.asynchronous import SAVED_PAGE
-from x402_trust.client.internal import InternalClient
+from x402_trust.client.internal import ServerClient
 from x402_trust.client.shapes import (
     Json,
     answer_json,
@@ -53,7 +53,7 @@ class Calls:
         self._limit = (settings if isinstance(settings, Settings) else Settings).max_result_bytes
         self._last_read: Result[Any] | None = None
         self._opened = settings if isinstance(settings, SettingsError) else _open(settings, sandbox=sandbox)
-        is_local = isinstance(self._opened, InternalClient) and not over_http
+        is_local = isinstance(self._opened, ServerClient) and not over_http
         self._goods = Goods(self._limit, self._client().settings._state_path / "files" if is_local else None)
         self._monitor: Monitor | None = None
         if over_http:
@@ -62,11 +62,11 @@ class Calls:
             self._monitor = monitoring.Monitor()
 
     async def drain(self) -> None:
-        if isinstance(self._opened, InternalClient):
+        if isinstance(self._opened, ServerClient):
             await self._opened.drain()
 
     async def aclose(self) -> None:
-        if isinstance(self._opened, InternalClient):
+        if isinstance(self._opened, ServerClient):
             await self._opened.aclose()
 
     async def agent_with(self, token: str) -> str | None:
@@ -105,7 +105,7 @@ class Calls:
             if self._monitor:
                 self._monitor.record(call, time.monotonic() - started)
 
-    def _client(self, agent: str | None = None) -> InternalClient:
+    def _client(self, agent: str | None = None) -> ServerClient:
         if isinstance(self._opened, SettingsError):
             raise self._opened.with_traceback(None)
         return self._opened.acting_as(agent)
@@ -128,7 +128,7 @@ class Calls:
             return Outcome(self._marked(_internal(error).to_json()), is_error=True)
 
     async def _fetch(
-        self, client: InternalClient, arguments: dict[str, Any], asking: Asking, call: Call
+        self, client: ServerClient, arguments: dict[str, Any], asking: Asking, call: Call
     ) -> Outcome | mcp_types.InputRequiredResult:
         fetch = replace(describe(**arguments), approver=asking.approver, asked_by=BY)
         call.host = fetch.request.url.host
@@ -149,7 +149,7 @@ class Calls:
         return Outcome(document, payment=result.payment if result.charged else None, blocks=blocks, whole=True)
 
     async def _dispatch(
-        self, client: InternalClient, tool: Tool, arguments: dict[str, Any], progress: Progress
+        self, client: ServerClient, tool: Tool, arguments: dict[str, Any], progress: Progress
     ) -> Outcome:
         if isinstance(tool, Operation):
             return await self._answer(client, tool, arguments)
@@ -169,7 +169,7 @@ class Calls:
                 raise NotImplementedError
         return Outcome(self._marked(document))
 
-    async def _answer(self, client: InternalClient, operation: Operation, arguments: dict[str, Any]) -> Outcome:
+    async def _answer(self, client: ServerClient, operation: Operation, arguments: dict[str, Any]) -> Outcome:
         result = await client.call(operation, arguments)
         # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
         tier = {}
@@ -199,7 +199,7 @@ class Calls:
             await asyncio.to_thread(summary.of_answer, operation.name, wrapped, self._limit), payment=payment
         )
 
-    async def _score_many(self, client: InternalClient, arguments: dict[str, Any], progress: Progress) -> Outcome:
+    async def _score_many(self, client: ServerClient, arguments: dict[str, Any], progress: Progress) -> Outcome:
         scores = await client.score_many(**arguments, progress=progress)
         unsaved = any(row.saved_id is None for row in scores.rows)
 
@@ -210,7 +210,7 @@ class Calls:
 
         return Outcome(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
 
-    async def _saved(self, client: InternalClient, tool: Tool, arguments: dict[str, Any]) -> Outcome:
+    async def _saved(self, client: ServerClient, tool: Tool, arguments: dict[str, Any]) -> Outcome:
         if "id" in arguments:
             result = self._last_read = await client.read_on(arguments["id"], self._last_read)
             if isinstance(result.data, dict):
@@ -249,9 +249,9 @@ class Calls:
         return result
 
 
-def _open(settings: Settings, *, sandbox: bool) -> InternalClient | SettingsError:
+def _open(settings: Settings, *, sandbox: bool) -> ServerClient | SettingsError:
     try:
-        return InternalClient.sandbox(settings) if sandbox else InternalClient(settings)
+        return ServerClient.sandbox(settings) if sandbox else ServerClient(settings)
     except SettingsError as error:
         return error
 
