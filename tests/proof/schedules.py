@@ -211,7 +211,7 @@ class Memory:
             db.execute("ROLLBACK TO synced")
             self.power_failed = False
         db.now_ms = int(time.time() * 1000)
-        if kind == "read":
+        if kind in ("glance", "read"):
             yield db
             return
         db.execute("SAVEPOINT work")

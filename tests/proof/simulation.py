@@ -101,7 +101,7 @@ class Simulation:
         self.run(process.core.payer.reconciler.free_room(world.wallet, in_flight=True))
         self.look_at_the_ledger(process.store)
         with process.store.transaction("read") as db:
-            self.witness.check_at_rest(world, payments.in_a_day(db, world.wallet))
+            self.witness.check_at_rest(world, payments.spent(db, world.wallet).daily)
         self.close()
         return self.witness.violations
 
@@ -175,9 +175,10 @@ class Process:
         simulation.acting = self
         with self.store.transaction(kind) as db:
             result = work(db)
-            self.step(f"{kind} {name}" if kind == "read" else f"commit {name}", _store_error)
-            rows = None if kind == "read" else db.execute(ROWS).fetchall()
-        if kind != "read":
+            writes = kind in ("write", "note")
+            self.step(f"commit {name}" if writes else f"read {name}", _store_error)
+            rows = db.execute(ROWS).fetchall() if writes else None
+        if writes:
             simulation.witness.committed(simulation.world, rows, synced=kind == "write")
             self.step(f"committed {name}", _store_error)
         await self.pause("stored")
@@ -273,7 +274,7 @@ class _Watched(Database):
         return time.time()
 
     def _submit(self, kind, work):
-        # A step is named after the function that called `read`, `write` or `note`.
+        # A step is named after the function that called `read`, `write` or their like.
         return self._process.transact(kind, sys._getframe(2).f_code.co_name, work)
 
 

@@ -30,14 +30,14 @@ def signs_before_reserving(patch):
 
 
 def sends_before_committing(patch):
-    async def commit_nothing(self, entry_id, signature, header):
-        return replace(await self.get(entry_id), header=header)
+    async def commit_nothing(self, entry, signature, header):
+        return replace(entry, header=header)
 
     async def commit_afterwards(self, payment, header, *, repeated):
         try:
             return await deliver(self, payment, header, repeated=repeated)
         finally:
-            await commit(self._ledger, payment.id, "0x", self._seller.order.seal(header))
+            await commit(self._ledger, await self._ledger.get(payment.id), "0x", self._seller.order.seal(header))
 
     commit, deliver = SqlLedger.commit_signature, Exchange.deliver
     patch(SqlLedger, "commit_signature", commit_nothing)

@@ -102,9 +102,9 @@ class Clock:
         return self._real() + self._offset
 
     def jump(self, seconds):
-        self._offset += seconds
         for follower in self.followers:
-            follower(self._offset)
+            follower(self._offset + seconds)
+        self._offset += seconds
 
 
 @dataclass

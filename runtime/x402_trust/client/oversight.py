@@ -101,9 +101,8 @@ async def remove_agent(core: Core, name: str) -> None:
 async def list_agents(core: Core) -> list[Agent]:
     def read(db: Transaction, wallet: str) -> list[Agent]:
         caps = agents.daily_caps(db).items()
-        return [
-            Agent(name, cap, payments.in_a_day(db, wallet, "agent", name) if wallet else None) for name, cap in caps
-        ]
+        spent = {name: payments.spent(db, wallet, None, name).agent for name, _ in caps} if wallet else {}
+        return [Agent(name, cap, share.daily if (share := spent.get(name)) else None) for name, cap in caps]
 
     return await core.database.read(read, core.payer.address)
 

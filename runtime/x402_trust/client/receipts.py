@@ -93,8 +93,7 @@ async def make(core: Core, payment_id: int) -> Json:
     quote = report = None
     if decision:
         quote = {**decision.pop("offer"), "sha256": decision.pop("quoteSha256")}
-        # A report that failed verification proves nothing, and the decision has no verdict from it.
-        report = parse_object(found.report) if found.report and "recommendation" in decision else None
+        report = parse_object(found.report) if found.report else None
         decision["reportSha256"] = report and report["signature"]["digest"]
     # What a seller said of a payment can repeat the caller's request.
     payment = {name: value for name, value in entry.payment.to_json().items() if name != "errorReason"}

@@ -128,10 +128,10 @@ class SellerGate:
         """A seller that refuses a request usually takes no money, so the chain is asked before that is held."""
         database, endpoints = self._service.database, (case.order.subject, case.url)
         search = partial(experience.undelivered, host=case.order.host, endpoints=endpoints, days=DISTRUST_DAYS)
-        entries = await database.read(search)
+        entries = await database.glance(search)
         if entries and entries[0].state != "settled":
             await self._payer.reconciler.resolve(entries)
-            entries = await database.read(search)
+            entries = await database.glance(search)
         if entries and entries[0].state == "settled":
             took = "took"
         elif any(entry.authorization.valid_before < database.time() for entry in entries):

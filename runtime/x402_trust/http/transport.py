@@ -106,20 +106,20 @@ class Transport:
         url, head = request.url, None
         proxy = None if self._network else proxy_for(url)
         route = (url.scheme, url.netloc, address, proxy)
-        outgoing = httpx.Request(
-            request.method,
-            url.copy_with(host=address) if address else url,
-            headers=[
-                *request.headers.raw,
-                *((n.encode(), v.encode()) for n, v in _HEADERS.items() if n not in request.headers),
-            ],
-            stream=request.stream,
-            extensions={"sni_hostname": url.raw_host.decode().rstrip(".")} if address else None,
-        )
+        for name, value in _HEADERS.items():
+            request.headers.setdefault(name, value)
+        if address:
+            request = httpx.Request(
+                request.method,
+                url.copy_with(host=address),
+                headers=request.headers,
+                stream=request.stream,
+                extensions={"sni_hostname": url.raw_host.decode().rstrip(".")},
+            )
         self._busy[route] += 1
         try:
             async with asyncio.timeout(seconds):
-                response = await (self._network or await self._pool(route)).handle_async_request(outgoing)
+                response = await (self._network or await self._pool(route)).handle_async_request(request)
                 try:
                     # Plain http has no tunnel, so the proxy's refusal arrives as the reply.
                     if proxy and url.scheme == "http" and response.status_code == 407:

@@ -133,6 +133,7 @@ class Exchange(Generic[T]):
         if reserved is None:
             return None
         entry, last_payee = reserved
+        payer.last_prices[entry.seller] = offer.amount
         if funds is None:
             unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
             self._warnings.append(unknown)
@@ -152,7 +153,7 @@ class Exchange(Generic[T]):
             self._stop_if_abandoned()
             clocks.at(self._ledger.time()).check_time_left(terms.valid_before)
             header = self._seller.order.seal(terms.header(signature, offer.accepted, quote))
-            if signed := await self._ledger.commit_signature(reserved.id, f"0x{signature.hex()}", header):
+            if signed := await self._ledger.commit_signature(reserved, f"0x{signature.hex()}", header):
                 return signed
             raise PaymentRequiredError(
                 "reservation_lost",
@@ -234,8 +235,8 @@ class Exchange(Generic[T]):
         await self._record(saved_id, verification)
         return result
 
-    async def _record(self, saved_id: int | None, verification: Verification) -> None:
-        if saved_id:
+    async def _record(self, saved_id: int | None, verification: Verification | None) -> None:
+        if saved_id and verification:
             with suppress(StoreError):
                 await self._ledger.record_verification(saved_id, verification)
 

@@ -85,7 +85,7 @@ class Ledger(Protocol):
         """Epoch seconds by the ledger's clock, which all machines that share it go by."""
 
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        """The entry that stands for the order, and the newest id in the ledger."""
+        """The entry that stands for the order, and `since` for the next search: at first, the newest id."""
 
     async def get(self, entry_id: int) -> Entry: ...
 
@@ -111,7 +111,7 @@ class Ledger(Protocol):
     async def release(self, entry_id: int) -> None:
         """Void a reservation that has no signature. After this, none can be committed for it."""
 
-    async def commit_signature(self, entry_id: int, signature: str, header: str) -> Entry | None:
+    async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
         """Record the signed payment durably, unless the wallet is frozen. None if the reservation is gone."""
 
     async def attend(self, entry_id: int) -> None: ...

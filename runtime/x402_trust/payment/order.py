@@ -117,8 +117,8 @@ class Seller(Protocol[T_co]):
     def answer_in(self, reply: Reply) -> Answer | None:
         """What a reply to a payment delivers, if anything."""
 
-    async def open(self, delivery: Delivery) -> tuple[T_co, Verification]:
-        """Judge an answer and make the result. An error with the reason `not_json` says that it is no answer."""
+    async def open(self, delivery: Delivery) -> tuple[T_co, Verification | None]:
+        """The result, and its verification if it has any. An error with the reason `not_json` means: no answer."""
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
         """What an error status means, in this seller's terms and without the payment's `header`."""

@@ -36,6 +36,8 @@ class Payer:
         self.room = Room(self.address, self.limits, ledger, rpc, self.reconciler)
         # Answers that the disk had no room for, by order, each with the time at which it came.
         self.unsaved: dict[str, tuple[Answer, Payment, Receipt, int]] = {}
+        # What each seller was last paid, so that the balance can be read while it is asked for its quote.
+        self.last_prices: dict[str, int] = {}
         self._settings = settings
         self._flights = Flights()
         self._running: set[asyncio.Task[Any]] = set()
@@ -79,6 +81,8 @@ class Payer:
 
     async def drain(self) -> None:
         """Wait until every payment in flight has been saved."""
+        # A closing that has just been asked for starts in the loop's next turn.
+        await asyncio.sleep(0)
         while self._running:
             await asyncio.wait(self._running)
 

@@ -56,7 +56,9 @@ class Room:
 
     async def funds(self, order: Order, chain: Chain, amount: int) -> Funds | RpcError:
         """The balance, or why it is unknown. A payment that a cap refuses is not worth a question to the RPC."""
-        await self.check_caps(order, amount)
+        if order.host is None:
+            # A purchase from a seller makes this check itself, before it buys a report.
+            await self.check_caps(order, amount)
         now = int(self._ledger.time())
         exposure = await self._ledger.exposure(self._wallet, chain.id, now)
         try:

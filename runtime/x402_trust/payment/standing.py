@@ -43,12 +43,11 @@ class Standing:
         clocks = Clocks.compare(self._ledger.time(), None)
         # A call that needs the ledger is refused later, with the quote.
         with suppress(StoreError):
-            entry, newest = await self._look(clocks)
+            entry, since = await self._look(clocks)
             if entry and entry.answer_id and not entry.closed and self._attended_within(entry, _HANDOVER_SECONDS):
                 await asyncio.sleep(_HANDOVER_SECONDS)
-                entry, newest = await self._look(clocks)
-            self.seen = entry.id if entry else None
-            self._since = newest if self._since is None else self._since
+                entry, since = await self._look(clocks)
+            self.seen, self._since = entry.id if entry else None, since
             if entry and entry.answer_id and await self._has_our_key(entry):
                 return entry
         return None
@@ -72,14 +71,14 @@ class Standing:
         return None
 
     async def _look(self, clocks: Clocks) -> tuple[Entry | None, int]:
-        entry, newest = await self._ledger.standing(self.search(clocks))
+        entry, since = await self._ledger.standing(self.search(clocks))
         if entry and entry.order_key != self._seller.order.key:
             raise ArgumentError(
                 "idempotency_key_reused",
                 "This idempotency_key has been used for a call with other arguments.",
                 "Use a new key for each purchase. Nothing was sent or paid.",
             )
-        return entry, newest
+        return entry, since
 
     async def _has_our_key(self, entry: Entry) -> bool:
         """A call without a key may be repeated with one, and then that key must find the same payment again."""

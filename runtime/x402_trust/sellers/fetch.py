@@ -21,7 +21,7 @@ from x402_trust.sellers.sale import Options, Sale
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
 from x402_trust.settings import FetchLimits
-from x402_trust.store import answers, experience, payments
+from x402_trust.store import answers, payments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +74,7 @@ class Sellers:
     async def _with_approval(self, call: Fetch) -> FetchResult:
         """If a person has to approve, they are asked between two attempts, so the wait holds no lock or reservation."""
         for_reports = Budget(self._service.payer.limits.per_call)
-        sale = await self._sale(call, for_reports)
+        sale = self._sale(call, for_reports)
         try:
             return await self._attempt(sale)
         except PaymentRequiredError as refusal:
@@ -85,7 +85,7 @@ class Sellers:
             if not await sale.consent.ask(call.approver, call.asked_by, refusal.approval, refusal):
                 raise
         # The seller is asked for its quote again, as an approval holds only for the terms that it names.
-        again = await self._sale(call, for_reports)
+        again = self._sale(call, for_reports)
         again.order, again.check_usd = replace(again.order, shares_after=newest), sale.check_usd
         return await self._attempt(again)
 
@@ -131,7 +131,7 @@ class Sellers:
                 return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
         return []
 
-    async def _sale(self, call: Fetch, for_reports: Budget) -> Sale:
+    def _sale(self, call: Fetch, for_reports: Budget) -> Sale:
         limits, payer = self._limits(), self._service.payer
         lowered = call.cap is not None and call.cap < limits.per_call
         options = Options(
@@ -142,12 +142,7 @@ class Sellers:
             dry_run=call.dry_run,
             unchecked=call.unchecked,
         )
-        last_price = None
-        if payer.wallet and not call.dry_run:
-            with suppress(StoreError):
-                last_price = await self._service.database.read(
-                    experience.last_price, payer.address, call.request.origin
-                )
+        last_price = None if call.dry_run else payer.last_prices.get(call.request.origin)
         order = _order(call.request, self._service.agent, call.idempotency_key, last_price, dry_run=call.dry_run)
         consent = Consent(self._service.database, payer.address, limits.ask_above, can_ask=call.approver is not None)
         return Sale(call.request, order, options, limits, self._transport, payer, self._gate, consent)

@@ -10,7 +10,6 @@ import httpx
 
 from x402_trust.base import urls
 from x402_trust.base.money import dollars
-from x402_trust.base.records import UNSIGNED_BY_DESIGN, Verification
 from x402_trust.base.text import without
 from x402_trust.errors import PaymentRequiredError, ServiceError
 from x402_trust.gate.decision import Decision
@@ -144,7 +143,7 @@ class Sale:
         question = {"status": reply.status, "contentType": content_type, "headers": headers}
         return Answer(reply.body, question, status=reply.status)
 
-    async def open(self, delivery: Delivery) -> tuple[FetchResult, Verification]:
+    async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
         answer = delivery.answer
         pairs = json.loads(self.order.unseal(answer.question["headers"]))
         return FetchResult(
@@ -155,7 +154,7 @@ class Sale:
             charged=delivery.age_seconds is None,
             saved_id=delivery.saved_id,
             warnings=delivery.warnings,
-        ), Verification(verified=False, reason=UNSIGNED_BY_DESIGN)
+        ), None
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
         message = f"The seller answered HTTP {reply.status}.{remark(reply, [*self.secrets, header])}"

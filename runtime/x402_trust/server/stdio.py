@@ -15,6 +15,7 @@ from pydantic_core import from_json
 from x402_trust.server.app import App
 
 _START = 1024
+_WRITING_SECONDS = 1
 
 
 class _Stdout(anyio.AsyncFile[str]):
@@ -23,12 +24,14 @@ class _Stdout(anyio.AsyncFile[str]):
     def __init__(self, written: Callable[[object], None]) -> None:
         super().__init__(open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False))  # noqa: SIM115
         self._written = written
+        self.in_use = asyncio.Lock()
 
     async def write(self, b: Any) -> int:
-        count = await anyio.to_thread.run_sync(self._write, b)
-        # A message starts with its id, and the rest may be megabytes.
-        if "result" in (start := from_json(b[:_START], allow_partial=True)):
-            self._written(start.get("id"))
+        async with self.in_use:
+            count = await anyio.to_thread.run_sync(self._write, b)
+            # A message starts with its id, and the rest may be megabytes.
+            if "result" in (start := from_json(b[:_START], allow_partial=True)):
+                self._written(start.get("id"))
         return count
 
     async def flush(self) -> None:
@@ -61,6 +64,10 @@ async def _serve(app: App, stdout: _Stdout) -> None:
             with anyio.CancelScope(shield=True):
                 serving.cancel()
                 await asyncio.wait([serving])
+                # The host may have read a result whose write has not returned yet. Its payment is still to be closed.
+                with anyio.move_on_after(_WRITING_SECONDS):
+                    async with stdout.in_use:
+                        pass
                 await app.aclose()
             if serving.cancelled():
                 # A thread is still blocked on stdin, and an orderly exit would wait for it for ever.

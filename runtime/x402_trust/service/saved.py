@@ -76,7 +76,7 @@ class SavedAnswers:
     ) -> Result[Any] | None:
         """Each is checked against the question in hand, and not against the one that the file records."""
         try:
-            answer_ids = await self._database.read(find, request.key, by)
+            answer_ids = await self._database.glance(find, request.key, by)
         except StoreError:
             # Without a usable file there is no cache. A payment will be refused, with the quote and the reason.
             return None
@@ -91,7 +91,7 @@ class SavedAnswers:
         return None
 
     async def _load(self, answer_id: int) -> Stored:
-        stored = await self._database.read(answers.load, self._api_base, answer_id)
+        stored = await self._database.glance(answers.load, self._api_base, answer_id)
         shared = stored and stored.tool in OPERATIONS and OPERATIONS[stored.tool].cacheable
         if stored is None or not (shared or self._agent in (None, stored.agent)):
             raise ArgumentError(

@@ -24,7 +24,7 @@ _WITH_VERIFICATION = "SELECT * FROM answers LEFT JOIN answer_verifications ON an
 
 
 class SavedAnswer(Record):
-    """A line of the list of saved answers. `verified` is what was found when it arrived."""
+    """A line of the list of saved answers. `verified` is what was found when it arrived, and None for a seller's."""
 
     id: int
     tool: str
@@ -139,12 +139,16 @@ def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limi
 
 def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
     """Free answers go first, and a paid one never makes room for a free one."""
-    db.execute("DELETE FROM answers WHERE saved_at < ?", (now - RETENTION_DAYS * 86_400_000,))
-    for which in ("WHERE payment IS NULL", "") if is_paid else ("WHERE payment IS NULL",):
-        oldest = f"DELETE FROM answers WHERE id = (SELECT min(id) FROM answers {which}) AND id != ?"
-        while db.execute("SELECT bytes FROM answer_totals").fetchone()[0] > RETENTION_BYTES:
-            if not db.execute(oldest, (keep,)).rowcount:
-                break
+    size, first = db.execute("SELECT bytes, (SELECT min(saved_at) FROM answers) FROM answer_totals").fetchone()
+    if first >= (too_old := now - RETENTION_DAYS * 86_400_000) and size <= RETENTION_BYTES:
+        return
+    db.execute("DELETE FROM answers WHERE saved_at < ?", (too_old,))
+    oldest = "(SELECT min(id) FROM answers WHERE payment IS NULL)"
+    if is_paid:
+        oldest = f"coalesce({oldest}, (SELECT min(id) FROM answers))"
+    while db.execute("SELECT bytes FROM answer_totals").fetchone()[0] > RETENTION_BYTES:
+        if not db.execute(f"DELETE FROM answers WHERE id = {oldest} AND id != ?", (keep,)).rowcount:
+            break
 
 
 def _is_young(db: Transaction, row: Row, max_age: int) -> bool:

@@ -6,6 +6,13 @@ from x402_trust.store.database import Transaction
 # Stands for the wallet in a shell that has no key. What is stored under it holds for every wallet.
 EVERY_WALLET = "*"
 
+# SQL for whether `:wallet` is frozen, and for its budget. Its own budget comes before one for every wallet.
+FROZEN = f"EXISTS (SELECT 1 FROM freezes WHERE wallet IN (:wallet, '{EVERY_WALLET}'))"
+BUDGET = (
+    "coalesce((SELECT daily FROM budgets WHERE wallet = :wallet),"
+    f" (SELECT daily FROM budgets WHERE wallet = '{EVERY_WALLET}'))"
+)
+
 _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
 
 
@@ -30,13 +37,8 @@ def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
 
 
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
-    """Whether it is frozen, and its budget. Its own budget comes before one for every wallet."""
-    frozen, budget = db.execute(
-        f"SELECT EXISTS (SELECT 1 FROM freezes WHERE wallet IN (:wallet, '{EVERY_WALLET}')), coalesce("
-        f"(SELECT daily FROM budgets WHERE wallet = :wallet),"
-        f" (SELECT daily FROM budgets WHERE wallet = '{EVERY_WALLET}'))",
-        {"wallet": wallet.lower()},
-    ).fetchone()
+    """Whether it is frozen, and its budget."""
+    frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet.lower()}).fetchone()
     return bool(frozen), budget
 
 

@@ -15,7 +15,7 @@ from x402_trust.base.threads import DaemonThreads
 FORMAT_VERSION = 2
 
 Values = Sequence[Any] | Mapping[str, Any]
-Kind = Literal["read", "write", "note"]
+Kind = Literal["glance", "read", "write", "note"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -61,6 +61,10 @@ class Database(ABC):
 
     def __init__(self, threads: int) -> None:
         self._threads = DaemonThreads(threads)
+
+    async def glance(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `read`, but a writer may commit between two statements. That spares a server two round trips."""
+        return await self._submit("glance", lambda db: work(db, *args, **kwargs))
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one consistent view."""

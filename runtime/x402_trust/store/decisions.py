@@ -1,6 +1,5 @@
 """Every decision on whether to pay a seller, refusals too, with the signed report that it rested on."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +42,7 @@ def insert(db: Transaction, decided: Decided) -> int:
         "created_at": db.now_ms,
         "outcome": decided.facts.get("decision"),
         "facts": json.dumps({name: decided.facts[name] for name in _KEPT if decided.facts.get(name) is not None}),
-        "report_sha256": _keep_report(db, decided.facts.get("savedId")),
+        "report_sha256": _keep_report(db, decided.facts),
         "approval_id": approval and approval.id,
         "approved_by": approval.answered_by if approval and approval.status in ("once", "always") else None,
     }
@@ -54,11 +53,12 @@ def record_refusal(db: Transaction, decision_id: int, reason: str) -> None:
     db.execute("UPDATE decisions SET refusal = ? WHERE id = ?", (reason, decision_id))
 
 
-def _keep_report(db: Transaction, answer_id: int | None) -> str | None:
-    """Saved answers are pruned. A report that a decision rests on is kept for good, once."""
-    row = db.execute("SELECT body FROM answer_bodies WHERE answer_id = ?", (answer_id,)).fetchone()
-    if row is None:
-        return None
-    digest = hashlib.sha256(row["body"]).hexdigest()
-    db.execute("INSERT INTO reports (sha256, body) VALUES (?, ?) ON CONFLICT DO NOTHING", (digest, row["body"]))
+def _keep_report(db: Transaction, facts: dict[str, Any]) -> str | None:
+    """Saved answers are pruned. The verified report behind a decision is kept for good, under its signed digest."""
+    digest: str | None = (facts.get("verification") or {}).get("digest")
+    if digest:
+        db.execute(
+            "INSERT INTO reports SELECT ?, body FROM answer_bodies WHERE answer_id = ? ON CONFLICT DO NOTHING",
+            (digest, facts.get("savedId")),
+        )
     return digest

@@ -11,12 +11,6 @@ from x402_trust.store.payments import entry_of
 _MAX_UNDELIVERED = 20
 
 
-def last_price(db: Transaction, wallet: str, origin: str) -> int | None:
-    query = "SELECT amount FROM payments WHERE api_base = ? AND wallet = ? ORDER BY id DESC LIMIT 1"
-    row = db.execute(query, (origin, wallet.lower())).fetchone()
-    return row["amount"] if row else None
-
-
 def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
     query = "SELECT pay_to FROM payments WHERE api_base = ? AND wallet = ? AND state != 'void' ORDER BY id DESC LIMIT 1"
     row = db.execute(query, (origin, wallet.lower())).fetchone()

@@ -6,6 +6,7 @@ without a signature is gone, a payment is still open, or the chain is asked agai
 
 import hashlib
 import re
+from dataclasses import replace
 
 from x402_trust.base.records import Payment, Verification
 from x402_trust.payment import outcome, policy
@@ -27,16 +28,21 @@ class SqlLedger:
         return self._database.time()
 
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        return await self._database.read(lambda db: (payments.standing(db, search), payments.newest_id(db)))
+        def look(db: Transaction) -> tuple[Entry | None, int]:
+            # The id is read first, so that the next search finds a payment which is made meanwhile.
+            since = payments.newest_id(db) if search.since is None else search.since
+            return payments.standing(db, search), since
+
+        return await self._database.glance(look)
 
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
 
     async def spent(self, wallet: str, order: Order) -> policy.Spent:
-        return await self._database.read(payments.spent, wallet, order.host, order.agent)
+        return await self._database.glance(payments.spent, wallet, order.host, order.agent)
 
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure:
-        return await self._database.read(payments.exposure, wallet, chain_id, now)
+        return await self._database.glance(payments.exposure, wallet, chain_id, now)
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
         return await self._database.read(payments.unresolved, wallet, None, limit)
@@ -51,8 +57,10 @@ class SqlLedger:
             order = search.order
             if payments.standing(db, search) or (order.approval_id and not approvals.holds(db, order.approval_id)):
                 return None
-            policy.check_caps(terms.amount, payments.spent(db, terms.payer, order.host, order.agent), limits)
-            if funds:
+            spent = payments.spent(db, terms.payer, order.host, order.agent)
+            policy.check_caps(terms.amount, spent, limits)
+            # A balance that covers the whole day once more covers whatever of it is still in flight.
+            if funds and funds.balance < terms.amount + spent.daily:
                 promised = payments.promised(db, terms, funds.exposure)
                 policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
             last_payee = experience.last_payee(db, terms.payer, order.seller)
@@ -63,13 +71,14 @@ class SqlLedger:
     async def release(self, entry_id: int) -> None:
         await self._database.note(payments.change, entry_id, ("reserved",), state="void", closed=1)
 
-    async def commit_signature(self, entry_id: int, signature: str, header: str) -> Entry | None:
+    async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
         def commit(db: Transaction) -> Entry | None:
-            if not payments.change(db, entry_id, ("reserved",), state="sent", signature=signature, header=header):
+            if not payments.change(db, entry.id, ("reserved",), state="sent", signature=signature, header=header):
                 return None
-            entry = payments.get(db, entry_id)
             _check_not_frozen(db, entry)
-            return entry
+            return replace(
+                entry, state="sent", header=header, payment=entry.payment.model_copy(update={"state": "sent"})
+            )
 
         return await self._database.write(commit)
 

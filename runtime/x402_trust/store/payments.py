@@ -3,6 +3,9 @@
 import json
 import os
 import secrets
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
@@ -22,7 +25,6 @@ _UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {_UNRESOLVED} AND {of_agent()}"
 )
-_MINUTES = "SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = :account AND minute >= :minute"
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
 _OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
@@ -65,7 +67,7 @@ def insert(db: Transaction, order: Order, terms: Authorization) -> Entry:
         "nonce": terms.nonce,
         "valid_before": terms.valid_before,
     }
-    return get(db, db.insert("payments", row))
+    return entry_of(defaultdict(lambda: None, row, id=db.insert("payments", row)))
 
 
 def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (), /, **columns: object) -> bool:
@@ -88,11 +90,13 @@ def standing(db: Transaction, search: Search) -> Entry | None:
         queries.insert(0, _WITH_KEY)
     values = {"key": order.key, "own": order.idempotency_key, "now": search.now}
     values |= {"seen": search.seen, "since": search.since, "alive": db.now_ms - PATIENCE_SECONDS * 1000}
-    for query in queries:
-        statement = f"SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1"
-        if row := db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone():
-            return entry_of(row)
-    return None
+    newest = (
+        f"SELECT {n} AS n, * FROM (SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
+        for n, query in enumerate(queries)
+    )
+    statement = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
+    row = db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone()
+    return entry_of(row) if row else None
 
 
 def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
@@ -121,14 +125,20 @@ def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> li
 
 
 def spent(db: Transaction, wallet: str, host: str | None = None, agent: str | None = None) -> Spent:
-    frozen, budget = controls.of_wallet(db, wallet)
+    """In one statement, as every purchase asks this several times."""
+    shares = (_in_a_day(column) if value else "NULL" for column, value in (("host", host), ("agent", agent)))
+    run = (f"coalesce((SELECT {column} FROM run_totals WHERE run = :run), 0)" for column in ("units", "calls"))
+    query = f"SELECT {', '.join([*run, _in_a_day(), *shares, controls.FROZEN, controls.BUDGET])}"
+    values = _day(db, wallet) | {"run": this_run(), "host": host, "agent": agent}
+    total, calls, daily, to_host, by_agent, frozen, budget = db.execute(query, values).fetchone()
     return Spent(
-        *in_this_run(db),
-        daily=in_a_day(db, wallet),
-        host_daily=in_a_day(db, wallet, "host", host) if host else None,
-        frozen=frozen,
+        total,
+        calls,
+        int(daily),
+        host_daily=int(to_host) if host else None,
+        frozen=bool(frozen),
         budget=budget,
-        agent=AgentSpent(agent, in_a_day(db, wallet, "agent", agent), agents.daily_cap(db, agent)) if agent else None,
+        agent=AgentSpent(agent, int(by_agent), agents.daily_cap(db, agent)) if agent else None,
     )
 
 
@@ -139,32 +149,37 @@ def in_this_run(db: Transaction, agent: str | None = None) -> tuple[int, int]:
     return units, calls
 
 
-def in_a_day(db: Transaction, wallet: str, column: str = "wallet", value: str | None = None) -> int:
-    """The last 24 hours of a wallet, or of its share that has `value` in `column`.
+def _in_a_day(share: str | None = None) -> str:
+    """SQL for the last 24 hours of a wallet, or of its share for `:host` or `:agent`.
 
     Whole minutes come from their totals. Payments dated in the future count too, as the clock may have been set back.
     """
-    wallet, start = wallet.lower(), db.now_ms - _DAY_MS
-    minute = start // _MINUTE_MS + 1
-    values = {"wallet": wallet, "start": start, "end": minute * _MINUTE_MS, "value": value or wallet, "minute": minute}
-    query = (
-        f"SELECT ({_MINUTES}) + (SELECT coalesce(sum(amount), 0) FROM payments WHERE wallet = :wallet"
-        f" AND created_at >= :start AND created_at < :end AND state != 'void' AND {column} = :value)"
+    account, only = (f":wallet || ' {share} ' || :{share}", f" AND {share} = :{share}") if share else (":wallet", "")
+    return (
+        f"(SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = {account} AND minute >= :minute)"
+        " + (SELECT coalesce(sum(amount), 0) FROM payments WHERE wallet = :wallet"
+        f" AND created_at >= :start AND created_at < :end AND state != 'void'{only})"
     )
-    return int(db.execute(query, values | {"account": f"{wallet} {column} {value}" if value else wallet}).fetchone()[0])
+
+
+def _day(db: Transaction, wallet: str) -> dict[str, object]:
+    minute = (db.now_ms - _DAY_MS) // _MINUTE_MS + 1
+    return {"wallet": wallet.lower(), "start": db.now_ms - _DAY_MS, "end": minute * _MINUTE_MS, "minute": minute}
 
 
 def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
+    # The newest id is read first, so that a payment which is made meanwhile comes after it.
+    newest, lately = db.execute(
+        "SELECT (SELECT coalesce(max(id), 0) FROM payments), coalesce(sum(units), 0) FROM minute_totals"
+        " WHERE wallet = ? AND minute >= ?",
+        (wallet.lower(), (now * 1000 - _LIFETIME_MS) // _MINUTE_MS),
+    ).fetchone()
     rows = db.execute(
         "SELECT id FROM payments INDEXED BY payments_unresolved"
         f" WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
         (wallet.lower(), now - MAX_SKEW_SECONDS, chain_id),
     )
-    newest, lately = db.execute(
-        f"SELECT (SELECT coalesce(max(id), 0) FROM payments), ({_MINUTES})",
-        {"account": wallet.lower(), "minute": (now * 1000 - _LIFETIME_MS) // _MINUTE_MS},
-    ).fetchone()
-    return Exposure(frozenset(row[0] for row in rows), newest, int(lately))
+    return Exposure(frozenset(row[0] for row in rows if row[0] <= newest), newest, int(lately))
 
 
 def promised(db: Transaction, terms: Authorization, exposed: Exposure) -> int:
@@ -203,7 +218,7 @@ def recent(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[
     return list(map(entry_of, db.execute(f"{query} LIMIT :limit", values)))
 
 
-def entry_of(row: Row) -> Entry:
+def entry_of(row: Row | Mapping[str, Any]) -> Entry:
     chain = CHAINS[row["chain_id"]]
     terms = Authorization(chain, row["wallet"], row["pay_to"], row["amount"], row["valid_before"], row["nonce"])
     payment = Payment(

@@ -32,20 +32,24 @@ _STATEMENT_SECONDS = 3
 # For a server or a network that has stopped without a word, where the server's own timeouts cannot help.
 _TRANSACTION_SECONDS = 5
 _PAUSE_SECONDS = 1
+# For this long after a transaction has read the format and the clock, a glance goes by what it found.
+_KNOWN_SECONDS = 1
 
 _LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
 _STATUS = "SELECT version, extract(epoch FROM clock_timestamp())::float8 FROM x402_format"
 _BEGIN = {
+    "glance": _STATUS,
     "read": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_STATUS}",
     "write": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}; {_STATUS}",
-    "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off; {_LOCK}; {_STATUS}",
+    "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}, set_config('synchronous_commit', 'off', true); {_STATUS}",
 }
-# The idle timeout takes the lock from a machine that hangs in a transaction. Sequential scans are off because a plan
-# that was prepared while a table was small is still used when it is large.
+# The idle timeout takes the lock from a machine that hangs in a transaction. A statement is planned only once, so
+# sequential scans are off: a plan that was made while a table was small is still used when it is large.
 _SESSION = (
     f"SET statement_timeout = '{_STATEMENT_SECONDS}s';"
     f" SET idle_in_transaction_session_timeout = '{_TRANSACTION_SECONDS}s';"
-    " SET synchronous_commit = on; SET enable_seqscan = off; SET jit = off; SET client_encoding = 'UTF8'"
+    " SET synchronous_commit = on; SET client_encoding = 'UTF8';"
+    " SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
 )
 _NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
 
@@ -70,6 +74,7 @@ class PostgresDatabase(Database):
         self._watchdog = _Watchdog()
         self._failure: tuple[float, str] = (0, "")
         self._epoch: float | None = None
+        self._asked_at = 0.0
 
     def time(self) -> float:
         return time.time() if self._epoch is None else self._epoch + time.monotonic()
@@ -104,17 +109,27 @@ class PostgresDatabase(Database):
                 attempt.callback(_give_back, pool, connection)
                 db = attempt.enter_context(self._watchdog.watching(_Transaction(connection)))
                 try:
-                    cursor = connection.execute(_BEGIN[kind], prepare=False)
+                    db.now_ms = int(self._start(kind, connection) * 1000)
                 except psycopg.OperationalError:
                     if connection.broken and tries_left and not db.cut_off:
+                        # The others died with it, and a glance would not find that out in time to try again.
+                        pool.drain()
                         continue
                     raise
-                version, now = cursor.set_result(-1).fetchone()
-                self._check_version(version)
-                self._epoch, db.now_ms = now - time.monotonic(), int(now * 1000)
                 stack.push(attempt.pop_all())
                 return db
         raise AssertionError
+
+    def _start(self, kind: Kind, connection: psycopg.Connection[Any]) -> float:
+        """Returns the database's time."""
+        # By the wall clock, which unlike the monotonic one goes on while this machine sleeps.
+        if kind == "glance" and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
+            return self.time()
+        asked_at = time.time()
+        [(version, now)] = connection.execute(_BEGIN[kind], prepare=False).set_result(-1)
+        self._check_version(version)
+        self._epoch, self._asked_at = now - time.monotonic(), asked_at
+        return float(now)
 
     def _opened(self) -> ConnectionPool[Any]:
         with self._opening:

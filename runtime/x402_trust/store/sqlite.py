@@ -63,7 +63,7 @@ class SqliteDatabase(Database):
                 db = self._connected()
                 db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'write' else 'NORMAL'}")
                 with db:
-                    db.execute("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
+                    db.execute("BEGIN IMMEDIATE" if kind in ("write", "note") else "BEGIN")
                     self._check_version(db)
                     db.now_ms = int(self.time() * 1000)
                     yield db
