@@ -14,7 +14,9 @@ pytestmark = pytest.mark.usefixtures("shop")
         ("POST", {}, "must be POST"),
         ("POST", {"body": {"city": "Oslo"}}, "the body lacks 'days'"),
         ("POST", {"body": {"city": "Oslo", "days": None}}, "the body lacks 'days'"),
-        ("POST", {"body": "not JSON"}, "the body lacks 'city', 'days'"),
+        ("POST", {"body": "not JSON"}, "no form or valid JSON object, and needs 'city', 'days'"),
+        ("POST", {"body": '{"city": "Oslo", "days": 1,}'}, "no form or valid JSON object"),
+        ("POST", {"method": "POST"}, "the body lacks 'city', 'days'"),
         ("GET", {"url": f"{SHOP}?city=Oslo&days="}, "the query lacks 'days'"),
     ],
 )

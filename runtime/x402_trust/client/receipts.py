@@ -120,7 +120,7 @@ def check(document: Json, keys: str | Path | None) -> Checked:
         }:
             raise _damaged("its report is about another endpoint")
         proven.append("report")
-    recorded = [name for name, part in document.items() if part is not None and name not in (MARK, *proven)]
+    recorded = [name for name in ("payment", "quote", "decision", "delivered") if document[name] is not None]
     return Checked(
         document, proven, recorded, evidence.verification if evidence else None, bool(evidence and evidence.shipped_key)
     )

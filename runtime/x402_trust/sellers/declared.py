@@ -70,7 +70,9 @@ def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
     for place, fields, given in (("query", declared.query, query), ("body", declared.body, None)):
         if required := [field.name for field in fields if field.required]:
             present = _body_names(request) if given is None else given
-            if missing := [name for name in required if name not in present]:
+            if present is None:
+                yield f"the body is no form or valid JSON object, and needs {', '.join(map(repr, required[:10]))}"
+            elif missing := [name for name in required if name not in present]:
                 yield f"the {place} lacks {', '.join(map(repr, missing[:10]))}"
 
 
@@ -104,7 +106,8 @@ def _fields(parent: dict[str, Any], names: tuple[str, ...]) -> list[InputField]:
     ]
 
 
-def _body_names(request: SellerRequest) -> set[str]:
+def _body_names(request: SellerRequest) -> set[str] | None:
+    """None if there is a body, and it cannot be read."""
     body, kind = request.body or b"", request.headers.get("content-type", "").lower()
     if kind.startswith("multipart/"):
         return {name.decode(errors="replace") for name in re.findall(rb'form-data; ?name="([^"]{1,200})"', body)}
@@ -113,7 +116,7 @@ def _body_names(request: SellerRequest) -> set[str]:
     try:
         return {name for name, value in parse_object(body).items() if value is not None}
     except VerificationError:
-        return set()
+        return None if body else set()
 
 
 def _part(parent: Any, *path: str) -> dict[str, Any]:
