@@ -1,4 +1,4 @@
-"""The gate in front of the official `x402` SDK. It needs the extra: `x402-trust[x402]`.
+"""The gate in front of the official `x402` SDK. It needs the extra `x402`.
 
 The SDK's hook before signing sees the chosen offer, but only the URL that the seller claims. Its HTTP client's
 hook sees the real URL. A context variable carries that from the one to the other, so each task and thread has its

@@ -28,7 +28,7 @@ def open_database(place: str | Path) -> Database:
     try:
         from x402_trust.store.postgres import PostgresDatabase
     except ImportError:
-        hint = "Install x402-trust with its extra `postgres`, as in pip install 'x402-trust[postgres]'."
+        hint = "Install again with the extra `postgres`, as in `pipx install --force '.[postgres]'` in a checkout."
         raise SettingsError("invalid_settings", "PostgreSQL's driver, psycopg, is not installed.", hint) from None
     return PostgresDatabase(place)
 
