@@ -1,5 +1,6 @@
 """Importing the package, and paying with it, changes nothing in the user's interpreter."""
 
+import os
 import subprocess
 import sys
 
@@ -28,6 +29,8 @@ assert state() == before, (state(), before)
 
 
 def test_importing_and_paying_leave_the_recursion_limit_and_the_rest_as_they_were(stage):
-    done = subprocess.run([sys.executable, "-c", CHECK], env=stage.env(), capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "-c", CHECK], env=os.environ | stage.env(), capture_output=True, text=True, timeout=60
+    )
 
     assert (done.returncode, done.stderr, stage.signed) == (0, "", 5000)

@@ -124,3 +124,18 @@ def test_a_call_that_follows_at_once_buys_anew_however_slowly_the_first_is_close
     simulation.fate = ClosesSlowly()
     *_, first, second = simulation.run(one_after_another(simulation.start()))
     assert (first.payment.id, second.payment.id, second.charged) == (1, 2, True)
+
+
+def test_a_call_does_not_join_one_that_has_already_found_no_answer(simulation):
+    simulation.fate = Script(["receive 200 to payment", "read get"])
+    slow, repeating = simulation.start(), simulation.start()
+
+    async def call(process, seconds):
+        await asyncio.sleep(seconds)
+        return await process.call(KEYED)
+
+    async def together():
+        return await asyncio.gather(call(slow, 0), call(repeating, 1), call(repeating, 6))
+
+    answered, too_early, late = simulation.run(together())
+    assert (too_early.reason, late.content) == ("charged_answer_lost", answered.content)

@@ -47,7 +47,7 @@ class Exchange(Generic[T]):
         self._ledger = payer.ledger
         self._seller = seller
         self._flight = flight
-        self._standing = Standing(payer, seller)
+        self._standing = Standing(payer, seller, flight)
         self._warnings: list[str] = []
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
         self._exit_is_delayed = False
@@ -166,6 +166,7 @@ class Exchange(Generic[T]):
             raise
 
     async def _unanswered(self, reply: Reply | BrokenExchange, payment: Payment, header: str, *, repeated: bool) -> T:
+        self._flight.joinable = False
         said, receipt = outcome.what_was_said(reply, repeated=repeated), outcome.receipt_of(reply, self._seller.secrets)
         payment = outcome.with_receipt(payment, receipt)
         if payment.id:

@@ -17,6 +17,8 @@ class Flight:
         self._budgets: list[Budget] = []
         self.protected = False
         self.given_up = False
+        # Cleared by the work before it finds out that there is no answer. A later call must look for itself.
+        self.joinable = True
         # Set by the work: whether its outcome is that of a payment, and the entry to close once a caller has it.
         self.paid = False
         self.entry_to_close: int | None = None
@@ -56,7 +58,7 @@ class Flights:
     def join(self, key: Hashable, work: Callable[[Flight], Coroutine[Any, Any, Any]]) -> Flight:
         """The flight under `key`, which is started with `work` if there is none."""
         flight = self._joinable.get(key)
-        if flight and not flight.given_up and not flight.task.done():
+        if flight and flight.joinable and not flight.given_up and not flight.task.done():
             return flight
         flight = self._joinable[key] = Flight(work)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from x402_trust.errors import ArgumentError
 from x402_trust.payment import outcome
+from x402_trust.payment.flights import Flight
 from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Ledger, Search, StoreError
 from x402_trust.payment.order import Seller
 from x402_trust.payment.policy import Clocks
@@ -25,10 +26,11 @@ _POLL_SECONDS = 0.02
 
 
 class Standing:
-    def __init__(self, payer: Payer, seller: Seller[object]) -> None:
+    def __init__(self, payer: Payer, seller: Seller[object], flight: Flight) -> None:
         self._payer = payer
         self._ledger = payer.ledger
         self._seller = seller
+        self._flight = flight
         # From the first look: the entry that stood then, and the newest in the ledger.
         self.seen: int | None = None
         self._since = seller.order.shares_after
@@ -89,6 +91,7 @@ class Standing:
         """False if the entry has turned out to be void or answered. Raises if it stands and yet must not be sent."""
         terms, limits = entry.authorization, self._payer.limits
         if not clocks.can_settle(terms.valid_before):
+            self._flight.joinable = False
             entry = await self._payer.reconciler.resolved(entry)
             if entry.state == "void" or entry.answer_id:
                 return False
