@@ -61,8 +61,9 @@ def milliseconds(work):
 
 
 def by_turns(*works, rounds, warm_up):
-    """The median time of each. They take turns, so that noise on the machine hits all alike."""
-    times = [[milliseconds(work) for work in works] for _ in range(warm_up + rounds)]
+    """The median time of each. They take turns, also at going first, so that noise on the machine hits all alike."""
+    orders = itertools.islice(itertools.cycle((1, -1)), warm_up + rounds)
+    times = [[milliseconds(work) for work in works[::order]][::order] for order in orders]
     return [median(column) for column in zip(*times[warm_up:], strict=True)]
 
 

@@ -27,7 +27,7 @@ def release(env):
     env = {name: value for name, value in env.items() if name != "X402_FETCH_MAX_USD"}
     with tempfile.TemporaryDirectory() as home, state(env) as new, state(env | released(Path(home))) as old:
         yield Line("`x402-trust --version`, beside 810b655", "ms", *pair(version, (new, old), 30), 0.5)
-        yield Line("Start to `tools/list`, beside 810b655", "ms", *pair(start, (new, old), 15), 1)
+        yield Line("Start to `tools/list`, beside 810b655", "ms", *pair(start, (new, old), 30), 1)
         with Host(new) as ours, Host(old) as theirs:
             hosts = (ours, theirs)
             paid = pair(lambda host: ask(host, "x402_trust_score", resource=url(1), fresh=True), hosts, 400)

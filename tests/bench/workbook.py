@@ -1,5 +1,6 @@
 """`bulk` from a workbook to its copy. It runs in this process, as the command's start-up would flatter the ratio."""
 
+import gc
 import io
 import os
 from contextlib import redirect_stderr, redirect_stdout
@@ -25,11 +26,14 @@ def write(path, rows):
 
 
 def score(path, output):
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as said:
+    command = mock.patch("sys.argv", ["x402-trust", "bulk", str(path), "--fresh", "--yes", "--output", str(output)])
+    with command, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as said:
         try:
-            main(["bulk", str(path), "--fresh", "--yes", "--output", str(output)])
+            main()
         except SystemExit as ended:
             assert ended.code == 0, said.getvalue()
+    # The program's own freeze must not keep this run's garbage for the next.
+    gc.collect()
 
 
 def workbook(env):
@@ -38,6 +42,6 @@ def workbook(env):
         large, small, output = folder / "large.xlsx", folder / "small.xlsx", folder / "out.xlsx"
         write(large, 5000)
         write(small, 500)
-        times = by_turns(lambda: score(small, output), lambda: score(large, output), rounds=5, warm_up=1)
+        times = by_turns(lambda: score(small, folder / "short.xlsx"), lambda: score(large, output), rounds=6, warm_up=2)
         assert sum(bool(cell.value) for cell in openpyxl.load_workbook(output).active["F"][1:]) == 5000
     yield Line("`bulk` on a workbook of 5,000 rows, beside 500", "ms", *reversed(times), 11)

@@ -19,6 +19,8 @@ def plain(text: str, limit: int | None = None) -> str:
     """One line without control or invisible characters, cut to `limit`."""
     if limit is not None and len(text) > limit:
         text = text[: max(limit - 3, 0)] + "..."
+    if text.isascii() and text.isprintable():
+        return text
     return "".join(
         " " if character in _SPACING else character
         for character in text

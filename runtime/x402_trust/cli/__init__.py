@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     if is_the_program:
         gc.freeze()
+        # A workbook is hundreds of thousands of objects, which the default threshold would search again and again.
+        gc.set_threshold(50_000)
         gc.enable()
     run(arguments)
 

@@ -186,7 +186,7 @@ class Calls:
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
-            return Outcome(document, payment=payment, notes=notes)
+            return Outcome(document, payment=payment, notes=notes, whole=True)
         if result.payment and not result.saved_id:
             # The rest of a summary could not be read later.
             return Outcome(document, payment=payment, whole=True)

@@ -32,6 +32,12 @@ class Outgoing:
             self.written_at = time.monotonic()
             self.handover.complete()
 
+    def is_over(self) -> bool:
+        since, seconds = (
+            (self.written_at, _CROSSING_SECONDS) if self.written_at else (self.made_at, _REMEMBERED_SECONDS)
+        )
+        return time.monotonic() - since > seconds
+
     def cancel(self) -> None:
         self.cancelled = True
         if self.written_at and time.monotonic() - self.written_at < _CROSSING_SECONDS:
@@ -65,7 +71,7 @@ class Handovers:
             self._remember(key, Outgoing(Handover(), cancelled=True))
 
     def _remember(self, key: tuple[str | None, str], outgoing: Outgoing) -> None:
-        while self._recent and time.monotonic() - next(iter(self._recent.values())).made_at > _REMEMBERED_SECONDS:
+        while self._recent and next(iter(self._recent.values())).is_over():
             del self._recent[next(iter(self._recent))]
         self._recent[key] = outgoing
 

@@ -61,8 +61,6 @@ def _serve(options: argparse.Namespace) -> None:
     gc.disable()
     from x402_trust.server.app import App
 
-    gc.freeze()
-    gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
     # At debug level these log whole messages, and a watch's secret is in some.
     for library in ("mcp", "sse_starlette"):
@@ -76,6 +74,8 @@ def _serve(options: argparse.Namespace) -> None:
         fault = error
     app = App(fault or settings, sandbox=options.sandbox, over_http=options.http)
     status = f"no call will work. {fault}" if fault else _status(settings, sandbox=options.sandbox)
+    gc.freeze()
+    gc.enable()
 
     def announce(where: str) -> None:
         print(f"x402-trust-mcp {__version__} on {where}: {status}", file=sys.stderr, flush=True)

@@ -18,7 +18,7 @@ class Outcome:
     # What must be said about a signed body without touching it.
     notes: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
-    # Set if the document must not be cut, however large it is.
+    # Set if the document is known to fit, or must not be cut however large it is.
     whole: bool = False
 
 
