@@ -10,7 +10,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
         with:
@@ -26,6 +26,7 @@ jobs:
       - run: make test
       - run: make test-chain
       - run: make test-interop
+      - run: make test-postgres
       - name: Check that the generated files are current
         run: |
           make generate
