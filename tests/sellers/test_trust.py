@@ -181,10 +181,11 @@ def test_an_old_denial_stands_until_a_fresh_report_can_be_had(stage, shop, clock
     assert buyer.fetch(SHOP).decision.allowed
 
 
-def test_a_query_that_a_redirect_moves_into_the_path_stays_home(stage):
+@pytest.mark.parametrize(("value", "looked_up"), [("SECRET", "/people/***"), ("/people/SECRET", "/***")])
+def test_a_query_that_a_redirect_moves_into_the_path_stays_home(stage, value, looked_up):
     moved = stage.seller("https://shop.example.com/people/SECRET").endpoint.resource
     stage.on_seller = lambda seen, serve: Raw(302, b"", {"Location": moved}) if "?" in seen.target else serve()
 
-    assert stage.buyer(approve=lambda _: True).fetch("https://shop.example.com/people?q=SECRET").charged
-    assert stage.reports == ["https://shop.example.com/people/***"]
+    assert stage.buyer(approve=lambda _: True).fetch(f"https://shop.example.com/people?q={value}").charged
+    assert stage.reports == [f"https://shop.example.com{looked_up}"]
     assert "SECRET" not in repr([stage.rows(table) for table in ("payments", "decisions", "approvals")])

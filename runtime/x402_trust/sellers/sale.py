@@ -174,7 +174,9 @@ class Sale:
         """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
         request = self.request
         path = declared.endpoint_of(request, payment_required).removeprefix(request.origin)
-        endpoint = request.origin + without(path, [each for each in self.secrets if each not in self._first_endpoint])
+        path = without(path, [each for each in self.secrets if each not in self._first_endpoint])
+        # A secret may have begun with the path's first slash.
+        endpoint = f"{request.origin}/{path.removeprefix('/')}"
         # A seller must not get out of a denial by naming a template.
         if endpoint != request.endpoint and await self.gate.has_denied(request.endpoint, payable, self.options.policy):
             return request.endpoint
