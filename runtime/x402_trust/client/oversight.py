@@ -64,7 +64,7 @@ async def freeze(core: Core) -> tuple[list[Payment], str]:
     scope, give_up = statements.Scope(core.payer.address.lower() or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
-        is_attended = core.database.time() - entry.attended_at / 1000 < PATIENCE_SECONDS
+        is_attended = entry.attended_within(PATIENCE_SECONDS, core.database.time())
         return entry.state != "reserved" and not entry.answer_id and is_attended
 
     while True:

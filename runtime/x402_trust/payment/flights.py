@@ -16,8 +16,7 @@ class Flight:
         # The budget of each waiting caller, oldest first.
         self._budgets: list[Budget] = []
         self.protected = False
-        self.given_up = False
-        # Cleared by the work before it finds out that there is no answer. A later call must look for itself.
+        # Cleared once nobody waits, or before the work finds that there is no answer. A later call looks for itself.
         self.joinable = True
         # Set by the work: whether its outcome is that of a payment, and the entry to close once a caller has it.
         self.paid = False
@@ -28,15 +27,15 @@ class Flight:
     @property
     def budget(self) -> Budget:
         """That of the caller who has waited longest, which is the one to be charged."""
-        if not self._budgets:
-            self.given_up = True
+        if self.give_up_if_abandoned():
             raise asyncio.CancelledError
         return self._budgets[0]
 
     def give_up_if_abandoned(self) -> bool:
         """True if nobody waits any more. Then nobody can join either, and the work must end without a result."""
-        self.given_up = not self._budgets
-        return self.given_up
+        if not self._budgets:
+            self.joinable = False
+        return not self._budgets
 
     async def wait(self, budget: Budget) -> bool:
         """Wait for the end. Returns whether this caller is the first to see it."""
@@ -58,7 +57,7 @@ class Flights:
     def join(self, key: Hashable, work: Callable[[Flight], Coroutine[Any, Any, Any]]) -> Flight:
         """The flight under `key`, which is started with `work` if there is none."""
         flight = self._joinable.get(key)
-        if flight and flight.joinable and not flight.given_up and not flight.task.done():
+        if flight and flight.joinable and not flight.task.done():
             return flight
         flight = self._joinable[key] = Flight(work)
 

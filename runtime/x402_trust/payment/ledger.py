@@ -42,6 +42,9 @@ class Entry:
     attended_at: int
     header: str | None = field(repr=False)
 
+    def attended_within(self, seconds: float, now: float) -> bool:
+        return now - self.attended_at / 1000 < seconds
+
 
 @dataclass(frozen=True)
 class Exposure:

@@ -46,7 +46,12 @@ class Standing:
         # A call that needs the ledger is refused later, with the quote.
         with suppress(StoreError):
             entry, since = await self._look(clocks)
-            if entry and entry.answer_id and not entry.closed and self._attended_within(entry, _HANDOVER_SECONDS):
+            if (
+                entry
+                and entry.answer_id
+                and not entry.closed
+                and entry.attended_within(_HANDOVER_SECONDS, self._ledger.time())
+            ):
                 await asyncio.sleep(_HANDOVER_SECONDS)
                 entry, since = await self._look(clocks)
             self.seen, self._since = entry.id if entry else None, since
@@ -64,7 +69,7 @@ class Standing:
             if entry.answer_id or entry.closed:
                 if await self._has_our_key(entry):
                     return entry
-            elif self._attended_within(entry, PATIENCE_SECONDS) and time.monotonic() < give_up:
+            elif entry.attended_within(PATIENCE_SECONDS, self._ledger.time()) and time.monotonic() < give_up:
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
                 await self._ledger.release(entry.id)
@@ -103,9 +108,6 @@ class Standing:
         if entry.seller != self._seller.order.seller:
             raise outcome.not_sent_again(entry.payment, "The URL now leads to another origin.", clocks.earliest)
         return True
-
-    def _attended_within(self, entry: Entry, seconds: float) -> bool:
-        return self._ledger.time() - entry.attended_at / 1000 < seconds
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport
 from x402_trust.payment.ledger import Search, StoreError
 from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
-from x402_trust.payment.policy import SETTLING_SECONDS, Budget
+from x402_trust.payment.policy import Budget, Clocks
 from x402_trust.sellers.consent import Approver, Consent
 from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
 from x402_trust.sellers.result import FetchResult
@@ -113,8 +113,8 @@ class Sellers:
         except X402TrustError as error:
             error.response = sale.failed_reply()
             if error.payment and error.payment.state != "void" and not sale.order.idempotency_key:
-                left = (error.payment.valid_before or 0) - self._service.database.time()
-                error._repeat_may_pay = left <= SETTLING_SECONDS
+                now = Clocks.compare(self._service.database.time(), None)
+                error._repeat_may_pay = not now.can_settle(error.payment.valid_before or 0)
             raise
         warnings = [*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings]
         if result.status_code >= 400 and not result.quote:
