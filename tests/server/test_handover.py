@@ -226,13 +226,36 @@ def test_stdio_calls_that_are_cut_off_at_any_moment_pay_once_for_each_answer_tha
         threading.Timer(0.3, hold.release).start()
         messages = map(json.loads, read_all(ours).splitlines())
         arrived = {message["id"] for message in messages if "result" in message}
-        assert (server.wait(60), b"Traceback" in server.stderr.read()) == (0, False)
+        said = server.stderr.read().decode()
+        assert (server.wait(60), "Traceback" in said) == (0, False), said
 
     host = serve(**CAPS)
     repeats = [host.start(RENEW, watch_id=name) for name in names]
     assert all(payload(repeat.result(60)["result"])["paid"] for repeat in repeats)
     assert arrived and "w_held" not in arrived
     assert bought(stage) == {name: 1 + (name in arrived) for name in names}
+
+
+@pytest.mark.parametrize("stdin", ["open", "closed"])
+def test_a_server_whose_host_reads_no_more_ends_quietly_and_keeps_the_answer(stage, serve, stdin):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(SERVER, **pipes, env=os.environ | stage.env(**CAPS), text=True) as server:
+
+        def send(method, params):
+            print(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}), file=server.stdin)
+            server.stdin.flush()
+
+        send("initialize", HELLO)
+        server.stdout.readline()
+        server.stdout.close()
+        send("tools/call", {"name": RENEW, "arguments": {"watch_id": "w_1"}})
+        if stdin == "closed":
+            wait_for(lambda: stage.payments)
+            server.stdin.close()
+        assert (server.wait(60), server.stderr.read().splitlines()[1:]) == (0, [])
+
+    assert serve(**CAPS).call(RENEW, watch_id="w_1")["paid"]
+    assert bought(stage) == {"w_1": 1}
 
 
 @pytest.mark.parametrize("end", ["closed stdin", "SIGTERM"])

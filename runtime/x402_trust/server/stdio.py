@@ -45,8 +45,12 @@ class _Stdout(anyio.AsyncFile[str]):
 
 async def serve(app: App) -> None:
     stdout = _Stdout(app.handovers.written_to_stdout)
-    with redirect_stdout(sys.stderr):
-        await _serve(app, stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            await _serve(app, stdout)
+    except* ConnectionError:
+        # The host has gone, and the payments in flight have been saved.
+        pass
 
 
 async def _serve(app: App, stdout: _Stdout) -> None:
@@ -62,14 +66,14 @@ async def _serve(app: App, stdout: _Stdout) -> None:
         finally:
             # Also when the host has died and stdout has broken.
             with anyio.CancelScope(shield=True):
-                serving.cancel()
+                interrupted = serving.cancel()
                 await asyncio.wait([serving])
                 # The host may have read a result whose write has not returned yet. Its payment is still to be closed.
                 with anyio.move_on_after(_WRITING_SECONDS):
                     async with stdout.in_use:
                         pass
                 await app.aclose()
-            if serving.cancelled():
+            if interrupted:
                 # A thread is still blocked on stdin, and an orderly exit would wait for it for ever.
                 os._exit(0)
         serving.result()
