@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from functools import lru_cache
 from urllib.parse import unquote
 
 import httpx
@@ -25,6 +26,9 @@ _CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
 # Such as `;jsessionid=...`, up to the end of its segment. An escaped semicolon counts only before `name=`.
 _PATH_PARAMETERS = re.compile(r"(;|%3B[\w.-]+(=|%3D))[^/]*", re.IGNORECASE)
 
+# A paid call reads the same few URLs several times, and httpx is slow at it.
+read = lru_cache(64)(httpx.URL)
+
 
 def parse(text: str, *, credentials: bool = False) -> httpx.URL:
     """An absolute http(s) URL, or a ValueError that says why not. The error never repeats the text."""
@@ -36,7 +40,7 @@ def parse(text: str, *, credentials: bool = False) -> httpx.URL:
     if " " in text or "\\" in text or not text.isprintable():
         raise ValueError("holds a space, a backslash or an invisible character")
     try:
-        url = httpx.URL(text)
+        url = read(text)
         valid = url.host and _HOST.fullmatch(url.raw_host) and 0 < (1 if url.port is None else url.port) < 65536
     except (httpx.InvalidURL, ValueError):
         valid = False

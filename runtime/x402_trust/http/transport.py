@@ -19,6 +19,7 @@ import certifi
 import httpx
 import truststore
 
+from x402_trust.base import urls
 from x402_trust.errors import ServiceError
 from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
 from x402_trust.version import __version__
@@ -209,7 +210,7 @@ def _explain(error: Exception, seconds: float, proxy: Proxy | None, peer: Peer) 
 
 
 def _json_request(method: str, address: str, body: bytes | None, extra: Mapping[str, str]) -> httpx.Request:
-    url = httpx.URL(address)
+    url = urls.read(address)
     headers = {"Accept": "application/json", **extra}
     if body is not None:
         headers["Content-Type"] = "application/json"

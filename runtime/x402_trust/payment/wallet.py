@@ -53,7 +53,7 @@ class Wallet:
     async def sign(self, terms: Authorization) -> bytes:
         try:
             if not hasattr(self._signer, "sign_typed_data"):
-                return _signature((await asyncio.to_thread(self._signer.sign_msg_hash, terms.digest())).to_bytes())
+                return _signature(self._signer.sign_msg_hash(terms.digest()).to_bytes())
             async with asyncio.timeout(MAX_VALIDITY_SECONDS):
                 return _signature(await call_back_slowly(self._signer.sign_typed_data, full_message=terms.typed_data()))
         except Exception as error:

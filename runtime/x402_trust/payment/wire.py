@@ -161,6 +161,8 @@ def encode_header(value: dict[str, Any]) -> str:
 
 def decode_header(text: str) -> dict[str, Any] | None:
     """The JSON object in a header: in either base64 alphabet, padded or not, or as it is."""
+    if not text:
+        return None
     try:
         return parse_object(text if text.startswith("{") else base64.b64decode(text.translate(_TO_STANDARD) + "=="))
     except (ValueError, VerificationError):

@@ -1,10 +1,11 @@
 """Making JSON fit a number of bytes. Hosts throw away a result that is too large, after it was paid for."""
 
 import bisect
-import json
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
+
+from pydantic_core import to_json
 
 from x402_trust.client.shapes import Json
 
@@ -12,11 +13,11 @@ _ESSENTIAL = ("paid", "status", "decision", "reason", "savedId", "sandbox")
 
 
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return to_json(value).decode()
 
 
 def fits(value: object, limit: int) -> bool:
-    return not limit or len(compact(value).encode()) <= limit
+    return not limit or len(to_json(value)) <= limit
 
 
 def largest(build: Callable[[int], Json], most: int, limit: int) -> Json | None:
