@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.stage import DROP, SHOP, failure, settle_then, url
-from x402_trust import PaymentRequiredError, PaymentUnknownError
+from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError
 
 
 @pytest.fixture
@@ -98,6 +98,33 @@ def test_refusals_are_kept_with_their_terms_reasons_and_report(stage, shop, cli)
     )
     assert [row["sha256"] for row in stage.rows("reports")] == [denied["reportSha256"]]
     assert "deny gate_denied" in cli("decisions").words
+
+
+def test_a_payment_has_one_decision_and_a_refusal_after_the_gate_has_its_own(stage, shop, cli):
+    shop.endpoint = replace(shop.endpoint, verdict="caution")
+    failure(PaymentRequiredError, stage.buyer(approve=lambda _: "no").fetch, url=SHOP)
+    paid = stage.buyer(gate_on_review="allow").fetch(SHOP).payment
+    stage.balance = 0
+    failure(PaymentRequiredError, stage.buyer(gate_on_review="allow").fetch, url=SHOP)
+
+    listed = cli("decisions", "--json").json["decisions"][::-1]
+
+    assert [found["refusal"] for found in listed] == [
+        "approval_required",
+        "approval_rejected",
+        None,
+        "insufficient_balance",
+    ]
+    assert {found["reportSha256"] for found in listed} == {row["sha256"] for row in stage.rows("reports")}
+    assert [row["decision_id"] for row in stage.rows("payments") if row["id"] == paid.id] == [listed[2]["id"]]
+
+
+def test_a_report_is_reused_under_an_age_limit_that_means_for_ever(stage, shop):
+    buyer = stage.buyer()
+    for _ in range(2):
+        assert buyer.fetch(SHOP, policy=GatePolicy(max_age_seconds=10**30)).charged
+
+    assert stage.reports == [SHOP]
 
 
 @pytest.fixture

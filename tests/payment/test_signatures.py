@@ -63,6 +63,15 @@ def test_what_is_not_a_signature_is_never_sent(stage, given):
     assert (stage.payments, client.spend().spent_usd) == ([], 0)
 
 
+def test_a_reservation_that_a_crash_gave_to_another_payment_is_neither_signed_nor_released(stage):
+    client = stage.client(Signer(lambda raw: (stage.alter("UPDATE payments SET nonce = '0xother'"), raw)[1]))
+
+    refusal = failure(PaymentRequiredError, client.trust_score, resource=url(1))
+
+    assert (refusal.reason, stage.payments) == ("reservation_lost", [])
+    assert [(row["state"], row["signature"]) for row in stage.rows("payments")] == [("reserved", None)]
+
+
 # Between transactions, PostgreSQL's time follows the monotonic clock, which a test cannot move.
 @pytest.mark.state_file
 @pytest.mark.parametrize("seconds", [54, 63, 3600])

@@ -19,6 +19,7 @@ from x402_trust.base import urls
 from x402_trust.payment.wire import Authorization
 from x402_trust.sandbox.market import Stall
 from x402_trust.store import controls
+from x402_trust.store.database import SYNCED
 from x402_trust.store.migrate import migrate
 from x402_trust.store.sqlite import _Connection
 
@@ -164,10 +165,13 @@ class Schedule(Fate):
             await asyncio.sleep(chance.choice((0, 0.05, 1, 5)))
 
     def _event(self):
-        """The clock jumps, or the owner freezes or unfreezes the wallet."""
+        """The clock jumps, the database crashes under its clients, or the owner freezes or unfreezes the wallet."""
         chance, world = self._random, self.simulation.world
-        kind = chance.choice(("sleep", "sleep", "skew", "freeze"))
-        if kind == "freeze":
+        kind = chance.choice(("sleep", "sleep", "skew", "freeze", "database", "database"))
+        if kind == "database":
+            self.simulation.log("-", "the database crashes", count="database crash")
+            self._store.power_failed = True
+        elif kind == "freeze":
             # This may be inside a transaction, and the owner's comes after it.
             world.loop.call_soon(self._freeze, True)
             world.loop.call_later(chance.choice(_STALLS), self._freeze, False)
@@ -222,7 +226,7 @@ class Memory:
             raise
         finally:
             db.execute("RELEASE work")
-        if kind == "write":
+        if kind in SYNCED:
             db.execute("RELEASE synced")
             db.execute("SAVEPOINT synced")
 

@@ -26,7 +26,7 @@ from x402_trust.payment.ledger import PATIENCE_SECONDS, StoreError
 from x402_trust.payment.wallet import Wallet
 from x402_trust.sellers.fetch import describe
 from x402_trust.store import payments
-from x402_trust.store.database import Database
+from x402_trust.store.database import SYNCED, Database
 
 KEY = "0x" + "5e" * 32
 WALLET = Wallet.of(Settings(private_key=KEY))
@@ -175,11 +175,11 @@ class Process:
         simulation.acting = self
         with self.store.transaction(kind) as db:
             result = work(db)
-            writes = kind in ("write", "note")
+            writes = kind not in ("glance", "read")
             self.step(f"commit {name}" if writes else f"read {name}", _store_error)
             rows = db.execute(ROWS).fetchall() if writes else None
         if writes:
-            simulation.witness.committed(simulation.world, rows, synced=kind == "write")
+            simulation.witness.committed(simulation.world, rows, synced=kind in SYNCED)
             self.step(f"committed {name}", _store_error)
         await self.pause("stored")
         return result

@@ -10,7 +10,7 @@ from tests.proof.steps import SCENARIOS, play, steps_of
 from tests.proof.witness import CAPS, CHAIN, FREEZE, ONCE
 from x402_trust.payment.exchange import Exchange
 from x402_trust.payment.reconciler import Reconciler
-from x402_trust.store import ledger, payments
+from x402_trust.store import controls, payments
 from x402_trust.store.ledger import SqlLedger
 
 
@@ -54,7 +54,7 @@ def closes_before_the_hand_over(patch):
 
 
 def skips_the_standing_payment(patch):
-    patch(payments, "standing", lambda db, search: None)
+    patch(payments, "standing", lambda db, search: (None, 0))
 
 
 def voids_on_a_refusal(patch):
@@ -83,7 +83,11 @@ def voids_by_our_own_clock(patch):
 
 
 def overlooks_a_freeze_after_the_reservation(patch):
-    patch(ledger, "_check_not_frozen", lambda db, entry: None)
+    patch(controls, "FROZEN", "false")
+
+
+def knows_a_reservation_by_its_id_alone(patch):
+    patch(payments, "_RESERVED", "id = :id AND state = 'reserved'")
 
 
 IN_ONE_CALL = {
@@ -93,11 +97,12 @@ IN_ONE_CALL = {
     skips_the_standing_payment: ONCE,
     voids_on_a_refusal: CHAIN,
 }
-# These show only with a second caller, a wrong clock or the wallet's owner.
+# These show only with a second caller, a wrong clock, the wallet's owner or a crash of the database.
 IN_A_SCHEDULE = {
     checks_the_caps_only_before_the_reservation: CAPS,
     voids_by_our_own_clock: CHAIN,
     overlooks_a_freeze_after_the_reservation: FREEZE,
+    knows_a_reservation_by_its_id_alone: CHAIN,
 }
 
 

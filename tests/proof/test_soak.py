@@ -12,7 +12,17 @@ SEEDS = range(600)
 def test_the_invariants_hold_in_seeded_schedules():
     failures, tally = soak.run(SEEDS)
     assert not failures, soak.how_to_replay(failures)
-    faults = ("error", "cancellation", "crash", "stop", "power cut", "clock jump", "freeze", "charged")
+    faults = (
+        "error",
+        "cancellation",
+        "crash",
+        "stop",
+        "power cut",
+        "database crash",
+        "clock jump",
+        "freeze",
+        "charged",
+    )
     reasons = ("the answer", "charged_answer_lost", "frozen", "total_cap", "daily_cap", "call_limit", "not_json")
     assert [name for name in (*faults, *(f"calls that got {reason}" for reason in reasons)) if not tally[name]] == []
 

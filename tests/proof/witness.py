@@ -81,6 +81,7 @@ class Witness:
         self.moment = 0
         self.frozen_at = None
         self._rows = {}
+        self._ever_counted = set()
         self._answers = {}
 
     def now(self):
@@ -93,12 +94,13 @@ class Witness:
             self.violations.append(f"{invariant}: {detail}")
 
     def signing(self, terms, call, process):
-        row = self._rows.get(terms.nonce)
-        self.require(row, CAPS, f"{call.purchase.name} was signed before its amount was counted")
+        counted = terms.nonce in self._ever_counted
+        self.require(counted, CAPS, f"{call.purchase.name} was signed before its amount was counted")
         self.signed[terms.nonce] = Signed(terms, call, process, self.now(), purchases={call.purchase})
 
     def committed(self, world, rows, *, synced):
         self._rows = {row["nonce"]: dict(row) for row in rows}
+        self._ever_counted.update(self._rows)
         for nonce, signed in self.signed.items():
             if row := self._rows.get(nonce):
                 signed.row_id, signed.reserved_ms = row["id"], row["created_at"]

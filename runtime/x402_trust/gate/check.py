@@ -17,6 +17,7 @@ from x402_trust.gate.reasons import Reason, ReasonCode
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.order import Grounds
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
 from x402_trust.settings import SET_A_WALLET
@@ -51,7 +52,7 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
     if wallet := service.payer.address:
         with suppress(StoreError):
             await service.database.note(
-                decisions.insert, decisions.Decided(wallet, service.agent, resource, None, decision.to_json())
+                decisions.insert, wallet, service.agent, Grounds(resource, None, decision.to_json())
             )
     return decision
 

@@ -162,7 +162,7 @@ class Exchange(Generic[T]):
             )
         except (asyncio.CancelledError, X402TrustError):
             with suppress(StoreError):
-                await self._ledger.release(reserved.id)
+                await self._ledger.release(reserved)
             raise
 
     async def _unanswered(self, reply: Reply | BrokenExchange, payment: Payment, header: str, *, repeated: bool) -> T:

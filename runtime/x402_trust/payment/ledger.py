@@ -88,7 +88,7 @@ class Ledger(Protocol):
         """Epoch seconds by the ledger's clock, which all machines that share it go by."""
 
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        """The entry that stands for the order, and `since` for the next search: at first, the newest id."""
+        """The entry that stands for the order, and the newest id in the ledger."""
 
     async def get(self, entry_id: int) -> Entry: ...
 
@@ -105,13 +105,13 @@ class Ledger(Protocol):
     async def reserve(
         self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None
     ) -> tuple[Entry, str | None] | None:
-        """Check every cap and the balance, and count the amount, or raise the refusal.
+        """Check every cap and the balance, and count the amount with the order's grounds, or raise the refusal.
 
         Returns the entry and the seller's last payee, or None if an entry has come to stand for the order meanwhile,
         or its approval is gone.
         """
 
-    async def release(self, entry_id: int) -> None:
+    async def release(self, entry: Entry) -> None:
         """Void a reservation that has no signature. After this, none can be committed for it."""
 
     async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:

@@ -16,6 +16,18 @@ from x402_trust.payment.offers import Offer
 T_co = TypeVar("T_co", covariant=True)
 
 
+@dataclass(frozen=True)
+class Grounds:
+    """What a decision on a seller rested on. `facts` is a `Decision` as JSON, and a mere check has no `method`."""
+
+    endpoint: str
+    method: str | None
+    facts: Mapping[str, Any] = field(repr=False)
+    quote_sha256: str | None = None
+    approval_id: str | None = None
+    approved_by: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Order:
     # Equal for two orders that buy the same thing from the same seller.
@@ -29,8 +41,7 @@ class Order:
     agent: str | None = None
     # For a seller other than the service: the host whose daily cap it counts against, and what allowed it.
     host: str | None = None
-    decision_id: int | None = None
-    approval_id: str | None = None
+    grounds: Grounds | None = None
     # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.
     idempotency_key: str | None = None
     # For a call that began earlier: the ledger's newest id then. It shares any payment for this order since.
@@ -43,6 +54,10 @@ class Order:
     @property
     def identity(self) -> str:
         return f"{self.key} {self.idempotency_key}"
+
+    @property
+    def approval_id(self) -> str | None:
+        return self.grounds.approval_id if self.grounds else None
 
     def seal(self, text: str) -> str:
         return SecretBox(self.secret).encrypt(text.encode()).hex() if self.secret else text

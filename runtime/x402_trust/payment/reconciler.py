@@ -38,7 +38,7 @@ class Reconciler:
         """Settle or void what the chain proves."""
         for entry in entries:
             if entry.state == "reserved" and self._expired(entry):
-                await self._ledger.release(entry.id)
+                await self._ledger.release(entry)
         signed = [entry for entry in entries if entry.state in ("sent", "unknown")]
         with suppress(TimeoutError):
             async with asyncio.timeout(_PASS_SECONDS):

@@ -45,7 +45,7 @@ class Standing:
         clocks = Clocks.compare(self._ledger.time(), None)
         # A call that needs the ledger is refused later, with the quote.
         with suppress(StoreError):
-            entry, since = await self._look(clocks)
+            entry, newest = await self._look(clocks)
             if (
                 entry
                 and entry.answer_id
@@ -53,8 +53,9 @@ class Standing:
                 and entry.attended_within(_HANDOVER_SECONDS, self._ledger.time())
             ):
                 await asyncio.sleep(_HANDOVER_SECONDS)
-                entry, since = await self._look(clocks)
-            self.seen, self._since = entry.id if entry else None, since
+                entry, newest = await self._look(clocks)
+            self.seen = entry.id if entry else None
+            self._since = newest if self._since is None else self._since
             if entry and entry.answer_id and await self._has_our_key(entry):
                 return entry
         return None
@@ -72,20 +73,20 @@ class Standing:
             elif entry.attended_within(PATIENCE_SECONDS, self._ledger.time()) and time.monotonic() < give_up:
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
-                await self._ledger.release(entry.id)
+                await self._ledger.release(entry)
             elif await self._can_be_sent(entry, now) and await self._ledger.take_over(entry, self._seller.order):
                 return entry
         return None
 
     async def _look(self, clocks: Clocks) -> tuple[Entry | None, int]:
-        entry, since = await self._ledger.standing(self.search(clocks))
+        entry, newest = await self._ledger.standing(self.search(clocks))
         if entry and entry.order_key != self._seller.order.key:
             raise ArgumentError(
                 "idempotency_key_reused",
                 "This idempotency_key has been used for a call with other arguments.",
                 "Use a new key for each purchase. Nothing was sent or paid.",
             )
-        return entry, since
+        return entry, newest
 
     async def _has_our_key(self, entry: Entry) -> bool:
         """A call without a key may be repeated with one, and then that key must find the same payment again."""

@@ -1,5 +1,6 @@
-"""From the gate's decision to permission to pay, with a person's approval where needed. Each decision is recorded.
+"""From the gate's decision to permission to pay, with a person's approval where needed.
 
+A refusal is recorded here, and a decision to pay with its reservation.
 An approval can turn a review into a payment. It never lifts a cap or a denial, as those are refused before it is read.
 """
 
@@ -18,7 +19,7 @@ from x402_trust.gate.decision import Decision
 from x402_trust.gate.reasons import reason
 from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.offers import Offer
-from x402_trust.payment.order import Order
+from x402_trust.payment.order import Grounds, Order
 from x402_trust.store import approvals, decisions
 from x402_trust.store.approvals import Answer, Approval, Wanted
 from x402_trust.store.database import Database
@@ -35,10 +36,10 @@ class Consent:
         self._wallet = wallet
         self._ask_above = ask_above
         self._can_ask = can_ask
-        self._decision_id: int | None = None
+        self._grounds: Grounds | None = None
 
     async def to_pay(self, order: Order, method: str, offer: Offer, quote: dict[str, Any], decision: Decision) -> Order:
-        """The order with the decision and the approval that it rests on, or a refusal."""
+        """The order with its grounds, or a refusal."""
         approval = None
         doubts = list(decision.reasons) if decision.decision == "review" else []
         if self._ask_above is not None and offer.amount > self._ask_above:
@@ -52,10 +53,10 @@ class Consent:
             approval = await self._database.write(approvals.obtain, wanted, ask_again=self._can_ask)
 
         digest = hashlib.sha256(json.dumps(quote, sort_keys=True).encode()).hexdigest()
-        record = decisions.Decided(
-            self._wallet, order.agent, order.subject, method, decision.to_json(), digest, approval
+        by = approval.answered_by if approval and approval.status in ("once", "always") else None
+        self._grounds = Grounds(
+            order.subject, method, decision.to_json(), digest, approval.id if approval else None, by
         )
-        self._decision_id = await self._database.note(decisions.insert, record)
 
         if decision.decision == "deny":
             why = " ".join(found.message for found in decision.reasons)
@@ -73,10 +74,12 @@ class Consent:
             )
             refusal.approval = approval
             raise refusal
-        return replace(order, decision_id=self._decision_id, approval_id=approval.id if approval else None)
+        return replace(order, grounds=self._grounds)
 
-    async def ask(self, approver: Approver, by: str, approval: Approval, refusal: PaymentRequiredError) -> bool:
+    async def ask(self, approver: Approver, by: str, order: Order, refusal: PaymentRequiredError) -> bool:
         """Whether a person has now given the approval that the refusal was waiting for."""
+        approval = refusal.approval
+        assert approval is not None
         try:
             async with asyncio.timeout(ASK_SECONDS):
                 said = await call_back_slowly(approver, approval)
@@ -94,25 +97,18 @@ class Consent:
             rejection = _rejected()
             vars(rejection).update({name: vars(refusal)[name] for name in ("quote", "decision", "check_usd", "status")})
             await self._database.write(approvals.mark_told, approval.id)
-            await self._refused(rejection.reason)
+            await self.record_refusal(order, approval.method, rejection)
             raise rejection
         return True
 
     async def record_refusal(self, order: Order, method: str, refusal: PaymentRequiredError) -> None:
         """A refusal that came before the gate, such as a cap's, is a decision too."""
-        if not self._wallet:
-            return
-        with suppress(StoreError):
-            if self._decision_id is None:
-                facts = (
-                    decisions.before_the_gate(refusal.quote) if refusal.decision is None else refusal.decision.to_json()
-                )
-                record = decisions.Decided(self._wallet, order.agent, order.subject, method, facts)
-                self._decision_id = await self._database.note(decisions.insert, record)
-            await self._refused(refusal.reason)
-
-    async def _refused(self, why: str) -> None:
-        await self._database.note(decisions.record_refusal, self._decision_id or 0, why)
+        if self._grounds is None:
+            facts = decisions.before_the_gate(refusal.quote) if refusal.decision is None else refusal.decision.to_json()
+            self._grounds = Grounds(order.subject, method, facts)
+        if self._wallet:
+            with suppress(StoreError):
+                await self._database.note(decisions.insert, self._wallet, order.agent, self._grounds, refusal.reason)
 
 
 def _rejected() -> PaymentRequiredError:

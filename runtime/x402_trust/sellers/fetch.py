@@ -82,7 +82,7 @@ class Sellers:
                 raise
             # An identical call may be approved and paid while this one waits. The two then share that payment.
             newest = await self._service.database.read(payments.newest_id)
-            if not await sale.consent.ask(call.approver, call.asked_by, refusal.approval, refusal):
+            if not await sale.consent.ask(call.approver, call.asked_by, sale.order, refusal):
                 raise
         # The seller is asked for its quote again, as an approval holds only for the terms that it names.
         again = self._sale(call, for_reports)
@@ -127,7 +127,8 @@ class Sellers:
         database, wallet = self._service.database, self._service.payer.address
         with suppress(StoreError):
             search = Search(order, wallet, int(database.time()), None, None)
-            if wallet and (entry := await database.read(payments.standing, search)) and entry.state != "reserved":
+            entry, _ = await database.read(payments.standing, search) if wallet else (None, 0)
+            if entry and entry.state != "reserved":
                 return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
         return []
 

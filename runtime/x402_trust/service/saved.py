@@ -1,6 +1,5 @@
 """Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
 from x402_trust.store import answers
 from x402_trust.store.answers import SavedAnswer, Stored
-from x402_trust.store.database import Database, Transaction
+from x402_trust.store.database import Database, Transaction, Work
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
 
@@ -44,7 +43,7 @@ class SavedAnswers:
 
     async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
         """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
-        stored = await self._load(answer_id)
+        stored = self._own(answer_id, await self._database.glance(answers.load, self._api_base, answer_id))
         if previous and previous.saved_id == answer_id and previous.content == stored.body:
             return _as_saved(previous, stored)
         if stored.tool in LOCAL_TOOLS:
@@ -72,17 +71,19 @@ class SavedAnswers:
             return None
 
     async def _first_that_holds(
-        self, request: Request, warnings: list[str], find: Callable[[Transaction, str, T], list[int]], by: T
+        self, request: Request, warnings: list[str], find: Work[[str, T], dict[int, Stored | None]], by: T
     ) -> Result[Any] | None:
         """Each is checked against the question in hand, and not against the one that the file records."""
         try:
-            answer_ids = await self._database.glance(find, request.key, by)
+            found = await self._database.glance(find, request.key, by)
         except StoreError:
             # Without a usable file there is no cache. A payment will be refused, with the quote and the reason.
             return None
-        for answer_id in answer_ids:
+        for answer_id, stored in found.items():
             try:
-                stored = await self._load(answer_id)
+                if stored is None:
+                    raise answers.changed(answer_id)
+                stored = self._own(answer_id, stored)
                 return _as_saved(await self._decoder.open(request.operation, request.question, stored.body), stored)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
@@ -90,8 +91,8 @@ class SavedAnswers:
                 warnings.append(passed_over(error, answer_id))
         return None
 
-    async def _load(self, answer_id: int) -> Stored:
-        stored = await self._database.glance(answers.load, self._api_base, answer_id)
+    def _own(self, answer_id: int, stored: Stored | None) -> Stored:
+        """The answer as this agent may see it, if it may."""
         shared = stored and stored.tool in OPERATIONS and OPERATIONS[stored.tool].cacheable
         if stored is None or not (shared or self._agent in (None, stored.agent)):
             raise ArgumentError(

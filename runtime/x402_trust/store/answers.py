@@ -20,6 +20,9 @@ from x402_trust.store.database import Row, Transaction, of_agent
 RETENTION_DAYS = 30
 RETENTION_BYTES = 128 * 1024 * 1024
 
+# An answer from the future means that the clock has jumped, and its age is anyone's guess.
+_YOUNG = "saved_at > :oldest AND saved_at <= :now"
+_WITH_BODY = "SELECT * FROM answers JOIN answer_bodies ON answer_id = id"
 _WITH_VERIFICATION = "SELECT * FROM answers LEFT JOIN answer_verifications ON answer_id = id"
 
 
@@ -77,44 +80,48 @@ def index_scores(db: Transaction, api_base: str, urls: Iterable[str], answer_id:
     )
 
 
-def young(db: Transaction, request_key: str, max_age: int) -> list[int]:
-    """The last few answers to this request that are young enough, newest first."""
-    rows = db.execute("SELECT id, saved_at FROM answers WHERE request_key = ? ORDER BY id DESC LIMIT 3", (request_key,))
-    return [row["id"] for row in rows if _is_young(db, row, max_age)]
+def young(db: Transaction, request_key: str, max_age: int) -> dict[int, Stored | None]:
+    """Those of the last few answers to this request that are young enough, newest first. See `_stored` for None."""
+    last = "SELECT * FROM answers WHERE request_key = :key ORDER BY id DESC LIMIT 3"
+    rows = db.execute(
+        f"SELECT * FROM ({last}) a JOIN answer_bodies ON answer_id = id WHERE {_YOUNG} ORDER BY id DESC",
+        {"key": request_key, **_ages(db, max_age)},
+    )
+    return {row["id"]: _stored(db, row) for row in rows}
 
 
-def bought_with(db: Transaction, request_key: str, nonce: str | None) -> list[int]:
+def bought_with(db: Transaction, request_key: str, nonce: str | None) -> dict[int, Stored | None]:
     rows = db.execute("SELECT id, payment FROM answers WHERE request_key = ? ORDER BY id DESC", (request_key,))
-    return [row["id"] for row in rows if nonce and (payment := _payment(row)) and payment.nonce == nonce]
+    ids = [row["id"] for row in rows if nonce and (payment := _payment(row)) and payment.nonce == nonce]
+    return {row["id"]: _stored(db, row) for each in ids for row in db.execute(f"{_WITH_BODY} WHERE id = ?", (each,))}
 
 
 def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) -> dict[int, list[str]]:
     """Those of `urls` that a young answer scores, by that answer's id."""
     found: dict[int, list[str]] = {}
-    query = "SELECT id, saved_at FROM scored_urls s JOIN answers ON id = answer_id WHERE s.api_base = ? AND url = ?"
+    query = "SELECT id FROM scored_urls s JOIN answers ON id = answer_id WHERE s.api_base = :base AND url = :url"
     for url in urls:
-        if (row := db.execute(query, (api_base, url)).fetchone()) and _is_young(db, row, max_age):
+        if row := db.execute(f"{query} AND {_YOUNG}", {"base": api_base, "url": url, **_ages(db, max_age)}).fetchone():
             found.setdefault(row["id"], []).append(url)
     return found
 
 
 def load(db: Transaction, api_base: str | None, answer_id: int) -> Stored | None:
     """With `api_base`, only an answer that was bought under it."""
-    row = db.execute(
-        "SELECT * FROM answers JOIN answer_bodies ON answer_id = id WHERE id = ? AND api_base = coalesce(?, api_base)",
-        (answer_id, api_base),
-    ).fetchone()
-    if row is None:
+    query = f"{_WITH_BODY} WHERE id = ? AND api_base = coalesce(?, api_base)"
+    if (row := db.execute(query, (answer_id, api_base)).fetchone()) is None:
         return None
-    # Watch answers have no signature to give a change away.
-    if not isinstance(row["body"], bytes) or _fingerprint(str(row["question"]), row["body"]) != row["sha256"]:
-        raise VerificationError(
-            "saved_answer_changed",
-            f"Saved answer {answer_id} was changed on disk and fails verification.",
-            "It is not served. Ask again to buy a new one.",
-        )
-    age = max(0, db.now_ms - row["saved_at"]) // 1000
-    return Stored(row["id"], row["tool"], age, json.loads(row["question"]), _payment(row), row["body"], row["agent"])
+    if (stored := _stored(db, row)) is None:
+        raise changed(answer_id)
+    return stored
+
+
+def changed(answer_id: int) -> VerificationError:
+    return VerificationError(
+        "saved_answer_changed",
+        f"Saved answer {answer_id} was changed on disk and fails verification.",
+        "It is not served. Ask again to buy a new one.",
+    )
 
 
 def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limit: int) -> list[SavedAnswer]:
@@ -151,9 +158,17 @@ def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
             break
 
 
-def _is_young(db: Transaction, row: Row, max_age: int) -> bool:
-    # An answer from the future means that the clock has jumped, and its age is anyone's guess.
-    return bool(0 <= db.now_ms - row["saved_at"] < max_age * 1000)
+def _ages(db: Transaction, max_age: int) -> dict[str, int]:
+    """The values for `_YOUNG`. An age that is meant as "for ever" may not fit into the database's integers."""
+    return {"now": db.now_ms, "oldest": max(0, db.now_ms - max_age * 1000)}
+
+
+def _stored(db: Transaction, row: Row) -> Stored | None:
+    """None if it was changed on disk. Watch answers have no signature to give that away."""
+    if not isinstance(row["body"], bytes) or _fingerprint(str(row["question"]), row["body"]) != row["sha256"]:
+        return None
+    age = max(0, db.now_ms - row["saved_at"]) // 1000
+    return Stored(row["id"], row["tool"], age, json.loads(row["question"]), _payment(row), row["body"], row["agent"])
 
 
 def _payment(row: Row) -> Payment | None:

@@ -15,7 +15,9 @@ from x402_trust.base.threads import DaemonThreads
 FORMAT_VERSION = 2
 
 Values = Sequence[Any] | Mapping[str, Any]
-Kind = Literal["glance", "read", "write", "note"]
+Kind = Literal["glance", "read", "write", "note", "stamp"]
+# The kinds whose commit waits for the disk.
+SYNCED: tuple[Kind, ...] = ("write", "stamp")
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -29,6 +31,7 @@ class Cursor(Protocol):
     @property
     def rowcount(self) -> int: ...
     def fetchone(self) -> Any: ...
+    def fetchall(self) -> list[Any]: ...
     def __iter__(self) -> Iterator[Any]: ...
 
 
@@ -41,7 +44,7 @@ class Transaction(Protocol):
     def executemany(self, statement: str, rows: Iterable[Any], /) -> object: ...
 
     def insert(self, table: str, row: Mapping[str, Any]) -> int:
-        """Add a row to a table that numbers its rows, and return its id."""
+        """Add a row to a table that numbers its rows, and return its id. If a crash undoes it, the id is used again."""
 
     def stream(self, query: str) -> Iterator[Row]:
         """Any number of rows, for any length of time."""
@@ -77,6 +80,10 @@ class Database(ABC):
     async def note(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """As `write`, for what a power cut may undo. It is on disk with the next `write`."""
         return await self._submit("note", lambda db: work(db, *args, **kwargs))
+
+    async def stamp(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `write`, for one statement that holds its own condition. On a server it waits for no turn."""
+        return await self._submit("stamp", lambda db: work(db, *args, **kwargs))
 
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:

@@ -14,7 +14,7 @@ from x402_trust.payment.ledger import Entry, Exposure, Funds, Search
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, controls, experience, payments
+from x402_trust.store import answers, approvals, controls, decisions, experience, payments
 from x402_trust.store.database import Database, Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -28,12 +28,7 @@ class SqlLedger:
         return self._database.time()
 
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        def look(db: Transaction) -> tuple[Entry | None, int]:
-            # The id is read first, so that the next search finds a payment which is made meanwhile.
-            since = payments.newest_id(db) if search.since is None else search.since
-            return payments.standing(db, search), since
-
-        return await self._database.glance(look)
+        return await self._database.glance(payments.standing, search)
 
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
@@ -55,7 +50,8 @@ class SqlLedger:
     ) -> tuple[Entry, str | None] | None:
         def reserve(db: Transaction) -> tuple[Entry, str | None] | None:
             order = search.order
-            if payments.standing(db, search) or (order.approval_id and not approvals.holds(db, order.approval_id)):
+            standing, _ = payments.standing(db, search)
+            if standing or (order.approval_id and not approvals.holds(db, order.approval_id)):
                 return None
             spent = payments.spent(db, terms.payer, order.host, order.agent)
             policy.check_caps(terms.amount, spent, limits)
@@ -64,23 +60,24 @@ class SqlLedger:
                 promised = payments.promised(db, terms, funds.exposure)
                 policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
             last_payee = experience.last_payee(db, terms.payer, order.seller)
-            return payments.insert(db, order, terms), last_payee
+            decision_id = decisions.insert(db, terms.payer, order.agent, order.grounds) if order.grounds else None
+            return payments.insert(db, order, terms, decision_id), last_payee
 
         return await self._database.note(reserve)
 
-    async def release(self, entry_id: int) -> None:
-        await self._database.note(payments.change, entry_id, ("reserved",), state="void", closed=1)
+    async def release(self, entry: Entry) -> None:
+        await self._database.note(payments.release, entry)
 
     async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
         def commit(db: Transaction) -> Entry | None:
-            if not payments.change(db, entry.id, ("reserved",), state="sent", signature=signature, header=header):
+            if not payments.add_signature(db, entry, signature, header):
+                _check_not_frozen(db, entry)
                 return None
-            _check_not_frozen(db, entry)
             return replace(
                 entry, state="sent", header=header, payment=entry.payment.model_copy(update={"state": "sent"})
             )
 
-        return await self._database.write(commit)
+        return await self._database.stamp(commit)
 
     async def attend(self, entry_id: int) -> None:
         await self._database.note(lambda db: payments.change(db, entry_id, attended_at=db.now_ms))

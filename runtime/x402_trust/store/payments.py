@@ -25,6 +25,9 @@ _UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {_UNRESOLVED} AND {of_agent()}"
 )
+_NEWEST = "SELECT coalesce(max(id), 0) AS newest FROM payments"
+# A crash of the database can undo a reservation and give its id to another, so the nonce is compared too.
+_RESERVED = "id = :id AND nonce = :nonce AND state = 'reserved'"
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
 _OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
@@ -45,10 +48,10 @@ def get(db: Transaction, entry_id: int) -> Entry:
 
 
 def newest_id(db: Transaction) -> int:
-    return int(db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0])
+    return int(db.execute(_NEWEST).fetchone()[0])
 
 
-def insert(db: Transaction, order: Order, terms: Authorization) -> Entry:
+def insert(db: Transaction, order: Order, terms: Authorization, decision_id: int | None) -> Entry:
     row = {
         "run": this_run(),
         "created_at": db.now_ms,
@@ -59,7 +62,8 @@ def insert(db: Transaction, order: Order, terms: Authorization) -> Entry:
         "subject": order.subject,
         "batch": order.batch,
         "idempotency_key": order.idempotency_key,
-        **{name: getattr(order, name) for name in ("host", "agent", "decision_id", "approval_id")},
+        **{name: getattr(order, name) for name in ("host", "agent", "approval_id")},
+        "decision_id": decision_id,
         "wallet": terms.payer.lower(),
         "chain_id": terms.chain.id,
         "pay_to": terms.pay_to,
@@ -77,7 +81,23 @@ def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (
     return bool(db.execute(statement, {**columns, "id": entry_id}).rowcount)
 
 
-def standing(db: Transaction, search: Search) -> Entry | None:
+def release(db: Transaction, entry: Entry) -> None:
+    statement = f"UPDATE payments SET state = 'void', closed = 1 WHERE {_RESERVED}"
+    db.execute(statement, {"id": entry.id, "nonce": entry.authorization.nonce})
+
+
+def add_signature(db: Transaction, entry: Entry, signature: str, header: str) -> bool:
+    """False if the entry is no longer reserved, or its wallet is frozen."""
+    statement = (
+        "UPDATE payments SET state = 'sent', signature = :signature, header = :header"
+        f" WHERE {_RESERVED} AND NOT {controls.FROZEN}"
+    )
+    values = {"id": entry.id, "nonce": entry.authorization.nonce, "wallet": entry.authorization.payer.lower()}
+    return bool(db.execute(statement, values | {"signature": signature, "header": header}).rowcount)
+
+
+def standing(db: Transaction, search: Search) -> tuple[Entry | None, int]:
+    """The entry that stands, and the newest id at that same moment."""
     order = search.order
     same_order = f"request_key = :key AND {_STANDS}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
@@ -94,9 +114,10 @@ def standing(db: Transaction, search: Search) -> Entry | None:
         f"SELECT {n} AS n, * FROM (SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
         for n, query in enumerate(queries)
     )
-    statement = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
+    first = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
+    statement = f"SELECT * FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
     row = db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone()
-    return entry_of(row) if row else None
+    return entry_of(row) if row["id"] else None, row["newest"]
 
 
 def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
@@ -168,18 +189,19 @@ def _day(db: Transaction, wallet: str) -> dict[str, object]:
 
 
 def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
-    # The newest id is read first, so that a payment which is made meanwhile comes after it.
-    newest, lately = db.execute(
-        "SELECT (SELECT coalesce(max(id), 0) FROM payments), coalesce(sum(units), 0) FROM minute_totals"
-        " WHERE wallet = ? AND minute >= ?",
-        (wallet.lower(), (now * 1000 - _LIFETIME_MS) // _MINUTE_MS),
-    ).fetchone()
+    lately = "SELECT coalesce(sum(units), 0) AS lately FROM minute_totals WHERE wallet = :wallet AND minute >= :minute"
     rows = db.execute(
-        "SELECT id FROM payments INDEXED BY payments_unresolved"
-        f" WHERE wallet = ? AND valid_before > ? AND {_UNRESOLVED} AND chain_id = ?",
-        (wallet.lower(), now - MAX_SKEW_SECONDS, chain_id),
-    )
-    return Exposure(frozenset(row[0] for row in rows if row[0] <= newest), newest, int(lately))
+        f"SELECT newest, lately, id FROM ({_NEWEST}) m CROSS JOIN ({lately}) t"
+        " LEFT JOIN payments INDEXED BY payments_unresolved"
+        f" ON wallet = :wallet AND valid_before > :expired AND {_UNRESOLVED} AND chain_id = :chain",
+        {
+            "wallet": wallet.lower(),
+            "minute": (now * 1000 - _LIFETIME_MS) // _MINUTE_MS,
+            "expired": now - MAX_SKEW_SECONDS,
+            "chain": chain_id,
+        },
+    ).fetchall()
+    return Exposure(frozenset(row["id"] for row in rows if row["id"]), rows[0]["newest"], int(rows[0]["lately"]))
 
 
 def promised(db: Transaction, terms: Authorization, exposed: Exposure) -> int:

@@ -32,13 +32,13 @@ _STATEMENT_SECONDS = 3
 # For a server or a network that has stopped without a word, where the server's own timeouts cannot help.
 _TRANSACTION_SECONDS = 5
 _PAUSE_SECONDS = 1
-# For this long after a transaction has read the format and the clock, a glance goes by what it found.
+# For this long after a transaction has read the format and the clock, single statements go by what it found.
 _KNOWN_SECONDS = 1
 
 _LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
 _STATUS = "SELECT version, extract(epoch FROM clock_timestamp())::float8 FROM x402_format"
+# In the other kinds of work, each statement is a transaction of its own.
 _BEGIN = {
-    "glance": _STATUS,
     "read": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_STATUS}",
     "write": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}; {_STATUS}",
     "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}, set_config('synchronous_commit', 'off', true); {_STATUS}",
@@ -123,10 +123,10 @@ class PostgresDatabase(Database):
     def _start(self, kind: Kind, connection: psycopg.Connection[Any]) -> float:
         """Returns the database's time."""
         # By the wall clock, which unlike the monotonic one goes on while this machine sleeps.
-        if kind == "glance" and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
+        if kind not in _BEGIN and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
             return self.time()
         asked_at = time.time()
-        [(version, now)] = connection.execute(_BEGIN[kind], prepare=False).set_result(-1)
+        [(version, now)] = connection.execute(_BEGIN.get(kind, _STATUS), prepare=False).set_result(-1)
         self._check_version(version)
         self._epoch, self._asked_at = now - time.monotonic(), asked_at
         return float(now)
@@ -209,10 +209,7 @@ class _Transaction:
             self.connection.cursor().executemany(_respelt(statement), values)
 
     def insert(self, table: str, row: Mapping[str, Any]) -> int:
-        # An insert makes its commit wait for the disk. If a crash undid it, another row could get the id that we hold.
-        [(row_id, _)] = self.execute(
-            f"{insertion(table, row)} RETURNING id, set_config('synchronous_commit', 'on', true)", row
-        )
+        [(row_id,)] = self.execute(f"{insertion(table, row)} RETURNING id", row)
         return int(row_id)
 
     def stream(self, query: str) -> Iterator[Row]:

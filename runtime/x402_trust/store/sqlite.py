@@ -17,7 +17,7 @@ from weakref import WeakSet
 from pydantic import ValidationError
 
 from x402_trust.payment.ledger import StoreError
-from x402_trust.store.database import FORMAT_VERSION, Database, Kind, Row, Transaction, insertion
+from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Row, Transaction, insertion
 from x402_trust.store.migrate import APPLICATION_ID, format_of, migrate
 
 FILE_NAME = "x402-trust.sqlite3"
@@ -61,9 +61,9 @@ class SqliteDatabase(Database):
         try:
             with self._in_use:
                 db = self._connected()
-                db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'write' else 'NORMAL'}")
+                db.execute(f"PRAGMA synchronous = {'FULL' if kind in SYNCED else 'NORMAL'}")
                 with db:
-                    db.execute("BEGIN IMMEDIATE" if kind in ("write", "note") else "BEGIN")
+                    db.execute("BEGIN" if kind in ("glance", "read") else "BEGIN IMMEDIATE")
                     self._check_version(db)
                     db.now_ms = int(self.time() * 1000)
                     yield db
