@@ -113,7 +113,7 @@ def export(_env):
     with shop() as env:
         (large, peak), (small, _) = measure(1_000_000), measure(100_000)
     yield Line("An export of 1,000,000 payments, beside 100,000", "ms", large, small, 11)
-    yield Line("Its peak memory", "MiB", peak, None, 200)
+    yield Line("That export's peak memory", "MiB", peak, None, 200)
 
 
 def servers(_env):

@@ -200,3 +200,20 @@ def test_three_servers_twenty_agents_and_2000_purchases_through_crashes(stage, c
     assert max(Counter(target for target, _ in seen).values()) == 1
     assert stage.signed <= 2_005_000 and all(by_agent[name] <= cap for name, cap in caps.items())
     assert len(stage.sales) > 1950 and stage.reports == [SHOP]
+
+
+def test_a_freeze_waits_for_a_signature_that_is_being_committed(stage, cli):
+    buyer = stage.buyer()
+    buyer.fetch(SHOP)
+    stage.alter(
+        "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql"
+        " AS $$ BEGIN PERFORM pg_sleep(1.5); RETURN NULL; END $$;"
+        "CREATE TRIGGER slowly AFTER UPDATE OF signature ON payments FOR EACH ROW EXECUTE FUNCTION slowly()"
+    )
+    with ThreadPoolExecutor() as pool:
+        pool.submit(buyer.fetch, SHOP)
+        wait_for(lambda: stage.database.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+        assert cli("freeze").code == 0
+        sold_by_then = len(stage.sales)
+
+    assert sold_by_then == len(stage.sales) == 2

@@ -26,12 +26,16 @@ def dying(write):
         def die_if(now):
             if not left and moment == now:
                 os.kill(os.getpid(), signal.SIGKILL)
+        if write.__name__ == "stamp":
+            # Its one statement is its commit.
+            die_if("before")
         result = await write(self, lambda db: (work(db, *args, **kwargs), die_if("before"))[0])
         die_if("after")
         return result
     return write_and_die
 
-Database.write, Database.note = dying(Database.write), dying(Database.note)
+for kind in ("write", "note", "stamp"):
+    setattr(Database, kind, dying(getattr(Database, kind)))
 Client().trust_score(resource=sys.argv[3])
 """
 COMMITS = ["reservation", "signature", "answer", "verification"]

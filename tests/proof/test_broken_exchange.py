@@ -83,7 +83,7 @@ def voids_by_our_own_clock(patch):
 
 
 def overlooks_a_freeze_after_the_reservation(patch):
-    patch(controls, "FROZEN", "false")
+    patch(controls, "freeze", lambda db, wallet: db.execute("REPLACE INTO freezes VALUES (?, 0)", (wallet.lower(),)))
 
 
 def knows_a_reservation_by_its_id_alone(patch):

@@ -115,7 +115,7 @@ class Ledger(Protocol):
         """Void a reservation that has no signature. After this, none can be committed for it."""
 
     async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
-        """Record the signed payment durably, unless the wallet is frozen. None if the reservation is gone."""
+        """Record the signed payment durably. None if the reservation is gone, or the refusal if a freeze took it."""
 
     async def attend(self, entry_id: int) -> None: ...
 

@@ -17,6 +17,12 @@ _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
 
 
 def freeze(db: Transaction, wallet: str) -> None:
+    """It voids the reservations too. So a signature is either committed before this is, or never."""
+    db.execute(
+        "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
+        f" WHERE state IN ('reserved', 'sent', 'unknown') AND state = 'reserved' AND {_ITS_ROWS}",
+        {"wallet": wallet.lower()},
+    )
     db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet.lower(), db.now_ms))
 
 

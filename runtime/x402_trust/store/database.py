@@ -1,7 +1,8 @@
 """What the rest of this package needs of a database. `sqlite` and `postgres` each provide it.
 
 The SQL in the other modules is written once, in SQLite's spelling of what both understand. Writers take turns, so
-whatever a write has read is still true when it commits. The database's clock is the only one that is stored.
+whatever a write has read is still true when it commits; the one exception is that a reservation may have been signed.
+The database's clock is the only one that is stored.
 """
 
 import asyncio

@@ -82,18 +82,17 @@ def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (
 
 
 def release(db: Transaction, entry: Entry) -> None:
-    statement = f"UPDATE payments SET state = 'void', closed = 1 WHERE {_RESERVED}"
-    db.execute(statement, {"id": entry.id, "nonce": entry.authorization.nonce})
+    db.execute(f"UPDATE payments SET state = 'void', closed = 1 WHERE {_RESERVED}", _named(entry))
 
 
 def add_signature(db: Transaction, entry: Entry, signature: str, header: str) -> bool:
-    """False if the entry is no longer reserved, or its wallet is frozen."""
-    statement = (
-        "UPDATE payments SET state = 'sent', signature = :signature, header = :header"
-        f" WHERE {_RESERVED} AND NOT {controls.FROZEN}"
-    )
-    values = {"id": entry.id, "nonce": entry.authorization.nonce, "wallet": entry.authorization.payer.lower()}
-    return bool(db.execute(statement, values | {"signature": signature, "header": header}).rowcount)
+    """False if the entry is no longer reserved."""
+    statement = f"UPDATE payments SET state = 'sent', signature = :signature, header = :header WHERE {_RESERVED}"
+    return bool(db.execute(statement, _named(entry) | {"signature": signature, "header": header}).rowcount)
+
+
+def _named(entry: Entry) -> dict[str, object]:
+    return {"id": entry.id, "nonce": entry.authorization.nonce}
 
 
 def standing(db: Transaction, search: Search) -> tuple[Entry | None, int]:
