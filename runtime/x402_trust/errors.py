@@ -76,6 +76,8 @@ class PaymentRequiredError(X402TrustError):
     approval: Approval | None = None
     needed_usd: Decimal | None = None
     cap: str | None = None
+    # The reservation that was given up, if the refusal came after one.
+    _reserved: Payment | None = None
 
     def to_json(self) -> dict[str, Any]:
         refusal = {"paid": False, "status": 402, "reason": self.reason, "hint": self.hint, "detail": self.message}

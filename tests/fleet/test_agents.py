@@ -172,3 +172,15 @@ def test_an_error_about_a_shared_report_does_not_show_another_agents_payment(sta
 
     assert (len(stage.authorizations), hers.payment.agent, his.payment.agent) == (1, "ann", None)
     assert hers.payment.nonce not in json.dumps(his.to_json())
+
+
+def test_the_list_of_saved_answers_does_not_show_another_agents_payment(stage, add_agent):
+    add_agent("ann"), add_agent("bob")
+    stage.on_paid = once(lambda *_: DROP)
+    failure(PaymentUnknownError, stage.client(agent="ann").trust_score, resource=url(1))
+    bob = stage.client(agent="bob")
+    bob.trust_score(resource=url(1))
+
+    (payment,) = (answer.payment for answer in bob.saved())
+
+    assert (payment.agent, payment.nonce, payment.transaction) == (None, None, None)

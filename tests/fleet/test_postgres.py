@@ -13,6 +13,7 @@ import httpx
 import psycopg
 import pytest
 
+from tests.support.signer import Signer
 from tests.support.stage import DROP, GOODS, SHOP, Hold, failure, once, url, wait_for, when_paid
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
@@ -217,3 +218,34 @@ def test_a_freeze_waits_for_a_signature_that_is_being_committed(stage, cli):
         sold_by_then = len(stage.sales)
 
     assert sold_by_then == len(stage.sales) == 2
+
+
+@pytest.mark.parametrize("then", ["runs on", "stops"])
+def test_an_answer_that_no_caller_had_is_saved_once_the_database_is_back(stage, postgres, serve, then):
+    host, stage.on_paid = serve(max_usd=1), once(hold := Hold(served=True))
+    call = host.start("x402_watch_create", endpoint=url(1))
+    assert hold.arrived.wait(60)
+    host.notify("notifications/cancelled", {"requestId": call.id})
+    host.call("x402_saved")
+    postgres.crash()
+    try:
+        hold.release()
+        time.sleep(4)
+    finally:
+        postgres.start()
+    wait_for(lambda: "reason" not in host.call("x402_saved"))
+    assert host.close() == 0 if then == "stops" else wait_for(lambda: stage.rows("answers"))
+
+    assert not stage.client(max_usd=1).watch_create(endpoint=url(1)).charged
+    assert len(stage.authorizations) == 1
+
+
+def test_connections_that_the_server_ends_during_a_purchase_are_replaced(stage):
+    def end_connections(signature):
+        stage.database.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid != pg_backend_pid()"
+        )
+        return signature
+
+    assert stage.client(Signer(end_connections)).trust_score(resource=url(1)).charged

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.signer import Signer
 from tests.support.stage import DROP, SHOP, failure, settle_then, url
 from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError
 
@@ -117,6 +118,15 @@ def test_a_payment_has_one_decision_and_a_refusal_after_the_gate_has_its_own(sta
     ]
     assert {found["reportSha256"] for found in listed} == {row["sha256"] for row in stage.rows("reports")}
     assert [row["decision_id"] for row in stage.rows("payments") if row["id"] == paid.id] == [listed[2]["id"]]
+
+
+def test_a_refusal_after_the_reservation_is_marked_on_its_decision(stage, shop):
+    stage.client().trust_score(resource=SHOP)
+    failure(PaymentRequiredError, stage.buyer(signer=Signer(lambda _: None)).fetch, url=SHOP)
+
+    assert [(row["id"], row["refusal"]) for row in stage.rows("decisions")] == [
+        (stage.rows()[-1]["decision_id"], "signer_failed")
+    ]
 
 
 def test_a_report_is_reused_under_an_age_limit_that_means_for_ever(stage, shop):

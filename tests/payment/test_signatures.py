@@ -1,6 +1,7 @@
 """What is sent is a signature that the token takes, with time left to settle it."""
 
 import re
+import time
 
 import pytest
 from eth_account import Account
@@ -9,6 +10,7 @@ from eth_utils import keccak
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.signer import Signer
 from tests.support.stage import DROP, failure, once, url
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 from x402_trust.base.chains import CHAINS
@@ -16,17 +18,6 @@ from x402_trust.payment.wire import Authorization
 
 addresses = st.binary(min_size=20, max_size=20).map(lambda raw: f"0x{raw.hex().title()}")
 words = st.integers(0, 2**256 - 1)
-
-
-class Signer:
-    """Signs with a key, and gives `reshape(signature)`."""
-
-    def __init__(self, reshape):
-        self._account, self._reshape = Account.create(), reshape
-        self.address = self._account.address
-
-    def sign_typed_data(self, *, full_message):
-        return self._reshape(bytes(self._account.sign_typed_data(full_message=full_message).signature))
 
 
 @given(st.sampled_from(list(CHAINS.values())), addresses, addresses, words, words, words)
@@ -63,13 +54,17 @@ def test_what_is_not_a_signature_is_never_sent(stage, given):
     assert (stage.payments, client.spend().spent_usd) == ([], 0)
 
 
-def test_a_reservation_that_a_crash_gave_to_another_payment_is_neither_signed_nor_released(stage):
-    client = stage.client(Signer(lambda raw: (stage.alter("UPDATE payments SET nonce = '0xother'"), raw)[1]))
+def test_a_reservation_whose_id_a_crash_gave_to_another_payment_leaves_that_one_alone(stage):
+    def lose_the_reservation(signature):
+        stage.alter("UPDATE payments SET nonce = '0xother'")
+        # Long enough for a sign of life.
+        time.sleep(1.2)
+        return signature
 
-    refusal = failure(PaymentRequiredError, client.trust_score, resource=url(1))
+    refusal = failure(PaymentRequiredError, stage.client(Signer(lose_the_reservation)).trust_score, resource=url(1))
 
     assert (refusal.reason, stage.payments) == ("reservation_lost", [])
-    assert [(row["state"], row["signature"]) for row in stage.rows("payments")] == [("reserved", None)]
+    assert [(row["state"], row["signature"], row["attended_at"]) for row in stage.rows()] == [("reserved", None, None)]
 
 
 # Between transactions, PostgreSQL's time follows the monotonic clock, which a test cannot move.

@@ -87,7 +87,7 @@ def overlooks_a_freeze_after_the_reservation(patch):
 
 
 def knows_a_reservation_by_its_id_alone(patch):
-    patch(payments, "_RESERVED", "id = :id AND state = 'reserved'")
+    patch(payments, "SAME", "id = :id")
 
 
 IN_ONE_CALL = {

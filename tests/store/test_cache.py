@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import pytest
 
 from tests.support.host import payload
-from tests.support.stage import Hold, Raw, Response, Stage, failure, settle_then, url
-from x402_trust import ArgumentError, VerificationError
+from tests.support.signer import Signer
+from tests.support.stage import Hold, Raw, Response, Stage, failure, once, settle_then, url
+from x402_trust import ArgumentError, PaymentRequiredError, VerificationError
 from x402_trust.store import answers
 
 DAY = 86_400
@@ -169,3 +171,27 @@ def test_a_fresh_answer_that_failed_does_not_hide_the_good_one(stage, client):
     failure(VerificationError, client.trust_score, resource=url(1), fresh=True)
 
     assert client.trust_score(resource=url(1)).saved_id == good.saved_id
+
+
+@pytest.mark.parametrize("damaged", [1, 2])
+def test_a_damaged_answer_does_not_hide_a_good_one(stage, client, damaged):
+    for _ in range(2):
+        client.trust_score(resource=url(1), fresh=True)
+    stage.alter(f"UPDATE answers SET payment = 'x' WHERE id = {damaged}")
+
+    assert client.trust_score(resource=url(1)).saved_id == 3 - damaged
+
+
+def test_overlapping_calls_share_a_payment_that_got_the_id_of_a_lost_reservation(stage):
+    failure(PaymentRequiredError, stage.client(Signer(lambda _: None)).trust_score, resource=url(1))
+    stage.on_request = once(hold := Hold())
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(stage.client(max_usd=1).watch_renew, watch_id="w_1")
+        assert hold.arrived.wait(60)
+        with stage.client(max_usd=1) as other:
+            second = other.watch_renew(watch_id="w_1")
+        stage.alter("DELETE FROM payments WHERE id = 1")
+        stage.alter("UPDATE payments SET id = 1")
+        hold.release()
+
+    assert first.result().payment.nonce == second.payment.nonce

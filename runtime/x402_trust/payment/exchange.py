@@ -30,6 +30,7 @@ from x402_trust.payment.order import Answer, Delivery, Seller
 from x402_trust.payment.policy import Clocks
 from x402_trust.payment.rpc import RpcError
 from x402_trust.payment.standing import Standing, attending
+from x402_trust.payment.unsaved import Waiting
 from x402_trust.payment.wire import Authorization, Receipt, read_receipt
 
 if TYPE_CHECKING:
@@ -50,12 +51,13 @@ class Exchange(Generic[T]):
         self._standing = Standing(payer, seller, flight)
         self._warnings: list[str] = []
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
+        self._reserved: Payment | None = None
         self._exit_is_delayed = False
 
     async def run(self) -> T:
         # 1. An answer that is already here is not bought again: one that no caller has had yet, or a cached one.
-        if unsaved := self._payer.unsaved.get(self._seller.order.identity):
-            return await self._open(await self._keep(*unsaved))
+        if waiting := self._payer.unsaved.get(self._seller.order):
+            return await self._open(await self._keep(waiting.answer, waiting.payment, waiting.receipt, waiting.since))
         if entry := await self._standing.answered():
             return await self._recover(entry)
         if (cached := await self._seller.recall()) is not None:
@@ -97,7 +99,7 @@ class Exchange(Generic[T]):
         # 7. Send the payment, once.
         reply: Reply | BrokenExchange
         try:
-            with attending(self._ledger, payment.id):
+            with attending(self._ledger, payment):
                 reply = await self._seller.send(header)
         except BrokenExchange as broken:
             reply = broken
@@ -133,6 +135,7 @@ class Exchange(Generic[T]):
         if reserved is None:
             return None
         entry, last_payee = reserved
+        self._reserved = entry.payment
         payer.last_prices[entry.seller] = offer.amount
         if funds is None:
             unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
@@ -146,7 +149,7 @@ class Exchange(Generic[T]):
         terms = reserved.authorization
         try:
             self._stop_if_abandoned()
-            with attending(self._ledger, reserved.id):
+            with attending(self._ledger, reserved.payment):
                 signature = await self._payer.sign(terms)
             # Hold up the program's exit before checking for it, so that it cannot end between the two.
             self._delay_exit()
@@ -187,10 +190,10 @@ class Exchange(Generic[T]):
         self._flight.protected = self._flight.paid = True
         try:
             delivery = await self._ledger.keep(self._seller.order, answer, payment, receipt)
-            self._payer.unsaved.pop(self._seller.order.identity, None)
+            self._payer.unsaved.discard(self._seller.order)
         except StoreError as error:
             if payment.id:
-                self._payer.unsaved[self._seller.order.identity] = (answer, payment, receipt, since or now_ms())
+                self._payer.unsaved.add(Waiting(self._seller.order, answer, payment, receipt, since or now_ms()))
             delivery = Delivery(answer, outcome.with_receipt(payment, receipt), None)
             self._warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
         if delivery.payment and delivery.payment.state != "settled":
@@ -226,7 +229,7 @@ class Exchange(Generic[T]):
                 raise outcome.paid_for(error, payment, saved_id, "Calling again may pay again.") from None
             # A body that is cut off, or is a proxy's page, is a lost answer: a repeat sends the payment again.
             self._flight.entry_to_close = None
-            self._payer.unsaved.pop(self._seller.order.identity, None)
+            self._payer.unsaved.discard(self._seller.order)
             if payment.id:
                 with suppress(StoreError):
                     await self._ledger.disown_answer(payment.id, saved_id)
@@ -273,6 +276,7 @@ class Exchange(Generic[T]):
         except (PaymentRequiredError, StoreError) as error:
             refusal = error if isinstance(error, PaymentRequiredError) else policy.without_ledger(error)
             refusal.status, refusal.quote = 402, refusal.quote or offers.quote_of(quote, self._payer.limits)
+            refusal._reserved = self._reserved
             raise refusal from None
 
     def _delay_exit(self) -> None:

@@ -88,7 +88,7 @@ class Ledger(Protocol):
         """Epoch seconds by the ledger's clock, which all machines that share it go by."""
 
     async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        """The entry that stands for the order, and the newest id in the ledger."""
+        """The entry that stands for the order, and the id of the newest signed one."""
 
     async def get(self, entry_id: int) -> Entry: ...
 
@@ -117,7 +117,7 @@ class Ledger(Protocol):
     async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
         """Record the signed payment durably. None if the reservation is gone, or the refusal if a freeze took it."""
 
-    async def attend(self, entry_id: int) -> None: ...
+    async def attend(self, payment: Payment) -> None: ...
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
         """Attend to an entry and give it the order's idempotency key, unless another call has done either since."""

@@ -44,7 +44,7 @@ class Order:
     grounds: Grounds | None = None
     # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.
     idempotency_key: str | None = None
-    # For a call that began earlier: the ledger's newest id then. It shares any payment for this order since.
+    # For a call that began earlier: the newest signed entry then. It shares any payment for this order since.
     shares_after: int | None = None
     # Kept with the payment while it is open, so that the planner can put the same order together again.
     batch: str | None = None

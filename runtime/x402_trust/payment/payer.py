@@ -13,13 +13,14 @@ from x402_trust.payment import handover, policy
 from x402_trust.payment.exchange import Exchange
 from x402_trust.payment.flights import Flight, Flights
 from x402_trust.payment.ledger import Ledger, StoreError
-from x402_trust.payment.order import Answer, Order, Seller
+from x402_trust.payment.order import Order, Seller
 from x402_trust.payment.policy import Budget
 from x402_trust.payment.reconciler import Reconciler
 from x402_trust.payment.room import Room
 from x402_trust.payment.rpc import Rpc
+from x402_trust.payment.unsaved import Unsaved
 from x402_trust.payment.wallet import Wallet
-from x402_trust.payment.wire import Authorization, Receipt
+from x402_trust.payment.wire import Authorization
 from x402_trust.settings import Settings
 
 T = TypeVar("T")
@@ -34,8 +35,7 @@ class Payer:
         self.rpc = rpc
         self.reconciler = Reconciler(ledger, rpc)
         self.room = Room(self.address, self.limits, ledger, rpc, self.reconciler)
-        # Answers that the disk had no room for, by order, each with the time at which it came.
-        self.unsaved: dict[str, tuple[Answer, Payment, Receipt, int]] = {}
+        self.unsaved = Unsaved(ledger)
         # What each seller was last paid, so that the balance can be read while it is asked for its quote.
         self.last_prices: dict[str, int] = {}
         self._settings = settings
@@ -85,6 +85,7 @@ class Payer:
         await asyncio.sleep(0)
         while self._running:
             await asyncio.wait(self._running)
+        await self.unsaved.try_a_last_time()
 
     async def _fly(
         self, key: Hashable, order: Order, budget: Budget, work: Callable[[Flight], Coroutine[Any, Any, T]]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from x402_trust.base.records import Payment
 from x402_trust.errors import ArgumentError
 from x402_trust.payment import outcome
 from x402_trust.payment.flights import Flight
@@ -31,7 +32,7 @@ class Standing:
         self._ledger = payer.ledger
         self._seller = seller
         self._flight = flight
-        # From the first look: the entry that stood then, and the newest in the ledger.
+        # From the first look: the entry that stood then, and the newest signed one.
         self.seen: int | None = None
         self._since = seller.order.shares_after
 
@@ -112,16 +113,16 @@ class Standing:
 
 
 @contextmanager
-def attending(ledger: Ledger, entry_id: int | None) -> Iterator[None]:
+def attending(ledger: Ledger, payment: Payment) -> Iterator[None]:
     """While a signer or a seller is slow, tell other calls that the entry is still being worked on."""
 
-    async def show_life(entry_id: int) -> None:
+    async def show_life() -> None:
         while True:
             await asyncio.sleep(_SIGN_OF_LIFE_SECONDS)
             with suppress(StoreError):
-                await ledger.attend(entry_id)
+                await ledger.attend(payment)
 
-    task = asyncio.create_task(show_life(entry_id)) if entry_id else None
+    task = asyncio.create_task(show_life()) if payment.id else None
     try:
         yield
     finally:

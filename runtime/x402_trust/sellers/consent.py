@@ -108,7 +108,7 @@ class Consent:
             self._grounds = Grounds(order.subject, method, facts)
         if self._wallet:
             with suppress(StoreError):
-                await self._database.note(decisions.insert, self._wallet, order.agent, self._grounds, refusal.reason)
+                await self._database.note(decisions.refuse, self._wallet, order.agent, self._grounds, refusal)
 
 
 def _rejected() -> PaymentRequiredError:

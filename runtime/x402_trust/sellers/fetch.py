@@ -81,7 +81,7 @@ class Sellers:
             if not (call.approver and refusal.approval):
                 raise
             # An identical call may be approved and paid while this one waits. The two then share that payment.
-            newest = await self._service.database.read(payments.newest_id)
+            newest = await self._service.database.read(payments.newest_signed_id)
             if not await sale.consent.ask(call.approver, call.asked_by, sale.order, refusal):
                 raise
         # The seller is asked for its quote again, as an approval holds only for the terms that it names.

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import ValidationError
+
 from x402_trust.base.records import Payment, Record, Verification
 from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import VerificationError
@@ -81,19 +83,19 @@ def index_scores(db: Transaction, api_base: str, urls: Iterable[str], answer_id:
 
 
 def young(db: Transaction, request_key: str, max_age: int) -> dict[int, Stored | None]:
-    """Those of the last few answers to this request that are young enough, newest first. See `_stored` for None."""
+    """Those of the last few answers to this request that are young enough, newest first. None is unreadable."""
     last = "SELECT * FROM answers WHERE request_key = :key ORDER BY id DESC LIMIT 3"
     rows = db.execute(
         f"SELECT * FROM ({last}) a JOIN answer_bodies ON answer_id = id WHERE {_YOUNG} ORDER BY id DESC",
         {"key": request_key, **_ages(db, max_age)},
     )
-    return {row["id"]: _stored(db, row) for row in rows}
+    return {row["id"]: _if_readable(db, row) for row in rows}
 
 
 def bought_with(db: Transaction, request_key: str, nonce: str | None) -> dict[int, Stored | None]:
     rows = db.execute("SELECT id, payment FROM answers WHERE request_key = ? ORDER BY id DESC", (request_key,))
     ids = [row["id"] for row in rows if nonce and (payment := _payment(row)) and payment.nonce == nonce]
-    return {row["id"]: _stored(db, row) for each in ids for row in db.execute(f"{_WITH_BODY} WHERE id = ?", (each,))}
+    return {each: _if_readable(db, row) for each in ids for row in db.execute(f"{_WITH_BODY} WHERE id = ?", (each,))}
 
 
 def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) -> dict[int, list[str]]:
@@ -111,9 +113,9 @@ def load(db: Transaction, api_base: str | None, answer_id: int) -> Stored | None
     query = f"{_WITH_BODY} WHERE id = ? AND api_base = coalesce(?, api_base)"
     if (row := db.execute(query, (answer_id, api_base)).fetchone()) is None:
         return None
-    if (stored := _stored(db, row)) is None:
+    if not _is_intact(row):
         raise changed(answer_id)
-    return stored
+    return _stored(db, row)
 
 
 def changed(answer_id: int) -> VerificationError:
@@ -163,10 +165,19 @@ def _ages(db: Transaction, max_age: int) -> dict[str, int]:
     return {"now": db.now_ms, "oldest": max(0, db.now_ms - max_age * 1000)}
 
 
-def _stored(db: Transaction, row: Row) -> Stored | None:
-    """None if it was changed on disk. Watch answers have no signature to give that away."""
-    if not isinstance(row["body"], bytes) or _fingerprint(str(row["question"]), row["body"]) != row["sha256"]:
-        return None
+def _is_intact(row: Row) -> bool:
+    """Watch answers have no signature to give a change away."""
+    return isinstance(row["body"], bytes) and _fingerprint(str(row["question"]), row["body"]) == row["sha256"]
+
+
+def _if_readable(db: Transaction, row: Row) -> Stored | None:
+    """So that a damaged answer does not hide a good one beside it."""
+    with suppress(ValidationError):
+        return _stored(db, row) if _is_intact(row) else None
+    return None
+
+
+def _stored(db: Transaction, row: Row) -> Stored:
     age = max(0, db.now_ms - row["saved_at"]) // 1000
     return Stored(row["id"], row["tool"], age, json.loads(row["question"]), _payment(row), row["body"], row["agent"])
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from x402_trust.base.records import Quote
 from x402_trust.base.text import plain
+from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.order import Grounds
+from x402_trust.store import payments
 from x402_trust.store.database import Transaction
 
 # The parts of a `Decision`'s JSON that say what was decided and why.
@@ -34,6 +36,14 @@ def insert(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, re
         "refusal": refusal,
     }
     return db.insert("decisions", row)
+
+
+def refuse(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, refusal: PaymentRequiredError) -> None:
+    """If it came after a reservation, the decision has been recorded with that."""
+    mark = f"UPDATE decisions SET refusal = :why WHERE id = (SELECT decision_id FROM payments WHERE {payments.SAME})"
+    reserved = refusal._reserved
+    if not (reserved and db.execute(mark, payments.naming(reserved) | {"why": refusal.reason}).rowcount):
+        insert(db, wallet, agent, grounds, refusal.reason)
 
 
 def _keep_report(db: Transaction, facts: Mapping[str, Any]) -> str | None:

@@ -1,7 +1,7 @@
 """The ledger in SQL. `payment/ledger.py` says what each method means, and here each is one transaction.
 
-Only the signature and the answer wait for the disk. If a power cut undoes one of the other writes, a reservation
-without a signature is gone, a payment is still open, or the chain is asked again.
+A purchase that goes well waits for the disk twice: for the signature and for the answer. If a power cut undoes a
+`note`, a reservation without a signature is gone, a payment is still open, or the chain is asked again.
 """
 
 import hashlib
@@ -66,11 +66,11 @@ class SqlLedger:
         return await self._database.note(reserve)
 
     async def release(self, entry: Entry) -> None:
-        await self._database.note(payments.release, entry)
+        await self._database.note(payments.release, entry.payment)
 
     async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
         def commit(db: Transaction) -> Entry | None:
-            if not payments.add_signature(db, entry, signature, header):
+            if not payments.add_signature(db, entry.payment, signature, header):
                 _check_not_frozen(db, entry)
                 return None
             return replace(
@@ -79,8 +79,8 @@ class SqlLedger:
 
         return await self._database.stamp(commit)
 
-    async def attend(self, entry_id: int) -> None:
-        await self._database.note(lambda db: payments.change(db, entry_id, attended_at=db.now_ms))
+    async def attend(self, payment: Payment) -> None:
+        await self._database.note(payments.attend, payment)
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
         def take_over(db: Transaction) -> bool:

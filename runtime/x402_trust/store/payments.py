@@ -21,13 +21,17 @@ _DAY_MS = 86_400_000
 _MINUTE_MS = 60_000
 # No authorization that was made longer ago than this can still be valid.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
-_UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
+UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 _UNRESOLVED_OF = (
-    f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {_UNRESOLVED} AND {of_agent()}"
+    f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {UNRESOLVED} AND {of_agent()}"
 )
-_NEWEST = "SELECT coalesce(max(id), 0) AS newest FROM payments"
-# A crash of the database can undo a reservation and give its id to another, so the nonce is compared too.
-_RESERVED = "id = :id AND nonce = :nonce AND state = 'reserved'"
+# A crash of the database can undo a reservation and give its id to another. So a reservation is known by its nonce
+# too, and "since then" is counted from the newest signed payment, which is on disk.
+SAME = "id = :id AND nonce = :nonce"
+_NEWEST = (
+    "SELECT coalesce((SELECT id FROM payments WHERE state NOT IN ('reserved', 'void') ORDER BY id DESC LIMIT 1), 0)"
+    " AS newest"
+)
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
 _OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
@@ -48,6 +52,10 @@ def get(db: Transaction, entry_id: int) -> Entry:
 
 
 def newest_id(db: Transaction) -> int:
+    return int(db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0])
+
+
+def newest_signed_id(db: Transaction) -> int:
     return int(db.execute(_NEWEST).fetchone()[0])
 
 
@@ -81,22 +89,31 @@ def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (
     return bool(db.execute(statement, {**columns, "id": entry_id}).rowcount)
 
 
-def release(db: Transaction, entry: Entry) -> None:
-    db.execute(f"UPDATE payments SET state = 'void', closed = 1 WHERE {_RESERVED}", _named(entry))
+def attend(db: Transaction, payment: Payment) -> None:
+    db.execute(f"UPDATE payments SET attended_at = :now WHERE {SAME}", naming(payment) | {"now": db.now_ms})
 
 
-def add_signature(db: Transaction, entry: Entry, signature: str, header: str) -> bool:
-    """False if the entry is no longer reserved."""
-    statement = f"UPDATE payments SET state = 'sent', signature = :signature, header = :header WHERE {_RESERVED}"
-    return bool(db.execute(statement, _named(entry) | {"signature": signature, "header": header}).rowcount)
+def release(db: Transaction, payment: Payment) -> None:
+    db.execute(f"UPDATE payments SET state = 'void', closed = 1 WHERE {SAME} AND state = 'reserved'", naming(payment))
 
 
-def _named(entry: Entry) -> dict[str, object]:
-    return {"id": entry.id, "nonce": entry.authorization.nonce}
+def add_signature(db: Transaction, payment: Payment, signature: str, header: str) -> bool:
+    """False if the payment is no longer reserved."""
+    cursor = db.execute(
+        "UPDATE payments SET state = 'sent', signature = :signature, header = :header"
+        f" WHERE {SAME} AND state = 'reserved'",
+        naming(payment) | {"signature": signature, "header": header},
+    )
+    return bool(cursor.rowcount)
+
+
+def naming(payment: Payment) -> dict[str, object]:
+    """The values for `SAME`."""
+    return {"id": payment.id, "nonce": payment.nonce}
 
 
 def standing(db: Transaction, search: Search) -> tuple[Entry | None, int]:
-    """The entry that stands, and the newest id at that same moment."""
+    """The entry that stands, and the newest signed id at that same moment."""
     order = search.order
     same_order = f"request_key = :key AND {_STANDS}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
@@ -145,7 +162,7 @@ def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> li
 
 
 def spent(db: Transaction, wallet: str, host: str | None = None, agent: str | None = None) -> Spent:
-    """In one statement, as every purchase asks this several times."""
+    """The sums are read in one statement, as every purchase asks for them twice."""
     shares = (_in_a_day(column) if value else "NULL" for column, value in (("host", host), ("agent", agent)))
     run = (f"coalesce((SELECT {column} FROM run_totals WHERE run = :run), 0)" for column in ("units", "calls"))
     query = f"SELECT {', '.join([*run, _in_a_day(), *shares, controls.FROZEN, controls.BUDGET])}"
@@ -192,7 +209,7 @@ def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
     rows = db.execute(
         f"SELECT newest, lately, id FROM ({_NEWEST}) m CROSS JOIN ({lately}) t"
         " LEFT JOIN payments INDEXED BY payments_unresolved"
-        f" ON wallet = :wallet AND valid_before > :expired AND {_UNRESOLVED} AND chain_id = :chain",
+        f" ON wallet = :wallet AND valid_before > :expired AND {UNRESOLVED} AND chain_id = :chain AND id <= newest",
         {
             "wallet": wallet.lower(),
             "minute": (now * 1000 - _LIFETIME_MS) // _MINUTE_MS,

@@ -1,4 +1,4 @@
-"""The state in PostgreSQL, shared by any number of machines. One advisory lock makes its writers take turns.
+"""The state in PostgreSQL, shared by any number of machines. One advisory lock orders each `write` and `note`.
 
 Nothing here waits long. A database that is down or slow fails the call with its cause, and the next calls at once,
 until it is tried again a moment later.
@@ -7,6 +7,7 @@ until it is tried again a moment later.
 import json
 import logging
 import re
+import selectors
 import socket
 import threading
 import time
@@ -123,7 +124,7 @@ class PostgresDatabase(Database):
     def _start(self, kind: Kind, connection: psycopg.Connection[Any]) -> float:
         """Returns the database's time."""
         # By the wall clock, which unlike the monotonic one goes on while this machine sleeps.
-        if kind not in _BEGIN and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
+        if kind not in _BEGIN and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS and _is_quiet(connection):
             return self.time()
         asked_at = time.time()
         [(version, now)] = connection.execute(_BEGIN.get(kind, _STATUS), prepare=False).set_result(-1)
@@ -306,6 +307,13 @@ def _without_booleans(values: Values) -> Values:
     if isinstance(values, Sequence):
         return [int(value) if isinstance(value, bool) else value for value in values]
     return {name: int(value) if isinstance(value, bool) else value for name, value in values.items()}
+
+
+def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
+    """An idle connection has something to read when the server has ended it. Looking takes no round trip."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return not selector.select(0)
 
 
 def _give_back(pool: ConnectionPool[Any], connection: psycopg.Connection[Any]) -> None:

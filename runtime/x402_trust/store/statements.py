@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from x402_trust.payment.ledger import Entry
 from x402_trust.store.database import Transaction, of_agent
-from x402_trust.store.payments import entry_of
+from x402_trust.store.payments import UNRESOLVED, entry_of
 
 # A page is a range of ids, so that no query takes long however few payments it finds.
 PAGE = 5000
@@ -63,7 +63,7 @@ def page(db: Transaction, scope: Scope, after: int) -> list[Line]:
 
 def unresolved(db: Transaction, scope: Scope, after: int, limit: int) -> list[Entry]:
     rows = db.execute(
-        "SELECT * FROM payments p INDEXED BY payments_unresolved WHERE state IN ('reserved', 'sent', 'unknown')"
+        f"SELECT * FROM payments p INDEXED BY payments_unresolved WHERE {UNRESOLVED}"
         f" AND id > :after AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id LIMIT :limit",
         {**vars(scope), "after": after, "limit": limit},
     )
