@@ -9,6 +9,7 @@ from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
 from tests.proof.witness import CAPS, CHAIN, FREEZE, ONCE
 from x402_trust.payment.exchange import Exchange
+from x402_trust.payment.ledger import Look
 from x402_trust.payment.reconciler import Reconciler
 from x402_trust.store import controls, payments
 from x402_trust.store.ledger import SqlLedger
@@ -54,7 +55,7 @@ def closes_before_the_hand_over(patch):
 
 
 def skips_the_standing_payment(patch):
-    patch(payments, "standing", lambda db, search: (None, 0))
+    patch(payments, "standing", lambda db, search: Look(None, 0, None))
 
 
 def voids_on_a_refusal(patch):

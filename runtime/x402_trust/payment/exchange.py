@@ -134,15 +134,14 @@ class Exchange(Generic[T]):
             await payer.reconciler.free_room(payer.address, in_flight=True)
         if reserved is None:
             return None
-        entry, last_payee = reserved
-        self._reserved = entry.payment
-        payer.last_prices[entry.seller] = offer.amount
+        self._reserved = reserved.payment
+        payer.last_prices[reserved.seller] = offer.amount
         if funds is None:
             unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
             self._warnings.append(unknown)
-        self._warnings += policy.surprises(offer.pay_to, last_payee, now)
+        self._warnings += policy.surprises(offer.pay_to, self._standing.last_payee, now)
         # The ledger spells the wallet in lower case, and a signer gets its own spelling.
-        return replace(entry, authorization=terms)
+        return replace(reserved, authorization=terms)
 
     async def _sign(self, reserved: Entry, offer: Offer, quote: dict[str, Any], clocks: Clocks) -> Entry:
         """A signature that is not committed never leaves this process, so its reservation can be released."""

@@ -10,7 +10,7 @@ been handed to a caller, and closed from then on.
 """
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from x402_trust.base.records import Payment, PaymentState, Verification
 from x402_trust.errors import SettingsError
@@ -83,12 +83,19 @@ class Search:
     since: int | None
 
 
+class Look(NamedTuple):
+    """What a search finds, with the id of the newest signed entry and whom the order's seller was last paid at."""
+
+    entry: Entry | None
+    newest_id: int
+    last_payee: str | None
+
+
 class Ledger(Protocol):
     def time(self) -> float:
         """Epoch seconds by the ledger's clock, which all machines that share it go by."""
 
-    async def standing(self, search: Search) -> tuple[Entry | None, int]:
-        """The entry that stands for the order, and the id of the newest signed one."""
+    async def standing(self, search: Search) -> Look: ...
 
     async def get(self, entry_id: int) -> Entry: ...
 
@@ -102,13 +109,10 @@ class Ledger(Protocol):
     async def just_settled(self, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
         """The settled entries that have not expired, newest first."""
 
-    async def reserve(
-        self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None
-    ) -> tuple[Entry, str | None] | None:
+    async def reserve(self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None) -> Entry | None:
         """Check every cap and the balance, and count the amount with the order's grounds, or raise the refusal.
 
-        Returns the entry and the seller's last payee, or None if an entry has come to stand for the order meanwhile,
-        or its approval is gone.
+        Returns None if an entry has come to stand for the order meanwhile, or its approval is gone.
         """
 
     async def release(self, entry: Entry) -> None:

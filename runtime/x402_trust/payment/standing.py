@@ -35,6 +35,8 @@ class Standing:
         # From the first look: the entry that stood then, and the newest signed one.
         self.seen: int | None = None
         self._since = seller.order.shares_after
+        # From the latest look.
+        self.last_payee: str | None = None
 
     def search(self, clocks: Clocks) -> Search:
         return Search(self._seller.order, self._payer.address, clocks.earliest, self.seen, self._since)
@@ -80,7 +82,7 @@ class Standing:
         return None
 
     async def _look(self, clocks: Clocks) -> tuple[Entry | None, int]:
-        entry, newest = await self._ledger.standing(self.search(clocks))
+        entry, newest, self.last_payee = await self._ledger.standing(self.search(clocks))
         if entry and entry.order_key != self._seller.order.key:
             raise ArgumentError(
                 "idempotency_key_reused",

@@ -127,7 +127,7 @@ class Sellers:
         database, wallet = self._service.database, self._service.payer.address
         with suppress(StoreError):
             search = Search(order, wallet, int(database.time()), None, None)
-            entry, _ = await database.read(payments.standing, search) if wallet else (None, 0)
+            entry = (await database.read(payments.standing, search)).entry if wallet else None
             if entry and entry.state != "reserved":
                 return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
         return []

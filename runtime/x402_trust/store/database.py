@@ -1,7 +1,7 @@
 """What the rest of this package needs of a database. `sqlite` and `postgres` each provide it.
 
 The SQL in the other modules is written once, in SQLite's spelling of what both understand. Writers take turns, so
-whatever a write has read is still true when it commits; the one exception is that a reservation may have been signed.
+whatever a write has read is still true when it commits; only a payment's signing and closing go out of turn.
 The database's clock is the only one that is stored.
 """
 
@@ -16,7 +16,7 @@ from x402_trust.base.threads import DaemonThreads
 FORMAT_VERSION = 2
 
 Values = Sequence[Any] | Mapping[str, Any]
-Kind = Literal["glance", "read", "write", "note", "stamp"]
+Kind = Literal["glance", "read", "write", "note", "stamp", "jot"]
 # The kinds whose commit waits for the disk.
 SYNCED: tuple[Kind, ...] = ("write", "stamp")
 P = ParamSpec("P")
@@ -40,7 +40,8 @@ class Transaction(Protocol):
     # When it began, in epoch milliseconds.
     now_ms: int
 
-    def execute(self, statement: str, values: Values = ..., /) -> Cursor: ...
+    def execute(self, statement: str, values: Values = ..., /) -> Cursor:
+        """Its rows can be read until the same statement is run again."""
 
     def executemany(self, statement: str, rows: Iterable[Any], /) -> object: ...
 
@@ -86,6 +87,10 @@ class Database(ABC):
         """As `write`, for one statement that holds its own condition. On a server it waits for no turn."""
         return await self._submit("stamp", lambda db: work(db, *args, **kwargs))
 
+    async def jot(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `stamp`, for an update that a power cut may undo."""
+        return await self._submit("jot", lambda db: work(db, *args, **kwargs))
+
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:
         """It commits unless the block raises. This blocks, so it is for threads."""
@@ -98,11 +103,11 @@ class Database(ABC):
     def close(self) -> None: ...
 
     async def _submit(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
-        def transact() -> T:
-            with self.transaction(kind) as db:
-                return work(db)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._transact, kind, work)
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads, transact)
+    def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
+        with self.transaction(kind) as db:
+            return work(db)
 
 
 def insertion(table: str, columns: Iterable[str]) -> str:

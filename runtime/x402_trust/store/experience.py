@@ -6,14 +6,13 @@ from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.offers import Offer
 from x402_trust.store.database import Transaction
-from x402_trust.store.payments import entry_of
+from x402_trust.store.payments import LAST_PAYEE, entry_of
 
 _MAX_UNDELIVERED = 20
 
 
 def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
-    query = "SELECT pay_to FROM payments WHERE api_base = ? AND wallet = ? AND state != 'void' ORDER BY id DESC LIMIT 1"
-    row = db.execute(query, (origin, wallet.lower())).fetchone()
+    row = db.execute(LAST_PAYEE, {"seller": origin, "wallet": wallet.lower()}).fetchone()
     return row["pay_to"] if row else None
 
 

@@ -1,7 +1,7 @@
 """The ledger in SQL. `payment/ledger.py` says what each method means, and here each is one transaction.
 
 A purchase that goes well waits for the disk twice: for the signature and for the answer. If a power cut undoes a
-`note`, a reservation without a signature is gone, a payment is still open, or the chain is asked again.
+`note` or a `jot`, a reservation without a signature is gone, a payment is still open, or the chain is asked again.
 """
 
 import hashlib
@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from x402_trust.base.records import Payment, Verification
 from x402_trust.payment import outcome, policy
-from x402_trust.payment.ledger import Entry, Exposure, Funds, Search
+from x402_trust.payment.ledger import Entry, Exposure, Funds, Look, Search
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, controls, decisions, experience, payments
+from x402_trust.store import answers, approvals, controls, decisions, payments
 from x402_trust.store.database import Database, Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -27,7 +27,7 @@ class SqlLedger:
     def time(self) -> float:
         return self._database.time()
 
-    async def standing(self, search: Search) -> tuple[Entry | None, int]:
+    async def standing(self, search: Search) -> Look:
         return await self._database.glance(payments.standing, search)
 
     async def get(self, entry_id: int) -> Entry:
@@ -45,13 +45,12 @@ class SqlLedger:
     async def just_settled(self, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
         return await self._database.read(payments.just_settled, wallet, chain_id, now, limit)
 
-    async def reserve(
-        self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None
-    ) -> tuple[Entry, str | None] | None:
-        def reserve(db: Transaction) -> tuple[Entry, str | None] | None:
+    async def reserve(self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None) -> Entry | None:
+        def reserve(db: Transaction) -> Entry | None:
             order = search.order
-            standing, _ = payments.standing(db, search)
-            if standing or (order.approval_id and not approvals.holds(db, order.approval_id)):
+            if payments.standing(db, search).entry or (
+                order.approval_id and not approvals.holds(db, order.approval_id)
+            ):
                 return None
             spent = payments.spent(db, terms.payer, order.host, order.agent)
             policy.check_caps(terms.amount, spent, limits)
@@ -59,9 +58,8 @@ class SqlLedger:
             if funds and funds.balance < terms.amount + spent.daily:
                 promised = payments.promised(db, terms, funds.exposure)
                 policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
-            last_payee = experience.last_payee(db, terms.payer, order.seller)
             decision_id = decisions.insert(db, terms.payer, order.agent, order.grounds) if order.grounds else None
-            return payments.insert(db, order, terms, decision_id), last_payee
+            return payments.insert(db, order, terms, decision_id)
 
         return await self._database.note(reserve)
 
@@ -135,7 +133,7 @@ class SqlLedger:
         await self._database.note(disown)
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
-        await self._database.note(payments.change, entry_id, closed=int(closed), header=None, batch=None)
+        await self._database.jot(payments.change, entry_id, closed=int(closed), header=None, batch=None)
 
 
 def _check_not_frozen(db: Transaction, entry: Entry) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, PaymentState
-from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Exposure, Search
+from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Exposure, Look, Search
 from x402_trust.payment.order import Order
 from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, AgentSpent, Spent
 from x402_trust.payment.wire import Authorization
@@ -31,6 +31,10 @@ SAME = "id = :id AND nonce = :nonce"
 _NEWEST = (
     "SELECT coalesce((SELECT id FROM payments WHERE state NOT IN ('reserved', 'void') ORDER BY id DESC LIMIT 1), 0)"
     " AS newest"
+)
+LAST_PAYEE = (
+    "SELECT pay_to FROM payments WHERE api_base = :seller AND wallet = :wallet AND state != 'void'"
+    " ORDER BY id DESC LIMIT 1"
 )
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
@@ -112,8 +116,7 @@ def naming(payment: Payment) -> dict[str, object]:
     return {"id": payment.id, "nonce": payment.nonce}
 
 
-def standing(db: Transaction, search: Search) -> tuple[Entry | None, int]:
-    """The entry that stands, and the newest signed id at that same moment."""
+def standing(db: Transaction, search: Search) -> Look:
     order = search.order
     same_order = f"request_key = :key AND {_STANDS}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
@@ -131,9 +134,9 @@ def standing(db: Transaction, search: Search) -> tuple[Entry | None, int]:
         for n, query in enumerate(queries)
     )
     first = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
-    statement = f"SELECT * FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
-    row = db.execute(statement, {**values, "wallet": search.wallet.lower()}).fetchone()
-    return entry_of(row) if row["id"] else None, row["newest"]
+    statement = f"SELECT *, ({LAST_PAYEE}) AS last_payee FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
+    row = db.execute(statement, {**values, "wallet": search.wallet.lower(), "seller": order.seller}).fetchone()
+    return Look(entry_of(row) if row["id"] else None, row["newest"], row["last_payee"])
 
 
 def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:

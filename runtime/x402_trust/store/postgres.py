@@ -7,14 +7,13 @@ until it is tried again a moment later.
 import json
 import logging
 import re
-import selectors
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import errors
@@ -27,6 +26,8 @@ from x402_trust.payment.ledger import StoreError
 from x402_trust.store.database import FORMAT_VERSION, Database, Kind, Row, Transaction, Values, insertion
 from x402_trust.store.migrate import script
 
+T = TypeVar("T")
+
 _CONNECTIONS = 8
 _CONNECT_SECONDS = 2
 _STATEMENT_SECONDS = 3
@@ -37,12 +38,13 @@ _PAUSE_SECONDS = 1
 _KNOWN_SECONDS = 1
 
 _LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
+_UNSYNCED = "set_config('synchronous_commit', 'off', true)"
 _STATUS = "SELECT version, extract(epoch FROM clock_timestamp())::float8 FROM x402_format"
 # In the other kinds of work, each statement is a transaction of its own.
 _BEGIN = {
     "read": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_STATUS}",
     "write": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}; {_STATUS}",
-    "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}, set_config('synchronous_commit', 'off', true); {_STATUS}",
+    "note": f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}, {_UNSYNCED}; {_STATUS}",
 }
 # The idle timeout takes the lock from a machine that hangs in a transaction. A statement is planned only once, so
 # sequential scans are off: a plan that was made while a table was small is still used when it is large.
@@ -88,43 +90,46 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def transaction(self, kind: Kind) -> Iterator[Transaction]:
-        self._check_not_failing()
+        may_repeat = False
         try:
-            with ExitStack() as stack:
-                yield (db := self._begin(kind, stack))
-                db.connection.commit()
+            pool = self._opened()
+            db = _Transaction(pool.getconn(_CONNECT_SECONDS), f" RETURNING {_UNSYNCED}" if kind == "jot" else "")
+            try:
+                with self._watchdog.watching(db):
+                    db.now_ms = int(self._start(kind, db.connection) * 1000)
+                    yield db
+                    db.committing = True
+                    db.connection.commit()
+            finally:
+                may_repeat = db.connection.broken and not (db.committing or db.cut_off)
+                with suppress(psycopg.Error):
+                    db.connection.rollback()
+                pool.putconn(db.connection)
         except (psycopg.Error, UnicodeError) as error:
             cause = self._cause(error)
+            if may_repeat:
+                # The other connections have probably died with it.
+                pool.drain()
+                raise _Dropped(*self._error(cause).args) from None
             if isinstance(error, psycopg.OperationalError):
                 self._failure = (time.monotonic() + _PAUSE_SECONDS, cause)
             raise self._error(cause) from None
         except (ValidationError, json.JSONDecodeError):
             raise self._error("is damaged: a record in it cannot be read") from None
 
-    def _begin(self, kind: Kind, stack: ExitStack) -> "_Transaction":
-        """A pooled connection may have died with a server that is back. Nothing is done yet, so another is tried."""
-        for tries_left in range(_CONNECTIONS, -1, -1):
-            pool = self._opened()
-            connection = pool.getconn(_CONNECT_SECONDS)
-            with ExitStack() as attempt:
-                attempt.callback(_give_back, pool, connection)
-                db = attempt.enter_context(self._watchdog.watching(_Transaction(connection)))
-                try:
-                    db.now_ms = int(self._start(kind, connection) * 1000)
-                except psycopg.OperationalError:
-                    if connection.broken and tries_left and not db.cut_off:
-                        # The others died with it, and a glance would not find that out in time to try again.
-                        pool.drain()
-                        continue
-                    raise
-                stack.push(attempt.pop_all())
-                return db
-        raise AssertionError
+    def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
+        """A pooled connection may have died with a server that is back, so the work gets a second one.
+
+        A transaction has been undone by then. A `stamp` may not have been, and then its condition no longer holds.
+        """
+        with suppress(_Dropped):
+            return super()._transact(kind, work)
+        return super()._transact(kind, work)
 
     def _start(self, kind: Kind, connection: psycopg.Connection[Any]) -> float:
         """Returns the database's time."""
         # By the wall clock, which unlike the monotonic one goes on while this machine sleeps.
-        if kind not in _BEGIN and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS and _is_quiet(connection):
+        if kind not in _BEGIN and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
             return self.time()
         asked_at = time.time()
         [(version, now)] = connection.execute(_BEGIN.get(kind, _STATUS), prepare=False).set_result(-1)
@@ -140,6 +145,7 @@ class PostgresDatabase(Database):
                 self._prepare()
             self._pool = self._pool or ConnectionPool(
                 self._url,
+                connection_class=_Connection,
                 kwargs={"autocommit": True, "connect_timeout": _CONNECT_SECONDS, "row_factory": _rows},
                 configure=lambda connection: connection.execute(_SESSION),
                 min_size=1,
@@ -156,7 +162,7 @@ class PostgresDatabase(Database):
             raise StoreError("ledger_unavailable", "The database's URL cannot be read.", hint)
         try:
             with (
-                psycopg.connect(self._url, connect_timeout=_CONNECT_SECONDS) as connection,
+                _Connection.connect(self._url, connect_timeout=_CONNECT_SECONDS) as connection,
                 self._watchdog.watching(_Transaction(connection)),
             ):
                 connection.execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SESSION}; {_LOCK}")
@@ -191,19 +197,35 @@ class PostgresDatabase(Database):
         return StoreError("ledger_unavailable", f"The ledger's database, {self.place}, {cause}.", hint)
 
 
+class _Dropped(StoreError):
+    pass
+
+
 class _NoAnswer(psycopg.OperationalError):
     pass
 
 
+class _Connection(psycopg.Connection[Any]):
+    @cached_property
+    def cursor_for(self) -> Callable[[str], psycopg.Cursor[Any]]:
+        """A cursor for each statement, as one that runs the same again need not look up its types anew."""
+        return lru_cache(64)(lambda _statement: self.cursor())
+
+
 class _Transaction:
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: _Connection, ending: str = "") -> None:
+        """`ending` is added to each statement."""
         self.connection = connection
+        self._ending = ending
         self.now_ms = 0
         self.deadline = time.monotonic() + _TRANSACTION_SECONDS
-        self.cut_off = False
+        self.cut_off = self.committing = False
 
     def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Any]:
-        return self.connection.execute(_respelt(statement), _without_booleans(values))
+        statement = _respelt(statement + self._ending)
+        # A cursor holds on to its last values and rows, and a body may be 32 MB.
+        cursor = self.connection.cursor() if "answer_bodies" in statement else self.connection.cursor_for(statement)
+        return cursor.execute(statement, _without_booleans(values))
 
     def executemany(self, statement: str, rows: Iterable[Values], /) -> None:
         if values := list(map(_without_booleans, rows)):
@@ -307,16 +329,3 @@ def _without_booleans(values: Values) -> Values:
     if isinstance(values, Sequence):
         return [int(value) if isinstance(value, bool) else value for value in values]
     return {name: int(value) if isinstance(value, bool) else value for name, value in values.items()}
-
-
-def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
-    """An idle connection has something to read when the server has ended it. Looking takes no round trip."""
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection, selectors.EVENT_READ)
-        return not selector.select(0)
-
-
-def _give_back(pool: ConnectionPool[Any], connection: psycopg.Connection[Any]) -> None:
-    with suppress(psycopg.Error):
-        connection.rollback()
-    pool.putconn(connection)
