@@ -13,6 +13,7 @@ import httpx
 import psycopg
 import pytest
 
+from tests.support.relay import Relay
 from tests.support.signer import Signer
 from tests.support.stage import DROP, GOODS, SHOP, Hold, failure, once, url, wait_for, when_paid
 from x402_trust import PaymentRequiredError, PaymentUnknownError
@@ -249,3 +250,34 @@ def test_connections_that_the_server_ends_during_a_purchase_are_replaced(stage):
         return signature
 
     assert stage.client(Signer(end_connections)).trust_score(resource=url(1)).charged
+
+
+def test_a_signature_is_sent_if_only_the_reply_to_its_commit_was_lost(stage, postgres):
+    with Relay(stage.database, postgres.port) as relay:
+        relay.lose_reply_to = b"signature = "
+        result = stage.client(database_url=relay.url).trust_score(resource=url(1))
+
+    assert (relay.lose_reply_to, result.payment.state, len(stage.rows())) == (None, "settled", 1)
+
+
+def test_a_database_that_falls_silent_at_a_rollback_does_not_hold_the_call(stage, postgres):
+    stage.balance = 0
+    with ThreadPoolExecutor() as pool, Relay(stage.database, postgres.port) as relay:
+        relay.stall_at = b"ROLLBACK"
+        call = pool.submit(stage.client(database_url=relay.url).trust_score, resource=url(1))
+
+        assert (call.exception(60).reason, relay.stall_at) == ("insufficient_balance", None)
+
+
+def test_a_client_that_is_closed_just_after_a_failure_still_saves_its_answer(stage):
+    client = stage.client(max_usd=1)
+    client.spend()
+    stage.alter(
+        "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;"
+        "CREATE TRIGGER fail BEFORE INSERT ON answers FOR EACH ROW EXECUTE FUNCTION fail()"
+    )
+    assert client.watch_create(endpoint=url(1)).saved_id is None
+    stage.alter("DROP TRIGGER fail ON answers")
+    client.close()
+
+    assert len(stage.client().watch_list()) == 1

@@ -70,7 +70,7 @@ def play(scenario, path, number, fault):
         _until_killed(simulation, first, purchase, number)
     else:
         simulation.fate = Strike(number, fault)
-        simulation.run(first.call(purchase))
+        simulation.run(_call_and_close(first, purchase))
     first.store.close()
     simulation.fate, witness = Fate(), simulation.witness
     struck = any(what.endswith(f"<- {fault}") for _, _, what in simulation.trace)
@@ -98,6 +98,12 @@ def play(scenario, path, number, fault):
     more = "?size=2" if purchase.tool == "fetch" else "2"
     simulation.run(second.call(replace(purchase, name="another", subject=f"{purchase.subject}{more}", keyed=False)))
     return simulation.finish(), simulation.story()
+
+
+async def _call_and_close(process, purchase):
+    await process.call(purchase)
+    await process.core.payer.drain()
+    await process.core.payer.unsaved.try_a_last_time()
 
 
 def _prepared(scenario, path):

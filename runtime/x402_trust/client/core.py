@@ -67,6 +67,7 @@ class Core:
     async def aclose(self) -> None:
         """Payments in flight finish and are saved first."""
         await self.payer.drain()
+        await self.payer.unsaved.try_a_last_time()
         await self.transport.aclose()
         self.database.close()
         self.clean_up()

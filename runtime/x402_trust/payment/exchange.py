@@ -17,7 +17,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from x402_trust.base.chains import CHAINS
-from x402_trust.base.clock import now_ms
 from x402_trust.base.records import Payment, Verification
 from x402_trust.base.threads import delay_exit, program_is_ending
 from x402_trust.errors import PaymentRequiredError, X402TrustError
@@ -57,7 +56,9 @@ class Exchange(Generic[T]):
     async def run(self) -> T:
         # 1. An answer that is already here is not bought again: one that no caller has had yet, or a cached one.
         if waiting := self._payer.unsaved.get(self._seller.order):
-            return await self._open(await self._keep(waiting.answer, waiting.payment, waiting.receipt, waiting.since))
+            return await self._open(
+                await self._keep(waiting.answer, waiting.payment, waiting.receipt, waiting.age_seconds)
+            )
         if entry := await self._standing.answered():
             return await self._recover(entry)
         if (cached := await self._seller.recall()) is not None:
@@ -184,20 +185,20 @@ class Exchange(Generic[T]):
         self._flight.entry_to_close = payment.id if meaning.final else None
         raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time())
 
-    async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, since: int | None = None) -> Delivery:
-        """An answer that cannot be saved waits in memory, from the time `since`, and its payment stays open."""
+    async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, age: int | None = None) -> Delivery:
+        """An answer that cannot be saved waits in memory. `age` is for how many seconds it has done so."""
         self._flight.protected = self._flight.paid = True
         try:
-            delivery = await self._ledger.keep(self._seller.order, answer, payment, receipt)
+            delivery = await self._ledger.keep(self._seller.order, answer, payment, receipt, age or 0)
             self._payer.unsaved.discard(self._seller.order)
         except StoreError as error:
             if payment.id:
-                self._payer.unsaved.add(Waiting(self._seller.order, answer, payment, receipt, since or now_ms()))
+                self._payer.unsaved.add(Waiting(self._seller.order, answer, payment, receipt))
             delivery = Delivery(answer, outcome.with_receipt(payment, receipt), None)
             self._warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
         if delivery.payment and delivery.payment.state != "settled":
             self._warnings.append("The answer came without a readable receipt of success. The payment counts as made.")
-        return replace(delivery, age_seconds=since and max(0, now_ms() - since) // 1000)
+        return replace(delivery, age_seconds=age)
 
     async def _recover(self, entry: Entry) -> T:
         """The outcome of a payment that an earlier call made."""
@@ -219,7 +220,7 @@ class Exchange(Generic[T]):
     async def _open(self, delivery: Delivery) -> T:
         payment, saved_id = delivery.payment, delivery.saved_id
         assert payment is not None
-        self._flight.entry_to_close = payment.id if saved_id else None
+        self._flight.entry_to_close = payment.id
         try:
             result, verification = await self._seller.open(replace(delivery, warnings=tuple(self._warnings)))
         except X402TrustError as error:

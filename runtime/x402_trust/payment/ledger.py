@@ -132,8 +132,8 @@ class Ledger(Protocol):
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         """Record what the chain has shown: the authorization was used, or it has expired unused."""
 
-    async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt) -> Delivery:
-        """Record the receipt and the answer durably, together.
+    async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
+        """Record the receipt and the answer, which came `age` seconds ago, durably and together.
 
         If the payment was sent twice and has an answer already, only one with a receipt of success replaces that.
         """

@@ -85,7 +85,6 @@ class Payer:
         await asyncio.sleep(0)
         while self._running:
             await asyncio.wait(self._running)
-        await self.unsaved.try_a_last_time()
 
     async def _fly(
         self, key: Hashable, order: Order, budget: Budget, work: Callable[[Flight], Coroutine[Any, Any, T]]
@@ -115,6 +114,9 @@ class Payer:
             loop.call_soon_threadsafe(start)
 
     async def _set_closed(self, entry_id: int, closed: bool) -> None:
+        if waiting := self.unsaved.paid_by(entry_id):
+            waiting.handed_over = closed
+            return
         with suppress(StoreError):
             await self.ledger.set_closed(entry_id, closed=closed)
 

@@ -1,25 +1,38 @@
-"""Paid answers that the ledger could not take. They wait in memory, and are saved as soon as it works again."""
+"""Paid answers that the ledger could not take. They wait in memory, where a repeat finds them, until they are saved.
+
+One that no caller has had is saved as soon as the ledger works. One that a caller has had waits for as long as its
+payment could be sent again, as a repeat is then likely to be a retry. It is closed when it is saved.
+"""
 
 import asyncio
+import logging
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
+from x402_trust.base.clock import now_ms
 from x402_trust.base.records import Payment
 from x402_trust.payment.ledger import Ledger, StoreError
 from x402_trust.payment.order import Answer, Order
+from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
 from x402_trust.payment.wire import Receipt
 
 # The pause between two tries doubles up to this, as a full disk may stay full for days.
 _LONGEST_PAUSE_SECONDS = 16
+_LAST_TRY_SECONDS = 5
 
 
-class Waiting(NamedTuple):
+@dataclass
+class Waiting:
     order: Order
     answer: Answer
     payment: Payment
     receipt: Receipt
-    # When it came, in epoch milliseconds.
-    since: int
+    came_at: int = field(default_factory=now_ms)
+    handed_over: bool = False
+
+    @property
+    def age_seconds(self) -> int:
+        return max(0, now_ms() - self.came_at) // 1000
 
 
 class Unsaved:
@@ -31,8 +44,12 @@ class Unsaved:
     def get(self, order: Order) -> Waiting | None:
         return self._waiting.get(order.identity)
 
+    def paid_by(self, entry_id: int) -> Waiting | None:
+        return next((waiting for waiting in self._waiting.values() if waiting.payment.id == entry_id), None)
+
     def add(self, waiting: Waiting) -> None:
-        self._waiting[waiting.order.identity] = waiting
+        """One that is waiting already keeps its age."""
+        self._waiting.setdefault(waiting.order.identity, waiting)
         if self._retrying is None or self._retrying.done():
             self._retrying = asyncio.create_task(self._retry())
 
@@ -42,21 +59,33 @@ class Unsaved:
     async def try_a_last_time(self) -> None:
         if self._retrying:
             self._retrying.cancel()
-            self._retrying = None
-        await self._save_all()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_TRY_SECONDS):
+                await self._save(everything=True)
+                if self._waiting:
+                    # For a second after a failure, PostgreSQL is not even asked.
+                    await asyncio.sleep(1)
+                    await self._save(everything=True)
+        for waiting in self._waiting.values():
+            if not waiting.handed_over:
+                logging.getLogger(__name__).warning("The answer to payment %s could not be saved.", waiting.payment.id)
 
     async def _retry(self) -> None:
         pause = 1
         while self._waiting:
             await asyncio.sleep(pause)
-            await self._save_all()
+            await self._save(everything=False)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    async def _save_all(self) -> None:
+    async def _save(self, *, everything: bool) -> None:
         for waiting in list(self._waiting.values()):
+            order, age = waiting.order, waiting.age_seconds
+            is_due = everything or not waiting.handed_over or age > MAX_VALIDITY_SECONDS
             # A repeat of its call may save an answer too, at any moment.
-            if self.get(waiting.order) is waiting:
+            if is_due and self.get(order) is waiting:
                 with suppress(StoreError):
-                    await self._ledger.keep(waiting.order, waiting.answer, waiting.payment, waiting.receipt)
-                    if self.get(waiting.order) is waiting:
-                        self.discard(waiting.order)
+                    await self._ledger.keep(order, waiting.answer, waiting.payment, waiting.receipt, age)
+                    if self.get(order) is waiting:
+                        self.discard(order)
+                    if waiting.handed_over and waiting.payment.id:
+                        await self._ledger.set_closed(waiting.payment.id, closed=True)

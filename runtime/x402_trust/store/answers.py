@@ -51,11 +51,12 @@ class Stored:
     agent: str | None
 
 
-def save(db: Transaction, api_base: str, order: Order, answer: Answer, payment: Payment | None) -> int:
+def save(db: Transaction, api_base: str, order: Order, answer: Answer, payment: Payment | None, age: int = 0) -> int:
+    """`age` is how many seconds ago the answer came."""
     now, question, body = db.now_ms, json.dumps(answer.question), answer.body
     about = {"api_base": api_base, "request_key": order.key, "tool": order.label, "subject": order.subject}
     content = {"size": len(body), "sha256": _fingerprint(question, body), "question": question}
-    purchase = {"saved_at": now, "agent": order.agent, "payment": payment and payment.model_dump_json()}
+    purchase = {"saved_at": now - age * 1000, "agent": order.agent, "payment": payment and payment.model_dump_json()}
     answer_id = db.insert("answers", about | content | purchase)
     db.execute("INSERT INTO answer_bodies VALUES (?, ?)", (answer_id, body))
     index_scores(db, api_base, answer.scored_urls, answer_id)

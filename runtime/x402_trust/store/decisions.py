@@ -40,7 +40,8 @@ def insert(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, re
 
 def refuse(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, refusal: PaymentRequiredError) -> None:
     """If it came after a reservation, the decision has been recorded with that."""
-    mark = f"UPDATE decisions SET refusal = :why WHERE id = (SELECT decision_id FROM payments WHERE {payments.SAME})"
+    unsigned = f"SELECT decision_id FROM payments WHERE {payments.SAME} AND signature IS NULL"
+    mark = f"UPDATE decisions SET refusal = :why WHERE id = ({unsigned})"
     reserved = refusal._reserved
     if not (reserved and db.execute(mark, payments.naming(reserved) | {"why": refusal.reason}).rowcount):
         insert(db, wallet, agent, grounds, refusal.reason)

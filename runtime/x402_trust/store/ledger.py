@@ -104,11 +104,11 @@ class SqlLedger:
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         await self._database.note(payments.change, entry_id, ("sent", "unknown"), state="settled" if used else "void")
 
-    async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt) -> Delivery:
+    async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
         def keep(db: Transaction) -> Delivery:
-            entry = payments.get(db, payment.id) if payment.id else None
+            entry = payments.find(db, payment)
             paid = outcome.with_receipt(entry.payment if entry else payment, receipt)
-            saved_id = answers.save(db, self._api_base, order, answer, paid)
+            saved_id = answers.save(db, self._api_base, order, answer, paid, age)
             if entry and (receipt.success or not entry.answer_id):
                 delivered = {"answer_status": answer.status, "answer_sha256": hashlib.sha256(answer.body).hexdigest()}
                 marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": int(answer.status >= 300)}

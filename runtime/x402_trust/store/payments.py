@@ -55,6 +55,12 @@ def get(db: Transaction, entry_id: int) -> Entry:
     return entry_of(db.execute("SELECT * FROM payments WHERE id = ?", (entry_id,)).fetchone())
 
 
+def find(db: Transaction, payment: Payment) -> Entry | None:
+    """None for another wallet's payment, and for one that a restored backup lacks."""
+    row = db.execute(f"SELECT * FROM payments WHERE {SAME}", naming(payment)).fetchone()
+    return entry_of(row) if row else None
+
+
 def newest_id(db: Transaction) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM payments").fetchone()[0])
 
@@ -102,10 +108,10 @@ def release(db: Transaction, payment: Payment) -> None:
 
 
 def add_signature(db: Transaction, payment: Payment, signature: str, header: str) -> bool:
-    """False if the payment is no longer reserved."""
+    """False if the payment is no longer reserved. It may be run again if its reply was lost."""
     cursor = db.execute(
         "UPDATE payments SET state = 'sent', signature = :signature, header = :header"
-        f" WHERE {SAME} AND state = 'reserved'",
+        f" WHERE {SAME} AND (state = 'reserved' OR state = 'sent' AND signature = :signature)",
         naming(payment) | {"signature": signature, "header": header},
     )
     return bool(cursor.rowcount)

@@ -78,6 +78,7 @@ class PostgresDatabase(Database):
         self._failure: tuple[float, str] = (0, "")
         self._epoch: float | None = None
         self._asked_at = 0.0
+        self._in_doubt = False
 
     def time(self) -> float:
         return time.time() if self._epoch is None else self._epoch + time.monotonic()
@@ -96,20 +97,23 @@ class PostgresDatabase(Database):
             db = _Transaction(pool.getconn(_CONNECT_SECONDS), f" RETURNING {_UNSYNCED}" if kind == "jot" else "")
             try:
                 with self._watchdog.watching(db):
-                    db.now_ms = int(self._start(kind, db.connection) * 1000)
-                    yield db
-                    db.committing = True
-                    db.connection.commit()
+                    try:
+                        db.now_ms = int(self._start(kind, db.connection) * 1000)
+                        yield db
+                        db.committing = True
+                        db.connection.commit()
+                    finally:
+                        with suppress(psycopg.Error):
+                            db.connection.rollback()
             finally:
                 may_repeat = db.connection.broken and not (db.committing or db.cut_off)
-                with suppress(psycopg.Error):
-                    db.connection.rollback()
                 pool.putconn(db.connection)
         except (psycopg.Error, UnicodeError) as error:
             cause = self._cause(error)
             if may_repeat:
                 # The other connections have probably died with it.
                 pool.drain()
+                self._in_doubt = True
                 raise _Dropped(*self._error(cause).args) from None
             if isinstance(error, psycopg.OperationalError):
                 self._failure = (time.monotonic() + _PAUSE_SECONDS, cause)
@@ -120,7 +124,7 @@ class PostgresDatabase(Database):
     def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
         """A pooled connection may have died with a server that is back, so the work gets a second one.
 
-        A transaction has been undone by then. A `stamp` may not have been, and then its condition no longer holds.
+        A transaction has been undone by then. A single statement may not have been, so each must be safe to run twice.
         """
         with suppress(_Dropped):
             return super()._transact(kind, work)
@@ -140,9 +144,10 @@ class PostgresDatabase(Database):
     def _opened(self) -> ConnectionPool[Any]:
         with self._opening:
             self._check_not_failing()
-            if self._pool is None or not self._pool.get_stats()["pool_size"]:
+            if self._pool is None or self._in_doubt or not self._pool.get_stats()["pool_size"]:
                 # The pool does not say why it cannot connect, and a connection of our own does.
                 self._prepare()
+                self._in_doubt = False
             self._pool = self._pool or ConnectionPool(
                 self._url,
                 connection_class=_Connection,
