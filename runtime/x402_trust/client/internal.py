@@ -55,8 +55,10 @@ class ServerClient(InternalClient):
 
     def acting_as(self, agent: str | None) -> Self:
         """This client as one agent may use it, for as long as this one is open."""
+        if not agent:
+            return self
         client = copy(self)
-        client._core = self._core.acting_as(agent) if agent else self._core
+        client._core = self._core.acting_as(agent)
         return client
 
     async def drain(self) -> None:
