@@ -84,10 +84,10 @@ class Search:
 
 
 class Look(NamedTuple):
-    """What a search finds, with the id of the newest signed entry and whom the order's seller was last paid at."""
+    """What a search finds. `last_payee` is the address at which the order's seller was last paid."""
 
     entry: Entry | None
-    newest_id: int
+    newest_signed_id: int
     last_payee: str | None
 
 

@@ -76,10 +76,8 @@ class Consent:
             raise refusal
         return replace(order, grounds=self._grounds)
 
-    async def ask(self, approver: Approver, by: str, order: Order, refusal: PaymentRequiredError) -> bool:
+    async def ask(self, approver: Approver, by: str, approval: Approval, refusal: PaymentRequiredError) -> bool:
         """Whether a person has now given the approval that the refusal was waiting for."""
-        approval = refusal.approval
-        assert approval is not None
         try:
             async with asyncio.timeout(ASK_SECONDS):
                 said = await call_back_slowly(approver, approval)
@@ -97,7 +95,7 @@ class Consent:
             rejection = _rejected()
             vars(rejection).update({name: vars(refusal)[name] for name in ("quote", "decision", "check_usd", "status")})
             await self._database.write(approvals.mark_told, approval.id)
-            await self.record_refusal(order, approval.method, rejection)
+            await self._record(approval.agent, rejection)
             raise rejection
         return True
 
@@ -106,9 +104,12 @@ class Consent:
         if self._grounds is None:
             facts = decisions.before_the_gate(refusal.quote) if refusal.decision is None else refusal.decision.to_json()
             self._grounds = Grounds(order.subject, method, facts)
-        if self._wallet:
+        await self._record(order.agent, refusal)
+
+    async def _record(self, agent: str | None, refusal: PaymentRequiredError) -> None:
+        if self._wallet and self._grounds:
             with suppress(StoreError):
-                await self._database.note(decisions.refuse, self._wallet, order.agent, self._grounds, refusal)
+                await self._database.note(decisions.refuse, self._wallet, agent, self._grounds, refusal)
 
 
 def _rejected() -> PaymentRequiredError:

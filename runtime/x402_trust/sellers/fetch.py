@@ -82,7 +82,7 @@ class Sellers:
                 raise
             # An identical call may be approved and paid while this one waits. The two then share that payment.
             newest = await self._service.database.read(payments.newest_signed_id)
-            if not await sale.consent.ask(call.approver, call.asked_by, sale.order, refusal):
+            if not await sale.consent.ask(call.approver, call.asked_by, refusal.approval, refusal):
                 raise
         # The seller is asked for its quote again, as an approval holds only for the terms that it names.
         again = self._sale(call, for_reports)

@@ -1,7 +1,7 @@
 """What a wallet's owner has stored for every process to obey: a freeze, and a daily budget."""
 
 from x402_trust.errors import ArgumentError
-from x402_trust.store.database import Transaction
+from x402_trust.store.database import UNRESOLVED, Transaction
 
 # Stands for the wallet in a shell that has no key. What is stored under it holds for every wallet.
 EVERY_WALLET = "*"
@@ -20,7 +20,7 @@ def freeze(db: Transaction, wallet: str) -> None:
     """It voids the reservations too. So a signature is either committed before this is, or never."""
     db.execute(
         "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
-        f" WHERE state IN ('reserved', 'sent', 'unknown') AND state = 'reserved' AND {_ITS_ROWS}",
+        f" WHERE {UNRESOLVED} AND state = 'reserved' AND {_ITS_ROWS}",
         {"wallet": wallet.lower()},
     )
     db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet.lower(), db.now_ms))

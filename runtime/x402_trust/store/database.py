@@ -14,6 +14,8 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 from x402_trust.base.threads import DaemonThreads
 
 FORMAT_VERSION = 2
+# The condition of the index `payments_unresolved`. SQLite uses that index only for a query that repeats it.
+UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 
 Values = Sequence[Any] | Mapping[str, Any]
 Kind = Literal["glance", "read", "write", "note", "stamp", "jot"]
@@ -32,7 +34,6 @@ class Cursor(Protocol):
     @property
     def rowcount(self) -> int: ...
     def fetchone(self) -> Any: ...
-    def fetchall(self) -> list[Any]: ...
     def __iter__(self) -> Iterator[Any]: ...
 
 

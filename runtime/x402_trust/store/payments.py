@@ -15,13 +15,12 @@ from x402_trust.payment.order import Order
 from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, AgentSpent, Spent
 from x402_trust.payment.wire import Authorization
 from x402_trust.store import agents, controls
-from x402_trust.store.database import Row, Transaction, of_agent
+from x402_trust.store.database import UNRESOLVED, Row, Transaction, of_agent
 
 _DAY_MS = 86_400_000
 _MINUTE_MS = 60_000
 # No authorization that was made longer ago than this can still be valid.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
-UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {UNRESOLVED} AND {of_agent()}"
 )
@@ -215,7 +214,7 @@ def _day(db: Transaction, wallet: str) -> dict[str, object]:
 
 def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
     lately = "SELECT coalesce(sum(units), 0) AS lately FROM minute_totals WHERE wallet = :wallet AND minute >= :minute"
-    rows = db.execute(
+    cursor = db.execute(
         f"SELECT newest, lately, id FROM ({_NEWEST}) m CROSS JOIN ({lately}) t"
         " LEFT JOIN payments INDEXED BY payments_unresolved"
         f" ON wallet = :wallet AND valid_before > :expired AND {UNRESOLVED} AND chain_id = :chain AND id <= newest",
@@ -225,7 +224,8 @@ def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
             "expired": now - MAX_SKEW_SECONDS,
             "chain": chain_id,
         },
-    ).fetchall()
+    )
+    rows = list(cursor)
     return Exposure(frozenset(row["id"] for row in rows if row["id"]), rows[0]["newest"], int(rows[0]["lately"]))
 
 

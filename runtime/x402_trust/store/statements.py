@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from x402_trust.payment.ledger import Entry
-from x402_trust.store.database import Transaction, of_agent
-from x402_trust.store.payments import UNRESOLVED, entry_of
+from x402_trust.store.database import UNRESOLVED, Transaction, of_agent
+from x402_trust.store.payments import entry_of
 
 # A page is a range of ids, so that no query takes long however few payments it finds.
 PAGE = 5000
