@@ -28,7 +28,7 @@ _LAZY = {
     "x402_trust.client.spend": ["Caps", "Spend"],
     "x402_trust.payment.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
-    "x402_trust.base.records": ["Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
+    "x402_trust.base.records": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
     "x402_trust.sellers.declared": ["DeclaredInput", "InputField"],
     "x402_trust.sellers.result": ["FetchResult"],
     "x402_trust.store.approvals": ["Approval"],
@@ -39,7 +39,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from x402_trust import models
-    from x402_trust.base.records import Payment, Plan, Quote, Result, Step, Unscored, Verification
+    from x402_trust.base.records import Obstacle, Payment, Plan, Quote, Result, Step, Unscored, Verification
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
     from x402_trust.client.spend import Caps, Spend
@@ -80,6 +80,7 @@ __all__ = [
     "FetchResult",
     "GatePolicy",
     "InputField",
+    "Obstacle",
     "OtherOffer",
     "Payment",
     "PaymentRequiredError",

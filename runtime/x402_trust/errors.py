@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from x402_trust.base.records import Payment, Plan, Quote
+    from x402_trust.base.records import Obstacle, Payment, Plan, Quote
     from x402_trust.gate.decision import Decision
     from x402_trust.sellers.declared import DeclaredInput
     from x402_trust.sellers.result import FetchResult
@@ -76,6 +76,8 @@ class PaymentRequiredError(X402TrustError):
     approval: Approval | None = None
     needed_usd: Decimal | None = None
     cap: str | None = None
+    # If more than one thing stands in the way, such as two caps: all of them, beginning with this refusal's own.
+    obstacles: tuple[Obstacle, ...] = ()
     # The reservation that was given up, if the refusal came after one.
     _reserved: Payment | None = None
 
@@ -83,6 +85,8 @@ class PaymentRequiredError(X402TrustError):
         refusal = {"paid": False, "status": 402, "reason": self.reason, "hint": self.hint, "detail": self.message}
         if self.quote:
             refusal |= {"quote": self.quote.to_json(), "paymentRequired": self.quote.payment_required}
+        if self.obstacles:
+            refusal["obstacles"] = [obstacle.to_json() for obstacle in self.obstacles]
         if self.plan:
             refusal |= {"plan": self.plan.to_json(), "quote": {"amountUsd": float(self.plan.price_usd), "accept": None}}
         return refusal

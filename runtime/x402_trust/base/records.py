@@ -37,6 +37,9 @@ class Payment(Record):
 
     `amount` is in USDC units, `valid_before` in epoch seconds and `created_at` in epoch milliseconds. An outside
     wallet's payment is not in the ledger: it has no `id`, and only those terms that could be read from it.
+
+    `delivered` says whether the answer came, and is None while the payment is on its way. `http_status` is the status
+    of the reply to the payment, if there was one.
     """
 
     id: int | None = None
@@ -55,6 +58,16 @@ class Payment(Record):
     subject: str
     created_at: int
     agent: str | None = Field(default=None, exclude_if=lambda agent: agent is None)
+    delivered: bool | None = Field(default=None, exclude_if=lambda delivered: delivered is None)
+    http_status: int | None = Field(default=None, exclude_if=lambda status: status is None)
+
+
+class Obstacle(Record):
+    """One reason why a call would be refused, with the `reason`, `message` and `hint` of that refusal."""
+
+    reason: str
+    message: str
+    hint: str
 
 
 class Quote(Record):

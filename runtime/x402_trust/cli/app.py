@@ -20,6 +20,7 @@ from x402_trust.cli.commands import (
     oversight,
     saved,
     spending,
+    state,
     verify,
     wallet,
     watch,
@@ -84,7 +85,7 @@ _group(
 )
 _group("agents", "Give agents a cap and a token each.", fleet.add, fleet.list_, fleet.remove, panel=_OWNER)
 _group("wallet", "Make a wallet, and see its address, balance and caps.", wallet.new, wallet.show, panel=_SETUP)
-_group("state", "Back up or move the ledger and all else that is stored.", fleet.copy, panel=_SETUP)
+_group("state", "Back up or move the ledger and all else that is stored.", state.copy, panel=_SETUP)
 
 
 def _holds_the_key(arguments: Sequence[str]) -> bool:

@@ -11,7 +11,8 @@ from x402_trust.base.text import keys_in, without
 from x402_trust.cli.exits import Exit, exit_for
 from x402_trust.cli.names import OPTIONS
 from x402_trust.cli.screen import Screen
-from x402_trust.cli.views import money, purchases
+from x402_trust.cli.views import money
+from x402_trust.cli.views.declared import declared
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
 from x402_trust.settings import SET_A_WALLET
 
@@ -53,7 +54,7 @@ def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> N
     if isinstance(error, PaymentRequiredError) and error.quote:
         screen.note(money.quote(error.quote), "")
     if isinstance(error, PaymentRequiredError) and error.reason == "invalid_input":
-        screen.tell(purchases.declared(error.input))
+        screen.tell(declared(error.input))
     if error.payment:
         screen.note(money.payment(error.payment), "")
     if error.saved_id is not None:

@@ -174,7 +174,9 @@ class Exchange(Generic[T]):
         payment = outcome.with_receipt(payment, receipt)
         if payment.id:
             with suppress(StoreError):
-                entry = await self._ledger.record_outcome(payment.id, receipt, repeated=repeated)
+                entry = await self._ledger.record_outcome(
+                    payment.id, receipt, reply.status if isinstance(reply, Reply) else None, blame=not repeated
+                )
                 if repeated and said in outcome.REFUSALS:
                     entry = await self._payer.reconciler.resolved(entry)
                 if entry.answer_id:

@@ -126,8 +126,8 @@ class Ledger(Protocol):
     async def take_over(self, entry: Entry, order: Order) -> bool:
         """Attend to an entry and give it the order's idempotency key, unless another call has done either since."""
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
-        """Record a sending that brought no answer. The first sending marks the seller as not delivering."""
+    async def record_outcome(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
+        """Record a sending that brought no answer, with its HTTP status. `blame` holds it against the seller."""
 
     async def record_proof(self, entry_id: int, *, used: bool) -> None:
         """Record what the chain has shown: the authorization was used, or it has expired unused."""

@@ -20,7 +20,6 @@ from x402_trust.sellers.request import SellerRequest
 _MAX_FIELDS = 50
 _MAX_EXAMPLE_LENGTH = 2000
 _PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
-_VARIABLE = re.compile(r":\w+|\{\w+\}|\[\w+\]")
 # Each part of a request under the names that the two versions give it.
 _QUERY = ("queryParams", "query_params")
 _BODY = ("body", "bodyFields", "body_fields")
@@ -74,18 +73,6 @@ def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
                 yield f"the body is no form or valid JSON object, and needs {', '.join(map(repr, required[:10]))}"
             elif missing := [name for name in required if name not in present]:
                 yield f"the {place} lacks {', '.join(map(repr, missing[:10]))}"
-
-
-def endpoint_of(request: SellerRequest, quote: dict[str, Any]) -> str:
-    """The URL to look up: the quote's template if the real path fits it, so that the items' values stay home."""
-    template = _part(quote, "extensions", "bazaar").get("routeTemplate")
-    if not isinstance(template, str) or not re.fullmatch(r"(/[\w.~:{}\[\]@%-]*)+", template, re.ASCII):
-        return request.endpoint
-    real, pattern = request.endpoint.removeprefix(request.origin).split("/"), template.split("/")
-    fits = len(real) == len(pattern) and all(
-        step == wanted or (step and _VARIABLE.fullmatch(wanted)) for step, wanted in zip(real, pattern, strict=True)
-    )
-    return request.origin + template if fits and len(template) <= 1024 else request.endpoint
 
 
 def _fields(parent: dict[str, Any], names: tuple[str, ...]) -> list[InputField]:

@@ -12,8 +12,9 @@ from x402_trust.gate.rules import GatePolicy, default_policy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport
 from x402_trust.payment.ledger import Search, StoreError
-from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
+from x402_trust.payment.order import Order, digest_of_key, own_key
 from x402_trust.payment.policy import Budget, Clocks
+from x402_trust.sellers import goods
 from x402_trust.sellers.consent import Approver, Consent
 from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
 from x402_trust.sellers.result import FetchResult
@@ -91,9 +92,7 @@ class Sellers:
 
     async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
         """Save a free answer, so that it can be read in parts."""
-        answer = Answer(
-            result.content, {"status": result.status_code, "contentType": result.headers.get("content-type")}
-        )
+        answer = goods.free_to_save(result, request.secrets)
         with suppress(StoreError):
             return await self._service.database.write(
                 answers.save, self._settings.api_base, _order(request, self._service.agent, None, None), answer, None

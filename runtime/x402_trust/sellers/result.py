@@ -9,8 +9,9 @@ from typing import Any
 
 import httpx
 
-from x402_trust.base.records import Payment, Quote
+from x402_trust.base.records import Obstacle, Payment, Quote
 from x402_trust.gate.decision import Decision
+from x402_trust.http.transport import PACKINGS, Reply
 from x402_trust.sellers.declared import DeclaredInput
 
 
@@ -19,7 +20,8 @@ class FetchResult:
     """A seller's answer. It is a stranger's, and no signature covers it.
 
     `payment` bought it, and `charged` says whether this call made that payment. `check_usd` is what this call paid
-    for reports. A dry run of a paid request has the status 402, no content, and `quote` and `input`.
+    for reports. A dry run of a paid request has the status 402, no content, `quote` and `input`, and the
+    `obstacles` that the real call would meet.
     """
 
     status_code: int
@@ -34,6 +36,7 @@ class FetchResult:
     input: DeclaredInput | None = None
     warnings: tuple[str, ...] = ()
     sandbox: bool = False
+    obstacles: tuple[Obstacle, ...] = ()
 
     @property
     def text(self) -> str:
@@ -62,3 +65,13 @@ def text_of(content: bytes, content_type: str | None) -> str | None:
         text = content.decode(header.get_content_charset("utf-8"))
         return None if re.search("[\0\ud800-\udfff]", text) else text
     return None
+
+
+def result_of(reply: Reply) -> FetchResult:
+    """The body has been unpacked, so the headers that described its packing go."""
+    headers = reply.headers.copy()
+    headers.pop("transfer-encoding", None)
+    if reply.body and headers.get("content-encoding", "").lower() in PACKINGS:
+        del headers["content-encoding"]
+        headers["content-length"] = str(len(reply.body))
+    return FetchResult(reply.status, headers, reply.body)

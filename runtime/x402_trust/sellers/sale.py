@@ -1,6 +1,5 @@
 """One request to a seller, as the exchange's other side. `send` and `choose` hold the steps that come before paying."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -17,18 +16,19 @@ from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.sellers import Case, SellerGate
 from x402_trust.http.reach import Destination, reach
 from x402_trust.http.status import remark
-from x402_trust.http.transport import PACKINGS, Reply, Transport
+from x402_trust.http.transport import Reply, Transport
 from x402_trust.payment import offers, outcome
 from x402_trust.payment.offers import Offer
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.policy import Budget
 from x402_trust.payment.wire import header_name
-from x402_trust.sellers import declared
+from x402_trust.sellers import declared, goods
 from x402_trust.sellers.consent import Consent
 from x402_trust.sellers.declared import DeclaredInput
 from x402_trust.sellers.request import SellerRequest
-from x402_trust.sellers.result import FetchResult
+from x402_trust.sellers.result import FetchResult, result_of
+from x402_trust.sellers.templates import template_of
 from x402_trust.settings import FetchLimits
 
 MAX_REDIRECTS = 5
@@ -137,24 +137,10 @@ class Sale:
     def answer_in(self, reply: Reply) -> Answer | None:
         if not (reply.ok or reply.status in _REDIRECTS) or (reply.status == 202 and outcome.is_only_pending(reply)):
             return None
-        # A reply's headers can repeat the caller's query, so only a repeat of the same request can read them.
-        headers = self.order.seal(json.dumps(result_of(reply).headers.multi_items()))
-        content_type = reply.headers.get("content-type")
-        question = {"status": reply.status, "contentType": content_type, "headers": headers}
-        return Answer(reply.body, question, status=reply.status)
+        return goods.to_save(reply, self.order, self.secrets)
 
     async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
-        answer = delivery.answer
-        pairs = json.loads(self.order.unseal(answer.question["headers"]))
-        return FetchResult(
-            status_code=answer.question["status"],
-            headers=httpx.Headers([(name, value) for name, value in pairs], encoding="utf-8"),
-            content=answer.body,
-            payment=delivery.payment,
-            charged=delivery.age_seconds is None,
-            saved_id=delivery.saved_id,
-            warnings=delivery.warnings,
-        ), None
+        return goods.delivered(delivery, self.order), None
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
         message = f"The seller answered HTTP {reply.status}.{remark(reply, [*self.secrets, header])}"
@@ -165,15 +151,12 @@ class Sale:
         if self._paid_reply is None:
             return None
         reply, header = self._paid_reply
-        text = without(reply.body.decode(errors="surrogateescape"), [*self.secrets, header])
-        result = replace(result_of(reply), content=text.encode(errors="surrogateescape"))
-        result.headers["content-length"] = str(len(result.content))
-        return result
+        return goods.failed(reply, [*self.secrets, header])
 
     async def _endpoint(self, payment_required: dict[str, Any], payable: Sequence[Offer]) -> str:
         """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
         request = self.request
-        path = declared.endpoint_of(request, payment_required).removeprefix(request.origin)
+        path = (template_of(request, payment_required) or request.endpoint).removeprefix(request.origin)
         path = without(path, [each for each in self.secrets if each not in self._first_endpoint])
         # A secret may have begun with the path's first slash.
         endpoint = f"{request.origin}/{path.removeprefix('/')}"
@@ -192,13 +175,3 @@ class Sale:
         outgoing = httpx.Request(request.method, request.url, headers=request.headers, content=request.body)
         outgoing.headers.update(payment)
         return await self._destination.send(outgoing, self.options.seconds * timeout_factor)
-
-
-def result_of(reply: Reply) -> FetchResult:
-    """The body has been unpacked, so the headers that described its packing go."""
-    headers = reply.headers.copy()
-    headers.pop("transfer-encoding", None)
-    if reply.body and headers.get("content-encoding", "").lower() in PACKINGS:
-        del headers["content-encoding"]
-        headers["content-length"] = str(len(reply.body))
-    return FetchResult(reply.status, headers, reply.body)

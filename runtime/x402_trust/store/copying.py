@@ -11,7 +11,7 @@ from x402_trust.store.sqlite import FILE_NAME, SqliteDatabase
 # Each comes after those that it refers to.
 RECORDS = (
     *("payments", "answers", "answer_bodies", "answer_verifications", "scored_urls", "watches"),
-    *("decisions", "reports", "approvals", "freezes", "budgets", "agents"),
+    *("decisions", "reports", "denials", "approvals", "freezes", "budgets", "agents"),
 )
 # Triggers may have filled these as the records arrived.
 _TOTALS = ("run_totals", "minute_totals", "answer_totals")

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
 from x402_trust.base.threads import DaemonThreads
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The condition of the index `payments_unresolved`. SQLite uses that index only for a query that repeats it.
 UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 

@@ -92,10 +92,11 @@ class SqlLedger:
 
         return await self._database.write(take_over)
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt, *, repeated: bool) -> Entry:
+    async def record_outcome(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)
-            mark = {} if repeated or entry.answer_id else {"undelivered": 1}
+            failure = {"answer_status": entry.payment.http_status or status} | ({"undelivered": 1} if blame else {})
+            mark = {} if entry.answer_id else failure
             payments.change(db, entry_id, attended_at=0, **_said(outcome.with_receipt(entry.payment, receipt)), **mark)
             return payments.get(db, entry_id)
 
@@ -108,10 +109,11 @@ class SqlLedger:
         def keep(db: Transaction) -> Delivery:
             entry = payments.find(db, payment)
             paid = outcome.with_receipt(entry.payment if entry else payment, receipt)
+            paid = paid.model_copy(update={"delivered": True, "http_status": answer.status})
             saved_id = answers.save(db, self._api_base, order, answer, paid, age)
             if entry and (receipt.success or not entry.answer_id):
                 delivered = {"answer_status": answer.status, "answer_sha256": hashlib.sha256(answer.body).hexdigest()}
-                marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": int(answer.status >= 300)}
+                marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": 0}
                 payments.change(db, entry.id, **_said(paid), **delivered, **marks)
             return Delivery(answer, paid, saved_id)
 

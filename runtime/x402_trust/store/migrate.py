@@ -21,7 +21,7 @@ def migrate(db: sqlite3.Connection) -> None:
         db.execute("BEGIN IMMEDIATE")
         # Read again under the lock, as another process may have been quicker.
         for version in range(format_of(db) + 1, FORMAT_VERSION + 1):
-            for statement in _statements(script(version)):
+            for statement in _statements(script(f"sqlite/{version}")):
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")

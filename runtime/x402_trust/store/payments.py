@@ -265,6 +265,11 @@ def recent(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[
     return list(map(entry_of, db.execute(f"{query} LIMIT :limit", values)))
 
 
+def delivered(state: str, answer_id: int | None) -> bool | None:
+    """None while the payment is on its way. An answer's id stays in the row after the answer has been pruned."""
+    return True if answer_id else None if state in ("reserved", "sent") else False
+
+
 def entry_of(row: Row | Mapping[str, Any]) -> Entry:
     chain = CHAINS[row["chain_id"]]
     terms = Authorization(chain, row["wallet"], row["pay_to"], row["amount"], row["valid_before"], row["nonce"])
@@ -274,6 +279,8 @@ def entry_of(row: Row | Mapping[str, Any]) -> Entry:
             for name in ("id", "state", "success", "error_reason", "tool", "subject", "created_at", "agent")
         },
         transaction=row["tx_hash"],
+        delivered=delivered(row["state"], row["answer_id"]),
+        http_status=row["answer_status"],
         network=chain.network,
         payer=terms.payer,
         pay_to=terms.pay_to,

@@ -172,7 +172,9 @@ class PostgresDatabase(Database):
             ):
                 connection.execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SESSION}; {_LOCK}")
                 if connection.execute("SELECT to_regclass('x402_format')").fetchone() == (None,):
-                    connection.execute(script("postgres"))
+                    connection.execute(
+                        script("postgres/2") + script("postgres/3") + "UPDATE x402_format SET version = 3"
+                    )
         except psycopg.OperationalError as error:
             # Threads that wait their turn to connect must not each wait as long again.
             self._failure = (time.monotonic() + _PAUSE_SECONDS, self._cause(error))

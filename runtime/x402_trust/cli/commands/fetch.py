@@ -15,7 +15,7 @@ from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import IdempotencyKey, Url
 from x402_trust.cli.session import Session
-from x402_trust.cli.views import money, purchases
+from x402_trust.cli.views import fetching
 from x402_trust.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def fetch(
 
     text = text_of(result.content, result.headers.get("content-type"))
     if result.quote:
-        screen.json(fetch_json(result)) if screen.as_json else screen.show(purchases.dry_run(result))
+        screen.json(fetch_json(result)) if screen.as_json else screen.show(fetching.dry_run(result))
         return
     if path:
         _save(path, result)
@@ -71,7 +71,7 @@ def fetch(
         screen.json(fetch_json(result) | ({"file": str(path)} if path else goods))
     elif not path:
         _print(session, result, text)
-    screen.tell(money.fetched(result, kept=not session.sandbox))
+    screen.tell(fetching.fetched(result, kept=not session.sandbox))
     if result.status_code >= 400:
         raise typer.Exit(Exit.SERVICE)
 

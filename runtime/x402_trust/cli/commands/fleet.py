@@ -1,7 +1,5 @@
-"""One wallet for many agents: the stored budget, the agents, and moving the state."""
+"""One wallet for many agents: the stored budget and the agents."""
 
-from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -66,34 +64,6 @@ def remove(session: Session, name: Name) -> None:
 
     session.do(oversight.remove_agent, name)
     session.report({"removed": name}, cell(f"Removed {name}. Its payments stay in the ledger."))
-
-
-def copy(
-    session: Session,
-    to: Annotated[str, typer.Option(metavar="FILE_OR_URL", help="A new file, a directory or an empty database.")],
-    source: Annotated[
-        str | None, typer.Option("--from", metavar="FILE_OR_URL", help="A backup to copy, in place of the state.")
-    ] = None,
-) -> None:
-    """Copy all state to a file or to PostgreSQL. This is also the backup."""
-    from x402_trust.store import copying
-    from x402_trust.store.sqlite import FILE_NAME
-
-    def place(text: str) -> str | Path:
-        if "://" in text:
-            return text
-        path = Path(text).expanduser().absolute()
-        return path / FILE_NAME if path.is_dir() or text.endswith(("/", "\\")) else path
-
-    if session.sandbox:
-        raise ArgumentError("invalid_arguments", "The sandbox keeps no state to copy.", "Leave out --sandbox.")
-    origin = place(source) if source else copying.place_of(session.settings)
-    if isinstance(origin, Path) and not origin.exists():
-        raise ArgumentError("unreadable_file", f"There is no state at {origin}.", "Check the path and the settings.")
-    with closing(copying.open_database(origin)) as old, closing(copying.open_database(place(to))) as new:
-        counts = copying.copy(old, new)
-    summary = cell(f"Copied to {new.place}. The counts on both sides are equal.")
-    session.report({"to": new.place, "rows": counts}, table(("Table", ">Rows"), counts.items()), summary)
 
 
 def _number(units: int | None) -> float | None:

@@ -19,8 +19,8 @@ from x402_trust.base.text import plain
 from x402_trust.cli import files
 from x402_trust.cli.options import parsed_by
 from x402_trust.cli.session import Session
-from x402_trust.cli.views import money
 from x402_trust.cli.views.cells import cell, facts
+from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import Settings, unnamed_wallet
 
@@ -101,7 +101,7 @@ def show(session: Session) -> None:
             ),
             "file": path and str(path),
         },
-        money.wallet(account, ("Key file", path), ("Cap for a seller", to_a_seller)),
+        wallet_view(account, ("Key file", path), ("Cap for a seller", to_a_seller)),
         # Real money that is sent to the sandbox's throwaway address would be lost.
         *(() if session.sandbox else _funding(address, _chain(settings))),
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
@@ -10,10 +9,11 @@ from rich.text import Text
 
 from x402_trust.base.money import dollars
 from x402_trust.cli.names import COMMANDS
-from x402_trust.cli.views.cells import cell, coloured, count, duration, facts, lines, moment, network, price, table
+from x402_trust.cli.views.cells import cell, coloured, count, duration, lines, moment, network, price, table
+from x402_trust.cli.views.wallet import wallet
 
 if TYPE_CHECKING:
-    from x402_trust import FetchResult, Payment, Plan, Quote, Result, SavedAnswer, Spend
+    from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
     from x402_trust.client.accounts import Total
 
 UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.", "bold red")
@@ -31,18 +31,6 @@ def receipt(result: Result[Any], *, kept: bool) -> Text:
         words.append(f"From {duration(result.age_seconds)} ago, at no new cost.")
     if kept and result.saved_id is not None:
         words.append(f"Saved answer {result.saved_id}.")
-    return cell(" ".join(words), "dim")
-
-
-def fetched(result: FetchResult, *, kept: bool) -> Text:
-    """The line about a seller's answer."""
-    words = [f"HTTP {result.status_code}."]
-    if paid := result.payment:
-        report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""
-        words.append(f"Paid {price(paid.amount_usd)}{report}." if result.charged else "Paid earlier, at no new cost.")
-        words += [f"Payment {paid.id}, saved answer {result.saved_id}."] if kept and result.saved_id else []
-    if 300 <= result.status_code < 400 and "location" in result.headers:
-        words.append(f"It points to {result.headers['location']}")
     return cell(" ".join(words), "dim")
 
 
@@ -84,30 +72,6 @@ def plan(planned: Plan) -> Text:
     return lines(*parts)
 
 
-def wallet(account: Spend, *more: tuple[str, object]) -> RenderableType:
-    caps, room = account.caps, account.room
-    return Group(
-        facts(
-            ("Wallet", account.address or "none"),
-            ("Agent", account.agent),
-            ("Auto-pay", "frozen" if account.frozen else "on" if account.auto_pay else "off"),
-            ("Balance", _balance(account)),
-            ("Last 24 hours", price(account.spent_24h_usd)),
-            *more,
-        ),
-        "",
-        table(
-            ("Cap", ">Limit", ">Left", "Variable"),
-            [
-                ("One command", price(caps.per_call_usd), price(room.per_call_usd), "X402_MAX_USD"),
-                ("One process", _cap(caps.total_usd), price(room.total_usd), "X402_MAX_TOTAL_USD"),
-                ("Calls of a process", caps.calls or "none", room.calls, "X402_MAX_CALLS"),
-                ("24 hours", _cap(caps.daily_usd), price(room.daily_usd), "X402_MAX_DAILY_USD"),
-            ],
-        ),
-    )
-
-
 def spend(account: Spend) -> RenderableType:
     parts = [wallet(account)]
     if account.recent:
@@ -147,13 +111,3 @@ def _payments(title: str, payments: list[Payment]) -> RenderableType:
 
 def _purchase(tool: str, subject: str) -> Text:
     return lines(cell(COMMANDS.get(tool, tool)), cell(subject, "dim"))
-
-
-def _balance(account: Spend) -> str | None:
-    if account.balance_usd is None:
-        return account.address and "unknown"
-    return f"{price(account.balance_usd)} on {network(account.network)}"
-
-
-def _cap(usd: Decimal | None) -> str:
-    return "none" if usd is None else price(usd)

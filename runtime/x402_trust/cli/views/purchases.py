@@ -1,4 +1,4 @@
-"""Purchases from sellers: what they need, the decisions on them, and a person's say."""
+"""The decisions on purchases from sellers, and a person's say."""
 
 from __future__ import annotations
 
@@ -6,38 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 
-from x402_trust.cli.views import money
 from x402_trust.cli.views.cells import aside, cell, coloured, count, facts, lines, moment, network, price, table
 
 if TYPE_CHECKING:
-    from x402_trust import Approval, DeclaredInput, FetchResult, Payment
-
-
-def dry_run(result: FetchResult) -> RenderableType:
-    assert result.quote is not None
-    decision = result.decision
-    verdict = "no report is saved, and a dry run buys none"
-    return Group(
-        cell(money.quote(result.quote)),
-        facts(("Decision", cell(verdict) if decision is None else coloured(decision.decision))),
-        *(cell(reason.message, "dim") for reason in (() if decision is None else decision.reasons)),
-        declared(result.input),
-    )
-
-
-def declared(needs: DeclaredInput | None) -> RenderableType:
-    if needs is None or not (needs.method or needs.query or needs.body):
-        return cell("The seller declares no input.", "dim")
-    rows = (
-        (place, field.name, "yes" if field.required else "no", aside(field.type, field.description))
-        for place, fields in (("query", needs.query), ("body", needs.body))
-        for field in fields
-    )
-    return Group(
-        cell("The seller declares, in its own words:", "dim"),
-        facts(("Method", needs.method), ("Example", needs.example)),
-        table(("In", "Field", "Required", "About"), rows, "No fields."),
-    )
+    from x402_trust import Approval, Payment
 
 
 def approvals(found: list[Approval]) -> RenderableType:

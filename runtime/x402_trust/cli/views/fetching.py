@@ -1,0 +1,39 @@
+"""What `fetch` says beside the seller's answer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from x402_trust.cli.views import money
+from x402_trust.cli.views.cells import cell, coloured, facts, price
+from x402_trust.cli.views.declared import declared
+
+if TYPE_CHECKING:
+    from x402_trust import FetchResult
+
+
+def dry_run(result: FetchResult) -> RenderableType:
+    assert result.quote is not None
+    decision = result.decision
+    verdict = "no report is saved, and a dry run buys none"
+    return Group(
+        cell(money.quote(result.quote)),
+        facts(("Decision", cell(verdict) if decision is None else coloured(decision.decision))),
+        *(cell(reason.message, "dim") for reason in (() if decision is None else decision.reasons)),
+        declared(result.input),
+    )
+
+
+def fetched(result: FetchResult, *, kept: bool) -> Text:
+    """The line about a seller's answer."""
+    words = [f"HTTP {result.status_code}."]
+    if paid := result.payment:
+        report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""
+        words.append(f"Paid {price(paid.amount_usd)}{report}." if result.charged else "Paid earlier, at no new cost.")
+        words += [f"Payment {paid.id}, saved answer {result.saved_id}."] if kept and result.saved_id else []
+    if 300 <= result.status_code < 400 and "location" in result.headers:
+        words.append(f"It points to {result.headers['location']}")
+    return cell(" ".join(words), "dim")

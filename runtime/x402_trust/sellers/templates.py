@@ -1,0 +1,25 @@
+"""The route template that a quote names, such as `/users/:id`. One report on it serves all of its items."""
+
+import re
+from typing import Any
+
+from x402_trust.sellers.request import SellerRequest
+
+_VARIABLE = re.compile(r":\w+|\{\w+\}|\[\w+\]")
+_MAX_LENGTH = 1024
+
+
+def template_of(request: SellerRequest, quote: dict[str, Any]) -> str | None:
+    """The template as a URL, if the request's path fits it."""
+    template: Any = quote
+    for name in ("extensions", "bazaar", "routeTemplate"):
+        template = template.get(name) if isinstance(template, dict) else None
+    if not isinstance(template, str) or len(template) > _MAX_LENGTH:
+        return None
+    if not re.fullmatch(r"(/[\w.~:{}\[\]@%-]*)+", template, re.ASCII):
+        return None
+    real, pattern = request.endpoint.removeprefix(request.origin).split("/"), template.split("/")
+    fits = len(real) == len(pattern) and all(
+        step == wanted or (step and _VARIABLE.fullmatch(wanted)) for step, wanted in zip(real, pattern, strict=True)
+    )
+    return request.origin + template if fits and real != pattern else None
