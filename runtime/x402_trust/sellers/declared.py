@@ -41,8 +41,10 @@ class DeclaredInput(Record):
     example: str | None = None
 
 
-def declared_input(quote: dict[str, Any], accepted: dict[str, Any]) -> DeclaredInput:
-    bazaar = _part(quote, "extensions", "bazaar")
+def declared_input(
+    quote: dict[str, Any], accepted: dict[str, Any], body: dict[str, Any] | None = None
+) -> DeclaredInput:
+    bazaar = _part(quote, "extensions", "bazaar") or _part(body, "extensions", "bazaar")
     if info := _part(bazaar, "info", "input"):
         # Version 2 has examples in `info`, and the fields in `schema`.
         fields = _part(bazaar, "schema", "properties", "input", "properties")
