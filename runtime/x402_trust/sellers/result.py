@@ -37,6 +37,8 @@ class FetchResult:
     warnings: tuple[str, ...] = ()
     sandbox: bool = False
     obstacles: tuple[Obstacle, ...] = ()
+    # The origin that gave this reply. After a redirect, it may differ from the one that the caller asked.
+    _origin: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def text(self) -> str:
