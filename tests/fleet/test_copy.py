@@ -11,11 +11,15 @@ from tests.support.stage import DROP, SHOP, failure, once, url, when_paid
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 SETTINGS = {"max_usd": "0.20", "agent": "ann"}
+RECORDS = (
+    *("payments", "answers", "answer_bodies", "answer_verifications", "scored_urls", "watches"),
+    *("decisions", "reports", "approvals", "freezes", "budgets", "agents"),
+)
 
 
 @pytest.fixture
 def lost(stage, shop, cli, add_agent):
-    """A state with something in every table, and a payment that is still open."""
+    """A state with every kind of record, and a payment that is still open."""
     add_agent("ann")
     cli("budget", "--daily-usd", "0.24")
     cli("freeze", private_key="11" * 32)
@@ -43,7 +47,8 @@ def assert_goes_on(stage, lost, **place):
 def test_a_backup_is_private_and_whole_and_can_be_restored(stage, cli, lost, tmp_path):
     run = cli("state", "copy", "--to", tmp_path / "backup.db", "--json")
 
-    assert all(run.json["rows"].values()) and all(dump(tmp_path / "backup.db").values())
+    counts = {table: len(stage.rows(table)) for table in dump(tmp_path / "backup.db") if table != "sqlite_sequence"}
+    assert run.json["rows"] == counts and all(counts[table] for table in RECORDS)
     assert stat.S_IMODE((tmp_path / "backup.db").stat().st_mode) == 0o600
     assert cli("state", "copy", "--from", tmp_path / "backup.db", "--to", f"{tmp_path}/new/").code == 0
     assert_goes_on(stage, lost, state_dir=tmp_path / "new", database_url=None)

@@ -128,7 +128,7 @@ def test_a_newer_format_or_another_programs_tables_are_left_untouched(stage, cli
     assert "already exists" in cli("agents", "list").err
     stage.alter("DROP TABLE agents")
     assert cli("agents", "list").code == 0
-    stage.alter("UPDATE x402_format SET version = 3")
+    stage.alter("UPDATE x402_format SET version = version + 1")
 
     assert "newer" in failure(PaymentRequiredError, stage.buyer().fetch, url=SHOP).message
 

@@ -268,7 +268,7 @@ class _Watched(Database):
     def __init__(self, process):
         self.transaction, self.close, self._process = process.store.transaction, process.store.close, process
 
-    transaction = close = None
+    transaction = snapshot = close = None
 
     def time(self):
         return time.time()

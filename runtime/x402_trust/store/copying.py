@@ -1,20 +1,15 @@
 """Opening the state wherever it is, and copying all of it to another place."""
 
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import Settings
-from x402_trust.store.database import Database, Transaction, insertion
+from x402_trust.store.database import FORMAT_VERSION, Database, Snapshot, insertion
+from x402_trust.store.migrate import tables_of
 from x402_trust.store.sqlite import FILE_NAME, SqliteDatabase
-
-# Each comes after those that it refers to.
-RECORDS = (
-    *("payments", "answers", "answer_bodies", "answer_verifications", "scored_urls", "watches"),
-    *("decisions", "reports", "denials", "approvals", "freezes", "budgets", "agents"),
-)
-# Triggers may have filled these as the records arrived.
-_TOTALS = ("run_totals", "minute_totals", "answer_totals")
 
 
 def place_of(settings: Settings) -> str | Path:
@@ -26,7 +21,7 @@ def open_database(place: str | Path) -> Database:
     if isinstance(place, Path):
         return SqliteDatabase(place)
     try:
-        from x402_trust.store.postgres import PostgresDatabase
+        from x402_trust.store.postgres.database import PostgresDatabase
     except ImportError:
         hint = "Install again with the extra `postgres`, as in `pipx install --force '.[postgres]'` in a checkout."
         raise SettingsError("invalid_settings", "PostgreSQL's driver, psycopg, is not installed.", hint) from None
@@ -34,31 +29,66 @@ def open_database(place: str | Path) -> Database:
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
-    """Copy one moment of the source, all or nothing. Returns the number of rows in each table."""
+    """Copy one moment of the source, all or nothing, and return the number of rows in each table.
+
+    The source is only read. A new file gets the source's format, so that the release which wrote the source can also
+    open its backup. Any other target gets the current format.
+    """
     if source.place == target.place:
         raise ArgumentError("target_not_empty", "The target is the state itself.", "Name another place.")
-    # The first look takes no lock, so that naming a database in use does not hold up its payments.
-    with target.transaction("read") as new:
-        _check_empty(new, target.place)
-    with target.transaction("write") as new, new.loading(), source.transaction("read") as old:
-        _check_empty(new, target.place)
-        for table in (*RECORDS, *_TOTALS):
+    # This look neither migrates nor takes the writers' lock, so naming a database in use does not stop its payments.
+    with target.snapshot() as present:
+        _check_empty(present, target.place)
+    with source.snapshot() as old:
+        if not old.version:
+            hint = "Check the path and the settings."
+            raise ArgumentError("unreadable_file", f"There is no state at {source.place}.", hint)
+        if old.version == FORMAT_VERSION:
+            return _load(old, target)
+        if isinstance(target, SqliteDatabase) and present.version <= old.version:
+            return _write_file(old, target.path)
+        return _load_migrated(old, target)
+
+
+def _load_migrated(old: Snapshot, target: Database) -> dict[str, int]:
+    """Migrate a temporary copy of the source, and load that."""
+    with TemporaryDirectory(prefix="x402-trust-") as directory:
+        path = Path(directory).absolute() / FILE_NAME
+        _write_file(old, path)
+        with closing(SqliteDatabase(path)) as migrated, migrated.transaction("read") as db:
+            return _load(Snapshot(FORMAT_VERSION, db.stream), target)
+
+
+def _write_file(old: Snapshot, path: Path) -> dict[str, int]:
+    with closing(SqliteDatabase(path, old.version)) as file:
+        return _load(old, file)
+
+
+def _load(old: Snapshot, target: Database) -> dict[str, int]:
+    """The target must have the snapshot's format."""
+    tables = tables_of(old.version)
+    with target.transaction("write") as new, new.loading():
+        copied = Snapshot(old.version, new.stream)
+        _check_empty(copied, target.place)
+        for table in tables:
             new.execute(f"DELETE FROM {table}")
             rows = old.stream(f"SELECT * FROM {table}")
             # An answer's body may be 32 MB.
             while batch := [dict(row) for row in islice(rows, 4 if table == "answer_bodies" else 1000)]:
                 new.executemany(insertion(table, batch[0]), batch)
-            if (had := _count(old, table)) != (has := _count(new, table)):
+            if (had := _count(old, table)) != (has := _count(copied, table)):
                 message = f"The table {table} has {had} rows, and its copy {has}."
                 raise SettingsError("copy_failed", message, "The target was left empty. Please report this.")
-        return {table: _count(new, table) for table in RECORDS}
+        return {table: _count(copied, table) for table in tables}
 
 
-def _check_empty(db: Transaction, place: str) -> None:
-    if any(db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in RECORDS):
-        hint = "Name a new file or an empty database. Nothing was changed."
-        raise ArgumentError("target_not_empty", f"The target, {place}, is not empty.", hint)
+def _check_empty(state: Snapshot, place: str) -> None:
+    for table, rows_when_new in tables_of(state.version).items():
+        if list(state.stream(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {rows_when_new}")):
+            hint = "Name a new file or an empty database. Nothing was changed."
+            raise ArgumentError("target_not_empty", f"The target, {place}, is not empty.", hint)
 
 
-def _count(db: Transaction, table: str) -> int:
-    return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+def _count(state: Snapshot, table: str) -> int:
+    [row] = state.stream(f"SELECT count(*) FROM {table}")
+    return int(row[0])

@@ -9,7 +9,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from x402_trust.base.threads import DaemonThreads
 
@@ -53,7 +53,17 @@ class Transaction(Protocol):
         """Any number of rows, for any length of time."""
 
     def loading(self) -> AbstractContextManager[None]:
-        """For filling empty tables with rows that have their ids already. It may take any length of time."""
+        """For filling empty tables with rows that have their ids already. It may take any length of time.
+
+        The triggers are off meanwhile, so the totals that they keep must be loaded too.
+        """
+
+
+class Snapshot(NamedTuple):
+    # The format that the state has, or 0 if there is no state.
+    version: int
+    # Gives the rows of a query, as `Transaction.stream` does.
+    stream: Callable[[str], Iterator[Row]]
 
 
 Work = Callable[Concatenate[Transaction, P], T]
@@ -95,6 +105,10 @@ class Database(ABC):
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:
         """It commits unless the block raises. This blocks, so it is for threads."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Read one moment of the state in whatever format it has. Nothing is created, migrated or changed."""
 
     @abstractmethod
     def time(self) -> float:

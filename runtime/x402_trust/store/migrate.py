@@ -1,7 +1,14 @@
-"""Bringing a state file to the current format. Format n is what the scripts in `migrations/` up to n.sql make."""
+"""The formats of the state, and bringing a SQLite database to one of them.
+
+Format n is what the scripts in `migrations/sqlite/` make, up to n.sql. PostgreSQL has the same tables and columns, so
+these scripts also say which tables are ours in a database that other programs use too.
+"""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import cache
+from graphlib import TopologicalSorter
 from importlib.resources import files
 
 from x402_trust.store.database import FORMAT_VERSION
@@ -13,21 +20,38 @@ def format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def migrate(db: sqlite3.Connection) -> None:
-    """All steps are one transaction, so a crash leaves the old format whole."""
-    if format_of(db) >= FORMAT_VERSION:
+def migrate(db: sqlite3.Connection, to: int = FORMAT_VERSION, back_up: Callable[[int], None] | None = None) -> None:
+    """All steps are one transaction, so a crash leaves the old format whole.
+
+    `back_up` is called with the old format before anything is changed, while no other process can write.
+    """
+    if format_of(db) >= to:
         return
     with db:
         db.execute("BEGIN IMMEDIATE")
         # Read again under the lock, as another process may have been quicker.
-        for version in range(format_of(db) + 1, FORMAT_VERSION + 1):
+        found = format_of(db)
+        if back_up and 0 < found < to:
+            back_up(found)
+        for version in range(found + 1, to + 1):
             for statement in _statements(script(f"sqlite/{version}")):
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")
 
 
-def script(name: int | str) -> str:
+@cache
+def tables_of(version: int) -> Mapping[str, int]:
+    """The tables of a format, with the number of rows that each has when new. Each follows those that it refers to."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrate(db, version)
+        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'").fetchall()
+        referred_to = 'SELECT "table" FROM pragma_foreign_key_list(?1) WHERE "table" != ?1'
+        order = TopologicalSorter({name: [other for (other,) in db.execute(referred_to, (name,))] for (name,) in names})
+        return {name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in order.static_order()}
+
+
+def script(name: str) -> str:
     return files(__package__).joinpath("migrations", f"{name}.sql").read_text("utf-8")
 
 

@@ -1,6 +1,6 @@
 """The state file: opened on first use, private, versioned, and worked on by one thread off the event loop.
 
-A file that is newer, foreign or damaged is refused and left as it is.
+A file that is newer, foreign or damaged is refused and left as it is. An older one is copied before it is migrated.
 """
 
 import json
@@ -9,20 +9,22 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 from pydantic import ValidationError
 
+from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
-from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Row, Transaction, insertion
+from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Row, Snapshot, Transaction, insertion
 from x402_trust.store.migrate import APPLICATION_ID, format_of, migrate
 
 FILE_NAME = "x402-trust.sqlite3"
 # Other processes hold the write lock for milliseconds, never over a network call.
 _BUSY_SECONDS = 10
+_SMALLEST_PAGE_BYTES = 512
 
 
 class _Connection(sqlite3.Connection):
@@ -34,15 +36,24 @@ class _Connection(sqlite3.Connection):
     def stream(self, query: str) -> Iterator[Row]:
         return self.execute(query)
 
-    def loading(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        triggers = self.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        for name, _ in triggers:
+            self.execute(f'DROP TRIGGER "{name}"')
+        yield
+        for _, definition in triggers:
+            self.execute(definition)
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, version: int = FORMAT_VERSION) -> None:
+        """`version` is the format that the file is brought to. Only a backup asks for an older one."""
         super().__init__(1)
+        self._version = version
         self.path = path
         self.place = str(path)
+        self._log = path.with_name(f"{path.name}-wal")
         self._in_use = threading.Lock()
         self._connection: _Connection | None = None
         self._inode = 0
@@ -58,23 +69,42 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def transaction(self, kind: Kind) -> Iterator[Transaction]:
+        with self._explaining_failures(), self._in_use:
+            db = self._connected()
+            db.execute(f"PRAGMA synchronous = {'FULL' if kind in SYNCED else 'NORMAL'}")
+            with db:
+                db.execute("BEGIN" if kind in ("glance", "read") else "BEGIN IMMEDIATE")
+                self._check_version(db)
+                db.now_ms = int(self.time() * 1000)
+                yield db
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        def stream(query: str) -> Iterator[Row]:
+            # The rows are read inside the target's transaction, which would take a failure for its own.
+            with self._explaining_failures():
+                yield from iter(db.execute(query).fetchone, None)
+
+        with self._explaining_failures(), closing(self._connect_to_read()) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN")
+            yield Snapshot(self._examine(db), stream)
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
         try:
-            with self._in_use:
-                db = self._connected()
-                db.execute(f"PRAGMA synchronous = {'FULL' if kind in SYNCED else 'NORMAL'}")
-                with db:
-                    db.execute("BEGIN" if kind in ("glance", "read") else "BEGIN IMMEDIATE")
-                    self._check_version(db)
-                    db.now_ms = int(self.time() * 1000)
-                    yield db
+            yield
         except sqlite3.OperationalError as error:
+            if not hasattr(error, "sqlite_errorcode"):
+                # Python raised this one, for text that is not UTF-8. Its message quotes the text, which may be secret.
+                raise self._damaged("a record in it cannot be read") from None
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
                 hint = "Wait and try again, or close the program that holds it. Another directory would reset the caps."
                 raise self._error("is locked by another process", hint) from None
             raise self._unusable(f"cannot be used ({error})") from None
         except sqlite3.DatabaseError as error:
-            raise self._damaged(str(error)) from None
-        except (ValidationError, json.JSONDecodeError):
+            raise self._damaged(plain(str(error), 200)) from None
+        except (ValidationError, json.JSONDecodeError, UnicodeDecodeError):
             raise self._damaged("a record in it cannot be read") from None
         except OSError as error:
             raise self._unusable(f"cannot be opened ({error.strerror})") from None
@@ -103,7 +133,9 @@ class SqliteDatabase(Database):
             if is_new:
                 self.path.touch(0o600)
         if not is_new:
-            self._examine()
+            with closing(self._connect_to_read()) as db:
+                db.execute("BEGIN")
+                self._examine(db)
         for file in (self.path.with_name(self.path.name + ending) for ending in ("", "-wal", "-shm")):
             if file.exists() and file.stat().st_mode & 0o077:
                 file.chmod(0o600)
@@ -116,25 +148,63 @@ class SqliteDatabase(Database):
             db.row_factory = sqlite3.Row
             # Without fullfsync, macOS reports a commit as on disk while it is still in the drive's cache.
             db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
-            _switch_to_wal(db)
-            migrate(db)
+            # After a fork this is a second connection, which must not take an emptied file for a new one.
+            if not self._inode:
+                _switch_to_wal(db)
+                migrate(db, self._version, self._back_up)
         except BaseException:
             db.close()
             raise
         return db
 
-    def _examine(self) -> None:
+    def _back_up(self, version: int) -> None:
+        """Keep a copy that the older release can open. It gets its name only once it is complete."""
+        backup = self.path.with_name(f"{self.path.stem}.format-{version}{self.path.suffix}")
+        partial = backup.with_name(f"{backup.name}.partial")
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)
+        try:
+            with closing(self._connect_to_read()) as source, closing(sqlite3.connect(partial)) as target:
+                target.executescript("PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON")
+                source.backup(target)
+            partial.replace(backup)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _connect_to_read(self) -> _Connection:
+        """A missing file is read as an empty database, and is not created."""
+        if not self.path.exists():
+            return _Connection(":memory:")
+        # SQLite takes a file of no byte or of one byte for a new one, and deletes its log. An empty file may really be
+        # new, as another process may have just made it. But a new file gets a page before it gets a log.
+        has_log, size = self._log_bytes() > 0, self.path.stat().st_size
+        if size < _SMALLEST_PAGE_BYTES and (size or has_log):
+            raise self._damaged("it is too short to be a database")
         # Closing a writable connection would fold a left-over log into a file that we may be about to refuse.
-        mode = "ro" if self.path.with_name(f"{self.path.name}-wal").exists() else "rw"
-        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, uri=True)) as db:
-            db.execute("BEGIN")
-            if not format_of(db) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                return
-            self._check_version(db)
-            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise self._damaged("it is another program's database")
-            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
-                raise self._damaged("it fails SQLite's integrity check")
+        mode = "ro" if self._log.exists() else "rw"
+        return sqlite3.connect(
+            f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, factory=_Connection, uri=True
+        )
+
+    def _examine(self, db: sqlite3.Connection) -> int:
+        """Return the file's format, or 0 for a new file. Any other file that we cannot use is refused."""
+        if not format_of(db) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return 0
+        self._check_version(db)
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise self._damaged("it is another program's database")
+        # SQLite fills a short last page with zeros. That is harmless only while the log still has the page.
+        if self.path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0] and not self._log_bytes():
+            raise self._damaged("its end is cut off")
+        if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise self._damaged("it fails SQLite's integrity check")
+        return format_of(db)
+
+    def _log_bytes(self) -> int:
+        try:
+            return self._log.stat().st_size
+        except FileNotFoundError:
+            return 0
 
     def _check_version(self, db: sqlite3.Connection) -> None:
         if (version := format_of(db)) > FORMAT_VERSION:

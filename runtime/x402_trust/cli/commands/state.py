@@ -18,7 +18,7 @@ def copy(
         str | None, typer.Option("--from", metavar="FILE_OR_URL", help="A backup to copy, in place of the state.")
     ] = None,
 ) -> None:
-    """Copy all state to a file or to PostgreSQL. This is also the backup."""
+    """Copy all state to a file or to PostgreSQL. This is also the backup: it never changes its source."""
     from x402_trust.store import copying
     from x402_trust.store.sqlite import FILE_NAME
 
@@ -31,8 +31,6 @@ def copy(
     if session.sandbox:
         raise ArgumentError("invalid_arguments", "The sandbox keeps no state to copy.", "Leave out --sandbox.")
     origin = place(source) if source else copying.place_of(session.settings)
-    if isinstance(origin, Path) and not origin.exists():
-        raise ArgumentError("unreadable_file", f"There is no state at {origin}.", "Check the path and the settings.")
     with closing(copying.open_database(origin)) as old, closing(copying.open_database(place(to))) as new:
         counts = copying.copy(old, new)
     summary = cell(f"Copied to {new.place}. The counts on both sides are equal.")

@@ -1,0 +1,1 @@
+"""The state in PostgreSQL, shared by any number of machines. Only this package needs the driver, psycopg."""

@@ -1,0 +1,57 @@
+"""Translating between SQLite's spelling, in which the store is written, and psycopg's."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from x402_trust.store.database import Values
+
+_TOKEN = re.compile(
+    r"""(?P<literal> '[^']*' | "[^"]*" | --.* | :: )
+    | (?P<hint> \s(?:INDEXED\ BY\ \w+ | NOT\ INDEXED) )
+    | :(?P<name> \w+ )
+    | \?""",
+    re.VERBOSE,
+)
+
+
+@lru_cache(256)
+def respelt(statement: str) -> str:
+    """The statement with psycopg's placeholders and without SQLite's hints on indexes. Quoted text stays as it is."""
+
+    def respell(token: re.Match[str]) -> str:
+        if token["name"]:
+            return f"%({token['name']})s"
+        return "" if token["hint"] else token["literal"] or "%s"
+
+    return _TOKEN.sub(respell, statement.replace("%", "%%"))
+
+
+def without_booleans(values: Values) -> Values:
+    """Flags are integers in both databases."""
+    if isinstance(values, Sequence):
+        return [int(value) if isinstance(value, bool) else value for value in values]
+    return {name: int(value) if isinstance(value, bool) else value for name, value in values.items()}
+
+
+class _Row(tuple[Any, ...]):
+    """As `sqlite3.Row`: a tuple that also answers to the names of its columns."""
+
+    columns: dict[str, int]
+
+    def __getitem__(self, column: Any) -> Any:
+        return super().__getitem__(self.columns[column] if isinstance(column, str) else column)
+
+    def keys(self) -> Iterable[str]:
+        return self.columns
+
+
+def row_factory(cursor: Any) -> Any:
+    result = cursor.pgresult
+    return _row_class(tuple(result.fname(n) for n in range(result.nfields)) if result else ())
+
+
+@lru_cache(256)
+def _row_class(names: tuple[bytes, ...]) -> type[_Row]:
+    return type("Row", (_Row,), {"columns": {name.decode(): n for n, name in enumerate(names)}})
