@@ -1,118 +1,191 @@
-"""What a quote declares about the request that it sells, and whether ours is such a request. No I/O.
+"""What a 402 declares about the request that it sells. No I/O.
 
-Most purchases that fail after signing lack a field. Only names are read from a seller's schema, which is never run.
+Sellers put the declaration in many places and under many names. This module finds it, `input_schema` reads its fields,
+and `input_check` compares a request with them.
 """
 
-import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
-from urllib.parse import parse_qsl, unquote
 
 from pydantic import Field
 
 from x402_trust.base.records import Record
-from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain
-from x402_trust.errors import VerificationError
-from x402_trust.sellers.request import SellerRequest
+from x402_trust.sellers.input_check import PLACEHOLDER, misses
+from x402_trust.sellers.input_schema import InputField, Json, is_schema, json_text, part, read_fields
 
-_MAX_FIELDS = 50
+__all__ = ["DeclaredInput", "InputField", "declared_input", "misses"]
+
 _MAX_EXAMPLE_LENGTH = 2000
-_PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
-# Each part of a request under the names that the two versions give it.
-_QUERY = ("queryParams", "query_params")
-_BODY = ("body", "bodyFields", "body_fields")
-
-
-class InputField(Record):
-    name: str
-    required: bool
-    type: str | None = None
-    description: str | None = None
+# This bounds the time that a 402 full of declarations can take to read.
+_MAX_DECLARATIONS = 12
+# Each part of a request, with the names that sellers give it.
+_NAMES = {
+    "query": ("queryParams", "query_params", "query"),
+    "body": ("body", "bodyFields", "body_fields", "bodyParams", "body_params", "bodySchema"),
+    "headers": ("headerFields", "header_fields", "headers"),
+}
+_PART_NAMES = {name for names in _NAMES.values() for name in names}
+# An object with one of these keys describes the parts of a request. The other names are also usual for a field.
+_SIGNS_OF_PARTS = {*_PART_NAMES, "bodyType", "pathParams", "inputSchema"} - {"query", "body", "headers"}
 
 
 class DeclaredInput(Record):
-    """What a seller says that it needs, in a stranger's words. `example` is JSON text."""
+    """What a seller says that it needs, in the seller's words.
+
+    `example` is an example of the request, and `output_example` one of the answer. Both are JSON text. A body that is a
+    JSON array is shown as one field with the name "[]".
+    """
 
     method: str | None = None
     query: list[InputField] = Field(default_factory=list)
     body: list[InputField] = Field(default_factory=list)
     example: str | None = None
+    headers: list[InputField] = Field(default_factory=list)
+    body_type: str | None = None
+    output_example: str | None = None
 
 
-def declared_input(
-    quote: dict[str, Any], accepted: dict[str, Any], body: dict[str, Any] | None = None
-) -> DeclaredInput:
-    bazaar = _part(quote, "extensions", "bazaar") or _part(body, "extensions", "bazaar")
-    if info := _part(bazaar, "info", "input"):
-        # Version 2 has examples in `info`, and the fields in `schema`.
-        fields = _part(bazaar, "schema", "properties", "input", "properties")
-        example = {name: info[name] for name in (*_QUERY, *_BODY, "pathParams") if info.get(name)}
-    else:
-        info = fields = _part(accepted, "outputSchema", "input")
-        example = {}
-    method, shown = info.get("method"), json.dumps(example)
+def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> DeclaredInput:
+    """`accepted` is the offer to be paid. `body` is the 402's body, which fills in what the quote leaves out."""
+    sources = [(quote, accepted), (body, _same_offer(body, accepted))] if body else [(quote, accepted)]
+    bazaars = [part(document, "extensions", "bazaar") for document, _ in sources]
+    # The objects that may have an `input`, an `inputSchema` and an `output`, the most standard first.
+    holders = [
+        holder
+        for (document, offer), bazaar in zip(sources, bazaars, strict=True)
+        for holder in (
+            part(bazaar, "info"),
+            part(offer, "outputSchema"),
+            part(offer, "extra", "outputSchema"),
+            part(document, "outputSchema"),
+            bazaar,
+            offer,
+            part(offer, "extra"),
+            document,
+        )
+    ]
+    inputs = [part(holder, "input") for holder in holders]
+    method = _first_word(inputs, "method", r"[A-Za-z]{3,7}").upper()
+
+    found: dict[str, list[InputField]] = {}
+    in_path = _path_names(quote, accepted, bazaars, inputs)
+    declarations = (each for each in _declarations(bazaars, holders) if each[1])
+    for place, declaration, document in islice(declarations, _MAX_DECLARATIONS):
+        where = place or ("query" if method in ("GET", "HEAD") else "body")
+        if not found.get(where):
+            # Fields without a stated place may include those of the path.
+            found[where] = [each for each in read_fields(declaration, document) if place or each.name not in in_path]
     return DeclaredInput(
-        method=method.upper() if isinstance(method, str) and re.fullmatch(r"[A-Za-z]{3,7}", method) else None,
-        query=_fields(fields, _QUERY),
-        body=_fields(fields, _BODY),
-        example=shown if example and len(shown) <= _MAX_EXAMPLE_LENGTH else None,
+        method=method or None,
+        query=found.get("query", []),
+        body=found.get("body", []),
+        headers=found.get("headers", []),
+        body_type=_first_word(inputs, "bodyType", r"[\w/+-]{1,40}").lower() or None,
+        example=_first_example([_input_example(bazaar) for bazaar in bazaars]),
+        output_example=_first_example([_output_example(holder) for holder in holders]),
     )
 
 
-def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
-    """Each way in which the request falls short."""
-    if declared.method not in (None, request.method):
-        yield f"the method must be {declared.method}, not {request.method}"
-    if placeholder := _PLACEHOLDER.search(unquote(request.url.raw_path.partition(b"?")[0].decode())):
-        yield f"the path still has the placeholder {plain(placeholder[0], 40)}"
-    query = {name.removesuffix("[]") for name, value in request.url.params.multi_items() if value}
-    for place, fields, given in (("query", declared.query, query), ("body", declared.body, None)):
-        if required := [field.name for field in fields if field.required]:
-            present = _body_names(request) if given is None else given
-            if present is None:
-                yield f"the body is no form or valid JSON object, and needs {', '.join(map(repr, required[:10]))}"
-            elif missing := [name for name in required if name not in present]:
-                yield f"the {place} lacks {', '.join(map(repr, missing[:10]))}"
+def _same_offer(body: Json, accepted: Json) -> Json:
+    """The body's offer at the accepted price, or else its first. The body may be of another version than the header."""
+    offers = body.get("accepts")
+    offers = [offer for offer in offers if isinstance(offer, dict)] if isinstance(offers, list) else []
+
+    def price(offer: Json) -> str:
+        return str(offer.get("amount", offer.get("maxAmountRequired")))
+
+    return next((offer for offer in offers if price(offer) == price(accepted)), offers[0] if offers else {})
 
 
-def _fields(parent: dict[str, Any], names: tuple[str, ...]) -> list[InputField]:
-    """From a JSON Schema of an object, or from version 1's table of fields."""
-    schema = next((part for name in names if (part := _part(parent, name))), {})
-    listed = schema.get("required")
-    required = [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
-    is_schema = bool(required) or schema.get("type") == "object"
-    described = _part(schema, "properties") if is_schema else schema
-    return [
-        InputField(
-            name=plain(name, 100),
-            required=name in required or _part(described, name).get("required") is True,
-            type=_words(_part(described, name).get("type"), 20),
-            description=_words(_part(described, name).get("description"), 160),
-        )
-        for name in list(dict.fromkeys([*required, *described]))[:_MAX_FIELDS]
-    ]
+def _declarations(bazaars: list[Json], holders: list[Json]) -> Iterator[tuple[str | None, Json, Json]]:
+    """Yields the part of the request, if the seller names one, the declaration of its fields, and the outer schema."""
+    for bazaar in bazaars:
+        document = part(bazaar, "schema")
+        schema = part(document, "properties", "input")
+        members = part(schema, "properties")
+        # By the standard, this schema describes the parts of the request. Some sellers list their fields in it instead.
+        has_parts = members.keys() & {*_SIGNS_OF_PARTS, "type", "method", "body"} or _has_parts(members)
+        for place, declaration in _by_part(members) if has_parts else [(None, schema if members else {})]:
+            yield place, declaration, document
+    examples = [part(bazaar, "info") for bazaar in bazaars]
+    for holder in holders:
+        given = part(holder, "input")
+        for place, declaration in _in_input(given):
+            # Version 2 has examples of values here, and an example requires nothing.
+            if not any(holder is example for example in examples) or _is_no_example(declaration):
+                yield place, declaration, given
+        for schema in (part(given, "inputSchema"), part(given, "schema"), part(holder, "inputSchema")):
+            for place, declaration in _in_input(schema):
+                yield place, declaration, schema
 
 
-def _body_names(request: SellerRequest) -> set[str] | None:
-    """None if there is a body, and it cannot be read."""
-    body, kind = request.body or b"", request.headers.get("content-type", "").lower()
-    if kind.startswith("multipart/"):
-        return {name.decode(errors="replace") for name in re.findall(rb'form-data; ?name="([^"]{1,200})"', body)}
-    if "x-www-form-urlencoded" in kind:
-        return {name for name, _ in parse_qsl(body.decode(errors="replace"))}
-    try:
-        return {name for name, value in parse_object(body).items() if value is not None}
-    except VerificationError:
-        return None if body else set()
+def _in_input(given: Json) -> Iterator[tuple[str | None, Json]]:
+    """Version 1's middlewares copy a seller's `inputSchema` into `input`: named parts, a schema, or bare fields."""
+    yield from _by_part(given)
+    if _has_parts(members := part(given, "properties")):
+        yield from _by_part(members)
+    elif members or isinstance(given.get("required"), list) or given.keys() & {"allOf", "anyOf", "oneOf", "$ref"}:
+        # Its `type` may be "http", and so is no schema's type.
+        yield None, given | {"type": "object"}
+    else:
+        fields = {name: value for name, value in given.items() if _is_field(value)}
+        yield None, given if given.get("type") == "array" else fields
 
 
-def _part(parent: Any, *path: str) -> dict[str, Any]:
-    for name in path:
-        parent = parent.get(name) if isinstance(parent, dict) else None
-    return parent if isinstance(parent, dict) else {}
+def _by_part(parts: Json) -> Iterator[tuple[str | None, Json]]:
+    for place, names in _NAMES.items():
+        for name in names:
+            if not _is_field(declaration := part(parts, name)):
+                yield place, declaration
 
 
-def _words(value: object, limit: int) -> str | None:
-    return plain(value, limit) if isinstance(value, str) else None
+def _has_parts(members: Json) -> bool:
+    """Whether a schema's properties are the parts of a request, as opposed to its fields."""
+    are_objects = all(name in _NAMES and part(members, name, "properties") for name in members)
+    return bool(members) and (are_objects or not _SIGNS_OF_PARTS.isdisjoint(members))
+
+
+def _is_field(value: object) -> bool:
+    """Whether this describes one field, such as `{"type": "string", "required": true}`, and not a list of them."""
+    if not isinstance(value, dict) or value.get("type") in ("object", "array"):
+        return False
+    return isinstance(value.get("required"), bool)
+
+
+def _is_no_example(declaration: Json) -> bool:
+    if is_schema(declaration):
+        return declaration.get("type") == "object" and bool(part(declaration, "properties"))
+    fields = [part(declaration, name) for name in declaration]
+    return all("type" in field for field in fields) and any(field.get("required") is True for field in fields)
+
+
+def _path_names(quote: Json, accepted: Json, bazaars: list[Json], inputs: list[Json]) -> set[str]:
+    paths = [part(quote, "resource").get("url"), accepted.get("resource"), *(b.get("routeTemplate") for b in bazaars)]
+    placeholders = [each for path in paths if isinstance(path, str) for each in PLACEHOLDER.findall(path)]
+    return {each.strip("{}<>:") for each in placeholders} | {n for given in inputs for n in part(given, "pathParams")}
+
+
+def _first_word(inputs: list[Json], name: str, pattern: str) -> str:
+    words = (given.get(name) for given in inputs)
+    return next((plain(word) for word in words if isinstance(word, str) and re.fullmatch(pattern, word)), "")
+
+
+def _input_example(bazaar: Json) -> Json:
+    given = part(bazaar, "info", "input")
+    return {name: value for name, value in given.items() if value and name in (*_PART_NAMES, "pathParams")}
+
+
+def _output_example(holder: Json) -> Any:
+    """Version 1's `output` may be an example itself, or a schema."""
+    output = part(holder, "output")
+    if "example" in output:
+        return output["example"]
+    describes = "type" in output or is_schema(output) or all("type" in part(output, name) for name in output)
+    return None if describes else output
+
+
+def _first_example(examples: list[Any]) -> str | None:
+    return next((text for example in examples if example and (text := json_text(example, _MAX_EXAMPLE_LENGTH))), None)

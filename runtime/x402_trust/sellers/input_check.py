@@ -1,0 +1,135 @@
+"""Whether a request has what its seller declares. No I/O.
+
+Most purchases that fail after signing lack a field. Only the presence of fields is checked, and never their values.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, unquote
+
+from x402_trust.base.text import plain
+from x402_trust.sellers.input_schema import MAX_NAME_LENGTH, WHOLE_ARRAY, InputField
+from x402_trust.sellers.request import SellerRequest
+
+if TYPE_CHECKING:
+    from x402_trust.sellers.declared import DeclaredInput
+
+PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
+
+_MAX_NAMED = 10
+# An array may be megabytes long, and a caller who forgets a field forgets it in the first items too.
+_MAX_ITEMS_CHECKED = 1000
+_PART_NAME = re.compile(rb'(?im)^content-disposition:[^\r\n]{0,1000}?; ?name=(?:"([^"\r\n]{1,400})"|([^\s;]{1,400}))')
+# The payment or HTTP itself supplies these headers, or a request is valid without them.
+_SUPPLIED_HEADER = re.compile(
+    r".*(payment|402).*|host|connection|user-agent|accept(-encoding)?|content-(type|length)|transfer-encoding"
+)
+
+
+def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
+    """Each way in which the request falls short."""
+    if declared.method not in (None, request.method):
+        yield f"the method must be {declared.method}, not {request.method}"
+    if placeholder := PLACEHOLDER.search(unquote(request.url.raw_path.partition(b"?")[0].decode())):
+        yield f"the path still has the placeholder {plain(placeholder[0], 40)}"
+    query = _form_names(name for name, value in request.url.params.multi_items() if value)
+    if missing := _listed(_missing_names(declared.query, query)):
+        yield f"the query lacks {missing}"
+    if missing := _listed(_missing_headers(declared.headers, request)):
+        yield f"the headers lack {missing}"
+    if fault := _body_fault(request, declared, query):
+        yield fault
+
+
+def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]) -> str | None:
+    fields, body, content_type = declared.body, request.body, request.headers.get("content-type", "").lower()
+    if not (needed := _listed(_missing_names(fields, set()))) and not any(field.fields for field in fields):
+        return None
+    if not body:
+        # Sellers also call the parameters of a GET its body, and then read them from the query.
+        missing = _missing_names(fields, query if request.method in ("GET", "HEAD", "DELETE") else set())
+    elif "content-encoding" in request.headers:
+        return None
+    elif content_type.startswith("multipart/"):
+        names = (b"".join(spellings).decode(errors="replace") for spellings in _PART_NAME.findall(body))
+        missing = _missing_names(fields, _form_names(names))
+    elif "x-www-form-urlencoded" in content_type:
+        missing = _missing_names(fields, _form_names(name for name, _ in parse_qsl(body.decode(errors="replace"))))
+    else:
+        try:
+            # Numbers stay text, as their values do not matter and Python refuses very long ones.
+            document = json.loads(body, parse_int=str)
+        except RecursionError:
+            return None
+        except ValueError:
+            document = None
+        if not isinstance(document, dict | list):
+            is_raw = declared.body_type in ("text", "binary")
+            return f"the body is no form or valid JSON object, and needs {needed}" if needed and not is_raw else None
+        missing = _missing_members(fields, {WHOLE_ARRAY: document} if isinstance(document, list) else document, "")
+    return f"the body lacks {listed}" if (listed := _listed(missing)) else None
+
+
+def _missing_members(fields: list[InputField], members: dict[str, Any], path: str) -> Iterator[str]:
+    """The fields that a JSON object lacks, at any depth."""
+    given = {plain(name, MAX_NAME_LENGTH): value for name, value in members.items()}
+    present = {
+        field.name
+        for field in fields
+        # A table of fields may spell a nested one as `options.language`.
+        if (name := field.name if field.name in given else _outermost(field.name)) in given
+        and (given[name] is not None or field.type is None or "null" in field.type or None in field.enum)
+    }
+    yield from _missing_names(fields, present, path)
+    for field in fields:
+        if not field.fields or (value := given.get(field.name)) is None:
+            continue
+        if isinstance(value, list) and field.type != "object":
+            for index, item in enumerate(value[:_MAX_ITEMS_CHECKED]):
+                if isinstance(item, dict):
+                    place = f"{path}{field.name.removesuffix(WHOLE_ARRAY)}[{index}]."
+                    yield from _missing_members(field.fields, item, place)
+        elif isinstance(value, dict) or field.type == "object":
+            yield from _missing_members(field.fields, value if isinstance(value, dict) else {}, f"{path}{field.name}.")
+
+
+def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterator[str]:
+    names = [name for field in fields for name in (field.name, *field.required_unless)]
+    sent = set(request.headers)
+    present = {name for name in names if name.lower() in sent or _SUPPLIED_HEADER.fullmatch(name.lower())}
+    # Sellers that take either a key or a payment describe both under this header.
+    present |= {
+        field.name
+        for field in fields
+        if field.name.lower() == "authorization" and re.search(r"(?i)payment|402", field.description or "")
+    }
+    return _missing_names(fields, present)
+
+
+def _missing_names(fields: list[InputField], present: set[str], path: str = "") -> Iterator[str]:
+    """Each field of one level that is needed and absent, in quotes, together with those that could replace it."""
+    named: set[str] = set()
+    for field in fields:
+        choices = [field.name, *field.required_unless]
+        if (field.required or field.required_unless) and present.isdisjoint(choices) and field.name not in named:
+            named.update(choices)
+            yield " or ".join("a JSON array" if name == WHOLE_ARRAY else repr(path + name) for name in choices)
+
+
+def _form_names(names: Iterable[str]) -> set[str]:
+    """The fields that a query or a form has. It may spell the field `filter` as `filter[]` or `filter.city`."""
+    spellings = {each for name in names for each in (name, _outermost(name), f"{name}[]")}
+    return {plain(name, MAX_NAME_LENGTH) for name in spellings}
+
+
+def _outermost(name: str) -> str:
+    return re.split(r"[.\[]", name, maxsplit=1)[0]
+
+
+def _listed(missing: Iterator[str]) -> str:
+    return ", ".join(islice(missing, _MAX_NAMED))
