@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from x402_trust.base import key_file, parsers
-from x402_trust.base.environment import expand, near_miss
-from x402_trust.base.text import keys_in, plain
+from x402_trust.base.environment import expand, warning_about
+from x402_trust.base.text import keys_in
 from x402_trust.errors import SettingsError
 
 OFFICIAL_API_BASE = "https://x402-trust.com"
@@ -263,9 +263,9 @@ def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list
 def _read_environment(environ: Mapping[str, str], overridden: Container[str]) -> tuple[dict[str, Any], list[str]]:
     """The values that are set, by field, and warnings about what was set and has no effect."""
     warnings = [
-        f"{plain(variable, 60)} is not a setting and is ignored. Did you mean {meant}?"
+        warning
         for variable in sorted(environ)
-        if environ[variable].strip() and (meant := near_miss(variable, VARIABLES.values()))
+        if environ[variable].strip() and (warning := warning_about(variable, VARIABLES.values()))
     ]
     given = {}
     for name, variable in VARIABLES.items():

@@ -1,6 +1,7 @@
 """One wallet has one ledger however its directory is spelt, and a setting that has no effect is reported."""
 
 import os
+import sys
 
 import pytest
 
@@ -98,8 +99,39 @@ def test_a_near_miss_names_the_setting_and_not_the_value(name, meant):
     assert (warning.startswith(name), f"mean {meant}" in warning, "0.123" in warning) == (True, True, False)
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        *((f"X402_FETCH_{word}", None) for word in ("ALLOWED", "ALOWED", "ALLOWLIST", "UNBLOCKED", "NOT_BLOCKED")),
+        *((f"X402_FETCH_{word}", "X402_FETCH_BLOCKED") for word in ("DENIED", "BLACKLIST", "BLOKED")),
+        ("X402_FETCH_UNTRUSTED", None),
+        ("X402_BLOCKED_PAY_TO", None),
+        ("X402_DISALLOWED_CHAINS", None),
+        ("X402_MIN_USD", None),
+        ("X402_FETCH_MINIMUM_USD", None),
+        ("X402_GATE_MAX_SCORE", None),
+        ("X402_TRUST_NO_VERIFY", None),
+    ],
+)
+def test_a_variable_that_is_ignored_is_never_taken_for_its_opposite(name, meant):
+    (warning,) = Settings.from_env({name: "1"}).warnings
+
+    assert warning == f"{name} is not a setting and is ignored." + (f" Did you mean {meant}?" if meant else "")
+
+
+def test_windows_is_given_a_command_that_its_shell_knows(cli, home, monkeypatch):
+    path = home / "Ann's wallet.key"
+    assert "export X402_PRIVATE_KEY_FILE=" in cli("wallet", "new", "--file", home / "first.key", private_key=None).out
+    monkeypatch.setattr(sys, "platform", "win32")
+
+    made, again = (cli("wallet", "new", "--file", path, private_key=None) for _ in range(2))
+
+    for said in (made.out, again.err):
+        assert f"$env:X402_PRIVATE_KEY_FILE = '{home}/Ann''s wallet.key'" in said and "export" not in said
+
+
 def test_the_variables_of_other_programs_are_left_alone():
-    names = ("X402_FACILITATOR_URL", "X402_NETWORK", "PRIVATE_KEY", "BASE_RPC_URL", "MAX_CALLS")
+    names = ("X402_FACILITATOR_URL", "X402_NETWORK", "PRIVATE_KEY", "BASE_RPC_URL", "MAX_CALLS", "X402_FROM_BLOCK")
 
     assert Settings.from_env(dict.fromkeys(names, "1")).warnings == ()
 

@@ -3,12 +3,27 @@
 import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from functools import cache
+
+from x402_trust.base.text import plain
 
 # The spellings of shells, of Windows and of MCP hosts: $NAME, %NAME%, ${NAME}, ${env:NAME} and ${NAME:-default}.
 REFERENCE = re.compile(
     r"\$(?P<shell>[A-Za-z_]\w*)|%(?P<windows>[A-Za-z_]\w*)%|\$\{(?:env:)?(?P<braced>[^}]*?)(?::-(?P<default>[^}]*))?\}"
 )
 _CAP_WORDS = {"MAX", "CAP", "LIMIT", "BUDGET", "DAILY", "SPEND", "USD", "USDC"}
+# The words that say which way a setting works, each with the others that people write for it.
+_SYNONYMS = {
+    "ALLOWED": "ALLOW ALLOWLIST WHITELIST PERMIT PERMITTED APPROVED ACCEPTED INCLUDE ENABLED UNBLOCKED UNLOCKED",
+    "TRUSTED": "TRUSTLIST",
+    "BLOCKED": "BLOCK BLOCKLIST BLACKLIST DENY DENIED DENYLIST BANNED FORBIDDEN EXCLUDE REJECTED DISALLOWED UNTRUSTED",
+    "MIN": "MINIMUM LOWEST FLOOR",
+    "MAX": "MAXIMUM HIGHEST CEILING",
+    "PUBLIC": "PUB",
+    "NOT": "NO NON NEVER WITHOUT DISABLE SKIP IGNORE NOVERIFY",
+}
+_USUAL_WORDS = {word: usual for usual, others in _SYNONYMS.items() for word in (usual, *others.split())}
+_OPPOSITES = ({"ALLOWED", "BLOCKED"}, {"TRUSTED", "BLOCKED"}, {"MIN", "MAX"}, {"PUBLIC", "PRIVATE"})
 
 
 def expand(text: str, environ: Mapping[str, str]) -> str:
@@ -20,20 +35,47 @@ def expand(text: str, environ: Mapping[str, str]) -> str:
     return REFERENCE.sub(value, text)
 
 
-def near_miss(name: str, known: Collection[str]) -> str | None:
-    """The known variable that `name` was probably meant to be. Other x402 programs have variables of their own."""
+def warning_about(name: str, known: Collection[str]) -> str | None:
+    """A warning if `name` looks like a setting of ours and is none. Other x402 programs have variables of their own."""
     if name in known:
         return None
-    if misspelt := get_close_matches(name.upper(), known, 1, 0.9):
-        return misspelt[0]
-    if not name.strip().upper().startswith("X402"):
-        return None
+    ignored = f"{plain(name, 60)} is not a setting and is ignored."
+    if meant := _closest(name, known):
+        return ignored if _is_opposite(name, meant) else f"{ignored} Did you mean {meant}?"
+    # A rule about something of ours, such as X402_BLOCKED_CHAINS, must not be ignored in silence.
+    words, our_words = _words(name), {word for variable in known for word in _words(variable)}
+    is_rule = words & _SYNONYMS.keys() and (words - _SYNONYMS.keys()) & our_words
+    return ignored if is_rule and _has_our_prefix(name) else None
+
+
+def _closest(name: str, known: Collection[str]) -> str | None:
+    misspelt = get_close_matches(name.upper(), known, 1, 0.9)
+    if misspelt or not _has_our_prefix(name):
+        return next(iter(misspelt), None)
     words = _words(name)
-    by_words = {" ".join(_words(variable)): variable for variable in known}
+    by_words = {" ".join(sorted(_words(variable))): variable for variable in known}
     # Whatever looks like a cap is reported, however far it is from the name of one.
-    closest = get_close_matches(" ".join(words), by_words, 1, 0 if _CAP_WORDS.intersection(words) else 0.75)
+    closest = get_close_matches(" ".join(sorted(words)), by_words, 1, 0 if words & _CAP_WORDS else 0.75)
     return by_words[closest[0]] if closest else None
 
 
-def _words(name: str) -> list[str]:
-    return sorted(set(re.findall(r"[A-Z0-9]+", name.upper())) - {"X402", "TRUST"})
+def _is_opposite(name: str, meant: str) -> bool:
+    """Whether the value of `name` could do the reverse of what its author wants, if it were moved to `meant`."""
+    words, other_words = _words(name), _words(meant)
+    pairs = ({word, other} for word in words - other_words for other in other_words)
+    return "NOT" in words or any(pair in _OPPOSITES for pair in pairs)
+
+
+def _has_our_prefix(name: str) -> bool:
+    return name.strip().upper().startswith("X402")
+
+
+def _words(name: str) -> set[str]:
+    return set(map(_usual_word, set(re.findall(r"[A-Z0-9]+", name.upper())) - {"X402", "TRUST"}))
+
+
+@cache
+def _usual_word(word: str) -> str:
+    """The word that our settings use for this one. A long word may also be misspelt."""
+    spelt = get_close_matches(word, _USUAL_WORDS, 1, 0.8 if len(word) > 5 else 1)
+    return _USUAL_WORDS[spelt[0]] if spelt else word

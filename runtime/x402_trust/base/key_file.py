@@ -5,8 +5,10 @@ As in `parsers`, the text of a ValueError continues a sentence that starts with 
 
 import json
 import os
+import re
 import shlex
 import stat
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -27,6 +29,10 @@ def default_path() -> Path | None:
 
 def naming(path: Path) -> str:
     """The shell's command that lets programs pay from this file."""
+    if sys.platform == "win32":
+        # PowerShell ends a quoted text at a typographic quote too, unless it is doubled.
+        quoted = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", str(path))
+        return f"$env:X402_PRIVATE_KEY_FILE = '{quoted}'  # in PowerShell"
     return f"export X402_PRIVATE_KEY_FILE={shlex.quote(str(path))}"
 
 
