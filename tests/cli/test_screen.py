@@ -4,9 +4,11 @@ import json
 import os
 
 import pytest
+from rich.text import Text
 
 from tests.support.needs import upstream
-from tests.support.stage import Raw
+from tests.support.stage import SHOP, Raw, failure
+from x402_trust import PaymentRequiredError
 from x402_trust.cli.exits import Exit
 
 BAD = "https://storm.example.com/api/forecast"
@@ -87,6 +89,46 @@ def test_history_draws_each_period(cli, stage):
     stage.edit_answer = lambda answer: answer.update(probes=probes)
     shown = cli("history", BAD).out
     assert "Uptime 66.6% of 3 probes\n█x█\n" in shown and "400 ms median, 700 ms at worst\n▂ █\n" in shown
+
+
+LONG = f"https://shop.example.com/{'very-long/' * 9}item"
+
+
+@pytest.mark.parametrize("columns", [40, 55, 80])
+def test_in_a_terminal_an_error_breaks_only_between_words(cli, monkeypatch, columns):
+    in_a_log = cli("score", BAD, private_key=None).err
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", str(columns))
+
+    shown = Text.from_ansi(cli("score", BAD, private_key=None).err).plain
+
+    assert max(map(len, in_a_log.splitlines())) > 80 and shown.split() == in_a_log.split()
+    assert all(len(line) <= columns or " " not in line for line in shown.splitlines())
+    assert "`x402-trust wallet new`" in shown
+
+
+def test_decisions_name_the_agent_and_the_price_and_keep_the_url_whole(cli, stage, internet):
+    stage.seller(LONG, price=12_500)
+    cli("agents", "add", "scout", "--daily-usd", "1")
+    stage.buyer(agent="scout").fetch(LONG)
+    failure(PaymentRequiredError, stage.buyer().fetch, url=LONG, max_usd="0.001")
+
+    run = cli("decisions")
+
+    assert "UTC scout $0.0125 allow passed" in run.words and "UTC - $0.0125 - call_cap" in run.words
+    assert run.out.count(LONG) == 2 and LONG in cli("spend").out
+    assert all(len(line) <= 80 or LONG in line for line in run.out.splitlines())
+
+
+def test_saved_doubts_only_an_answer_that_failed_its_check(cli, stage, shop):
+    stage.buyer().fetch(SHOP)
+    stage.on_paid = lambda seen, serve: (reply := serve()).body.update(score=99) or reply
+    cli("score", BAD, verify="warn")
+
+    words = cli("saved").words
+
+    assert f"fetch none expected {SHOP}" in words and f"score verified {SHOP}" in words
+    assert f"score NOT VERIFIED {BAD}" in words
 
 
 @pytest.mark.parametrize(("page", "command", "drawn"), [("cp1252", "score", b"####"), ("cp437", "history", b"# up")])

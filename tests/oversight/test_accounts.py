@@ -3,14 +3,15 @@
 import csv
 import json
 import time
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
 from tests.support.signer import Signer
-from tests.support.stage import DROP, SHOP, failure, settle_then, url
-from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError
+from tests.support.stage import DROP, SHOP, Raw, failure, settle_then, url, when_paid
+from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError, X402TrustError
 
 
 @pytest.fixture
@@ -55,8 +56,71 @@ def test_csv_and_json_lines_have_every_authorization(stage, cli, days, tmp_path)
     ]
     assert [row["outcome"] for row in rows] == [*["settled"] * 4, "unknown"]
     assert (sum(Decimal(row["amount_usd"]) for row in rows), rows[1]["transaction"][:2]) == (Decimal("0.035"), "0x")
-    assert [{name: str(value or "") for name, value in line.items()} for line in lines] == rows
+    as_text = {None: "", True: "true", False: "false"}
+    assert [
+        {name: as_text[value] if value is None or type(value) is bool else str(value) for name, value in line.items()}
+        for line in lines
+    ] == rows
     assert cli("spend", "--output", "-").out == (tmp_path / "a.csv").read_text()
+
+
+@pytest.fixture(params=[(Raw(500, b"{}"), 500), (DROP, None)], ids=["answers 500", "hangs up"])
+def lost(request, stage, shop):
+    """After a report and a good purchase, the seller charges for payment 3 and fails. This is its HTTP status."""
+    reply, status = request.param
+    buyer = stage.buyer()
+    buyer.fetch(SHOP)
+    stage.on_seller = when_paid(settle_then(reply))
+    with suppress(X402TrustError):
+        buyer.fetch(SHOP)
+    assert len(stage.sales) == 2
+    return status
+
+
+def not_delivered(status):
+    return f"not delivered (HTTP {status})" if status else "not delivered"
+
+
+def test_spend_shows_a_charge_without_goods(cli, lost):
+    by_host = cli("spend", "--by", "host", "--json").json
+
+    assert [(group["settled"], group["undelivered"]) for group in by_host["groups"]] == [(5000, 0), (20_000, 10_000)]
+    assert (by_host["total"]["undeliveredUsd"], by_host["total"]["undeliveredPayments"]) == (0.01, 1)
+    assert "not delivered: $0.01 in 1 payment shop.example.com: $0.01" in cli("spend", "--by", "host").words
+    overview = cli("spend").words
+    assert f"settled, {not_delivered(lost)} {SHOP}" in overview and overview.count("not delivered") == 1
+
+
+def test_the_export_shows_a_charge_without_goods_after_its_first_columns(cli, lost, tmp_path):
+    for name, separator in (("a.csv", ","), ("a.tsv", "\t")):
+        cli("spend", "--output", tmp_path / name)
+        header, *rows = csv.reader((tmp_path / name).read_text().splitlines(), delimiter=separator)
+        assert header[13:] == ["transaction", "delivered", "http_status"]
+        assert [row[14:] for row in rows] == [["true", "200"], ["true", "200"], ["false", str(lost or "")]]
+    lines = map(json.loads, cli("spend", "--output", "-", "--json").out.splitlines())
+    assert [(line["delivered"], line["http_status"]) for line in lines] == [(True, 200), (True, 200), (False, lost)]
+
+
+def test_a_receipt_shows_a_charge_without_goods(cli, lost):
+    good, bad = cli("receipt", 2), cli("receipt", 3)
+    payment = bad.json["payment"]
+
+    assert (payment["delivered"], payment.get("httpStatus"), bad.json["delivered"]) == (False, lost, None)
+    assert not_delivered(lost) in bad.err and not_delivered(lost) in cli("verify", "-", stdin=bad.out.encode()).words
+    checked = cli("verify", "-", "--json", stdin=bad.out.encode()).json
+    assert (checked["verified"], checked["delivered"], checked["httpStatus"]) == (True, False, lost)
+    assert "not delivered" not in good.err + cli("verify", "-", stdin=good.out.encode()).words
+
+
+def test_a_receipt_from_before_payments_said_what_was_delivered_still_verifies(cli, lost):
+    def checked(payment_id):
+        document = cli("receipt", payment_id).json
+        for name in ("delivered", "httpStatus"):
+            document["payment"].pop(name, None)
+        found = cli("verify", "-", "--json", stdin=json.dumps(document).encode()).json
+        return found["verified"], found["delivered"], found["httpStatus"]
+
+    assert (checked(2), checked(3)) == ((True, True, 200), (True, None, None))
 
 
 def test_no_strangers_text_becomes_a_formula(stage, cli):

@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import typer
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from x402_trust.cli.exits import Exit
@@ -19,9 +21,34 @@ if TYPE_CHECKING:
 
 _ANSWERS: "dict[str, Answer]" = {"once": "once", "y": "once", "yes": "once", "always": "always", "no": "no", "n": "no"}
 _SANDBOX = Text("SANDBOX: invented data, play money", "bold magenta")
+# A command counts as one word. It stands in backticks, or it sets a variable and ends the message.
+_WORD = re.compile(r"(?:export |\$env:)X402_.*|(?:`[^`\n]*`|\S)+")
+
+
+def _wrapped(text: Text, width: int) -> Text:
+    """Lines break only at spaces between words. What is too long for a line is left for the terminal to continue."""
+    characters, line_start = list(text.plain), 0
+    for word in _WORD.finditer(text.plain):
+        line_start = max(line_start, text.plain.rfind("\n", line_start, word.start()) + 1)
+        before = text.plain[line_start : word.start()]
+        if before.strip() and cell_len(before + word[0]) > width:
+            characters[word.start() - 1], line_start = "\n", word.start()
+    wrapped = text.copy()
+    wrapped.plain = "".join(characters)
+    return wrapped
 
 
 class _Console(Console):
+    def print_whole(self, *parts: RenderableType) -> None:
+        """Rich would put a line break into a long URL or a command, which could then not be copied."""
+        for part in parts:
+            if isinstance(part, Group):
+                self.print_whole(*part.renderables)
+            elif isinstance(part, Text) and not part.no_wrap:
+                self.print(_wrapped(part, self.width), soft_wrap=True)
+            else:
+                self.print(part)
+
     def on_broken_pipe(self) -> None:
         self.quiet = True
         # Python flushes the stream once more as it exits.
@@ -41,8 +68,7 @@ class Screen:
 
     def show(self, *parts: RenderableType) -> None:
         self._mark(self._out)
-        for part in filter(None, parts):
-            self._out.print(part)
+        self._out.print_whole(*filter(None, parts))
 
     def json(self, document: Mapping[str, Any]) -> None:
         """In ASCII, so that no control character and no code page can touch it."""
@@ -62,10 +88,12 @@ class Screen:
             self._out.on_broken_pipe()
 
     def tell(self, part: RenderableType) -> None:
-        self._err.print(part)
+        self._err.print_whole(part)
 
     def note(self, message: str, style: str = "dim") -> None:
-        self._err.print(cell(message, style), soft_wrap=True)
+        """A message is wrapped for a terminal. In a log or a pipe it stays one line."""
+        text = cell(message, style)
+        self._err.print(_wrapped(text, self._err.width) if self._err.is_terminal else text, soft_wrap=True)
 
     def note_lines(self, text: str) -> None:
         for line in text.splitlines():

@@ -16,7 +16,7 @@ from x402_trust.store.statements import Line, Scope
 
 COLUMNS = (
     *("id", "time", "outcome", "amount_usd", "amount", "agent", "host", "tool", "subject"),
-    *("network", "payer", "payee", "nonce", "transaction"),
+    *("network", "payer", "payee", "nonce", "transaction", "delivered", "http_status"),
 )
 OWNER = "(owner)"
 
@@ -32,16 +32,24 @@ _OUTCOMES = {"settled": "settled", "void": "void"}
 
 @dataclass
 class Total:
-    """In USDC units. Void payments moved no money, and are in neither sum."""
+    """Sums in USDC units. Void payments moved no money and are not counted.
+
+    `undelivered` is the part of `settled` for which no answer came.
+    """
 
     settled: int = 0
     payments: int = 0
     unknown: int = 0
     unknown_payments: int = 0
+    undelivered: int = 0
+    undelivered_payments: int = 0
 
     def add(self, line: Line) -> None:
         if line.state == "settled":
             self.settled, self.payments = self.settled + line.amount, self.payments + 1
+            if not line.delivered:
+                self.undelivered += line.amount
+                self.undelivered_payments += 1
         else:
             self.unknown, self.unknown_payments = self.unknown + line.amount, self.unknown_payments + 1
 
@@ -53,6 +61,9 @@ class Total:
             "unknownUsd": float(usd(self.unknown)),
             "unknown": self.unknown,
             "unknownPayments": self.unknown_payments,
+            "undeliveredUsd": float(usd(self.undelivered)),
+            "undelivered": self.undelivered,
+            "undeliveredPayments": self.undelivered_payments,
         }
 
 
@@ -97,5 +108,5 @@ def _row(line: Line) -> tuple[Any, ...]:
     return (
         *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), f"{whole}.{fraction:06}", line.amount, line.agent),
         *(_GROUPS["host"](line), line.tool, line.subject, CHAINS[line.chain_id].network),
-        *(line.wallet, line.pay_to, line.nonce, line.tx_hash),
+        *(line.wallet, line.pay_to, line.nonce, line.tx_hash, line.delivered, line.answer_status),
     )

@@ -68,6 +68,17 @@ class Checked:
     report: Verification | None
     shipped_key: bool
 
+    @property
+    def delivered(self) -> bool | None:
+        """None if the receipt does not say. Those of release 0.1 show a delivery only by the answer's digest."""
+        said = self.receipt["payment"].get("delivered")
+        return said if isinstance(said, bool) else True if self.receipt["delivered"] else None
+
+    @property
+    def http_status(self) -> int | None:
+        status = self.receipt["payment"].get("httpStatus", (self.receipt["delivered"] or {}).get("status"))
+        return status if type(status) is int else None
+
 
 async def make(core: Core, payment_id: int) -> Json:
     found = await core.database.read(statements.dossier, core.agent, payment_id) if payment_id < 2**63 else None

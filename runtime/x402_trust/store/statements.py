@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from x402_trust.payment.ledger import Entry
+from x402_trust.store import payments
 from x402_trust.store.database import UNRESOLVED, Transaction, of_agent
-from x402_trust.store.payments import entry_of
 
 # A page is a range of ids, so that no query takes long however few payments it finds.
 PAGE = 5000
@@ -40,6 +40,12 @@ class Line(NamedTuple):
     pay_to: str
     nonce: str
     tx_hash: str | None
+    answer_id: int | None
+    answer_status: int | None
+
+    @property
+    def delivered(self) -> bool | None:
+        return payments.delivered(self.state, self.answer_id)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ def unresolved(db: Transaction, scope: Scope, after: int, limit: int) -> list[En
         f" AND id > :after AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id LIMIT :limit",
         {**vars(scope), "after": after, "limit": limit},
     )
-    return list(map(entry_of, rows))
+    return list(map(payments.entry_of, rows))
 
 
 def dossier(db: Transaction, agent: str | None, payment_id: int) -> Dossier | None:
@@ -78,7 +84,7 @@ def dossier(db: Transaction, agent: str | None, payment_id: int) -> Dossier | No
         "SELECT * FROM decisions LEFT JOIN reports ON sha256 = report_sha256 WHERE id = ?", (row["decision_id"],)
     ).fetchone()
     return Dossier(
-        entry_of(row),
+        payments.entry_of(row),
         row["signature"],
         row["answer_sha256"] and {"status": row["answer_status"], "sha256": row["answer_sha256"]},
         decided and _decision(decided),

@@ -71,6 +71,9 @@ def receipt(
     from x402_trust.client import receipts
 
     document = session.do(receipts.make, payment_id)
+    payment = document["payment"]
+    if payment.get("delivered") is False:
+        session.screen.warn(f"This payment's answer was {money.not_delivered(payment.get('httpStatus'))}.")
     if output is None or output == files.STANDARD_STREAM:
         session.screen.json(document)
         return
@@ -114,6 +117,10 @@ def _exporter(
         return lambda rows: file.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     writer.writerow(columns)
-    return lambda rows: writer.writerows(
-        [inert(value) if type(value) is str else value for value in row] for row in rows
-    )
+    return lambda rows: writer.writerows(map(_csv_field, row) for row in rows)
+
+
+def _csv_field(value: object) -> object:
+    if type(value) is str:
+        return inert(value)
+    return str(value).lower() if type(value) is bool else value

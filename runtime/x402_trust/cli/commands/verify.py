@@ -9,6 +9,7 @@ from x402_trust.cli import files
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts, moment, network
+from x402_trust.cli.views.money import not_delivered
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ def _show_receipt(screen: Screen, checked: "Checked") -> None:
     signed, report = checked.receipt["authorization"], checked.receipt["report"]
     if screen.as_json:
         proof = {"report": checked.report.to_json(), "shippedKey": checked.shipped_key} if checked.report else {}
-        screen.json({"verified": True, "proven": checked.proven, "recorded": checked.recorded, **proof})
+        parts = {"proven": checked.proven, "recorded": checked.recorded}
+        delivery = {"delivered": checked.delivered, "httpStatus": checked.http_status}
+        screen.json({"verified": True, **parts, **proof, **delivery})
         return
     terms = f"{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
     proven = [("Authorization", f"{signed['payer']} signed {terms}")]
@@ -62,6 +65,10 @@ def _show_receipt(screen: Screen, checked: "Checked") -> None:
         cell("Only our record, not proven:", "bold yellow"),
         *(cell(f"- {recorded.get(name, f'the {name}')}") for name in checked.recorded),
     )
+    if checked.delivered is None:
+        screen.show(cell("The receipt does not say whether the answer was delivered.", "yellow"))
+    elif not checked.delivered:
+        screen.show(cell(f"By that record, the answer was {not_delivered(checked.http_status)}.", "bold red"))
 
 
 def _origin(shipped_key: bool) -> str:

@@ -1,7 +1,7 @@
 """The small parts of every view. Other people's text gets to the screen only through `cell`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -105,6 +105,21 @@ def table(
     for row in rows:
         grid.add_row(*map(cell, row))
     return grid if grid.row_count else Text(empty)
+
+
+def records(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "Nothing was found.") -> Text:
+    """Like `table`, but the values after the last column get a line each under their row, so that a URL stays whole."""
+    grid = [[cell(name.lstrip(">"), "bold") for name in headers], *([*map(cell, row)] for row in rows)]
+    widths = [max(row[column].cell_len for row in grid) for column in range(len(headers))]
+    shown = []
+    for row in grid:
+        for name, value, width in zip(headers, row, widths, strict=False):
+            value.align("right" if name.startswith(">") else "left", width)
+        shown.append(Text("  ").join(row[: len(headers)]))
+        shown[-1].rstrip()
+        shown += [Text("    ") + detail for detail in row[len(headers) :] if detail.plain not in ("", NOTHING)]
+    shown.insert(1, Text("-" * (sum(widths) + 2 * len(widths) - 2), "dim"))
+    return lines(*shown) if len(grid) > 1 else Text(empty)
 
 
 def facts(*rows: tuple[object, object]) -> Table:

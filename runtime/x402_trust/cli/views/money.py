@@ -9,8 +9,9 @@ from rich.text import Text
 
 from x402_trust.base.money import dollars
 from x402_trust.cli.names import COMMANDS
-from x402_trust.cli.views.cells import cell, coloured, count, duration, lines, moment, network, price, table
+from x402_trust.cli.views.cells import cell, coloured, count, duration, lines, moment, network, price, records, table
 from x402_trust.cli.views.wallet import wallet
+from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
@@ -39,7 +40,20 @@ def statement(total: Total, groups: dict[str, Total], by: str | None) -> Rendera
         (name, dollars(part.settled), f"{part.payments:,}", dollars(part.unknown), f"{part.unknown_payments:,}")
         for name, part in [*groups.items(), ("Total", total)]
     )
-    return table(((by or "").title(), ">Settled", ">Payments", ">Unknown", ">Payments"), rows)
+    sums = table(((by or "").title(), ">Settled", ">Payments", ">Unknown", ">Payments"), rows)
+    if not total.undelivered_payments:
+        return sums
+    headline = cell(f"Settled, but not delivered: {_undelivered(total)}", "bold red")
+    shares = (cell(f"  {name}: {_undelivered(part)}") for name, part in groups.items() if part.undelivered_payments)
+    return Group(sums, "", lines(headline, *shares))
+
+
+def _undelivered(total: Total) -> str:
+    return f"{dollars(total.undelivered)} in {count(total.undelivered_payments, 'payment')}"
+
+
+def not_delivered(http_status: int | None) -> str:
+    return f"not delivered (HTTP {http_status})" if http_status else "not delivered"
 
 
 def quote(asked: Quote) -> str:
@@ -87,12 +101,22 @@ def saved(answers: list[SavedAnswer]) -> RenderableType:
             answer.id,
             moment(answer.saved_at),
             price(answer.payment.amount_usd if answer.payment else None),
-            "yes" if answer.verified else "no",
-            _purchase(answer.tool, answer.subject),
+            COMMANDS.get(answer.tool, answer.tool),
+            _signature(answer),
+            cell(answer.subject, "dim"),
         )
         for answer in answers
     )
-    return table((">Id", "Saved", ">Paid", "Verified", "Answer"), rows, "No answers are saved.")
+    return records((">Id", "Saved", ">Paid", "Command", "Signature"), rows, "No answers are saved.")
+
+
+def _signature(answer: SavedAnswer) -> Text:
+    """Sellers do not sign their answers, and the service signs only some kinds."""
+    if answer.verified:
+        return cell("verified", "green")
+    if answer.tool not in OPERATIONS or not OPERATIONS[answer.tool].signed:
+        return cell("none expected", "dim")
+    return cell("not checked yet", "yellow") if answer.verified is None else cell("NOT VERIFIED", "bold red")
 
 
 def _payments(title: str, payments: list[Payment]) -> RenderableType:
@@ -101,13 +125,17 @@ def _payments(title: str, payments: list[Payment]) -> RenderableType:
             sent.id,
             moment(sent.created_at),
             price(sent.amount_usd),
-            coloured(sent.state),
-            _purchase(sent.tool, sent.subject),
+            COMMANDS.get(sent.tool, sent.tool),
+            _outcome(sent),
+            cell(sent.subject, "dim"),
         )
         for sent in payments
     )
-    return table((">Id", title, ">Amount", "State", "For"), rows)
+    return records((">Id", title, ">Amount", "For", "State"), rows)
 
 
-def _purchase(tool: str, subject: str) -> Text:
-    return lines(cell(COMMANDS.get(tool, tool)), cell(subject, "dim"))
+def _outcome(sent: Payment) -> Text:
+    """A void payment cost nothing, so no answer is owed for it."""
+    if sent.delivered is False and sent.state != "void":
+        return cell(f"{sent.state}, {not_delivered(sent.http_status)}", "red")
+    return coloured(sent.state)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 
-from x402_trust.cli.views.cells import aside, cell, coloured, count, facts, lines, moment, network, price, table
+from x402_trust.base.chains import CHAINS
+from x402_trust.base.money import dollars
+from x402_trust.cli.views.cells import aside, cell, coloured, count, facts, lines, moment, network, price, records
 
 if TYPE_CHECKING:
     from x402_trust import Approval, Payment
+
+_USDC = {chain.usdc.lower() for chain in CHAINS.values()}
 
 
 def approvals(found: list[Approval]) -> RenderableType:
@@ -31,20 +36,34 @@ def approvals(found: list[Approval]) -> RenderableType:
 
 
 def decisions(found: list[dict[str, Any]]) -> RenderableType:
-    def result(decided: dict[str, Any]) -> str:
-        approved = decided["approvedBy"] and f"approved: {decided['approvedBy']}"
-        return str(decided["refusal"] or approved or ("passed" if decided["method"] else "only checked"))
-
     rows = (
         (
             moment(decided["createdAt"]),
+            decided["agent"],
+            _asked(decided.get("offer") or {}),
             coloured(decided.get("decision")),
-            result(decided),
-            lines(cell(decided["endpoint"]), aside(", ".join(why["code"] for why in decided.get("reasons", ())))),
+            _result(decided),
+            " ".join(filter(None, (decided["method"], decided["endpoint"]))),
+            aside(", ".join(why["code"] for why in decided.get("reasons", ()))),
+            aside(decided["approvedBy"] and f"Answered by: {decided['approvedBy']}"),
         )
         for decided in found
     )
-    return table(("When", "Gate", "Result", "Endpoint"), rows, "No decisions are on record.")
+    return records(("When", "Agent", ">Price", "Gate", "Result"), rows, "No decisions are on record.")
+
+
+def _asked(offer: dict[str, Any]) -> str | None:
+    """The offer is in the seller's words. Its amount is in dollars only if its asset is a USDC that we know."""
+    amount = str(offer.get("amount"))
+    if not re.fullmatch(r"[0-9]{1,20}", amount):
+        return None
+    return dollars(int(amount)) if str(offer.get("asset")).lower() in _USDC else "other token"
+
+
+def _result(decided: dict[str, Any]) -> str:
+    if decided["refusal"]:
+        return str(decided["refusal"])
+    return "approved" if decided["approvedBy"] else "passed" if decided["method"] else "only checked"
 
 
 def frozen(out: list[Payment], place: str) -> RenderableType:
@@ -56,9 +75,10 @@ def frozen(out: list[Payment], place: str) -> RenderableType:
             sent.id,
             price(sent.amount_usd),
             moment(1000 * (sent.valid_before or 0), seconds=True),
-            lines(cell(sent.subject), aside(sent.nonce)),
+            sent.subject,
+            aside(sent.nonce),
         )
         for sent in out
     )
     warning = cell(f"Already out, and redeemable until they expire: {count(len(out), 'authorization')}.")
-    return Group(head, warning, table((">Id", ">Amount", "Until", "For"), rows))
+    return Group(head, warning, records((">Id", ">Amount", "Until"), rows))
