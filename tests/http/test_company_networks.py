@@ -90,6 +90,19 @@ def test_no_proxy_takes_names_and_ports(stage, start, monkeypatch, entry, direct
     assert proxy.asked == ([] if direct else [f"{NAME}:{port}"])
 
 
+@pytest.mark.parametrize(
+    ("entry", "direct"),
+    [("localhost, *", True), ("https://{name}", True), ("http://{name}", False), ("TRUST.example.com", True)],
+)
+def test_no_proxy_takes_schemes_and_a_star_among_other_entries(stage, start, monkeypatch, entry, direct):
+    proxy, port = start(), start("tls").address.split(":")[1]
+    monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+    monkeypatch.setenv("NO_PROXY", entry.format(name=NAME))
+
+    assert stage.client(api_base=f"https://{NAME}:{port}").ecosystem_stats().verification.verified
+    assert proxy.asked == ([] if direct else [f"{NAME}:{port}"])
+
+
 def test_loopback_never_goes_through_a_proxy_even_an_unusable_one(stage, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "gopher://127.0.0.1")
 

@@ -1,15 +1,10 @@
-"""Which proxy a URL goes through. httpx's rules decide, except that loopback never goes through one.
-
-Only httpx's client applies those rules in public, and it logs every URL. So this uses the two private helpers that the
-client uses. The ceiling on httpx's version and the tests of proxies hold them in place.
-"""
+"""Which proxy a URL goes through. The standard library's rules decide, except that loopback never goes through one."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
-from httpx._utils import URLPattern, get_environment_proxies
 
 from x402_trust.base.text import plain
 from x402_trust.settings import is_loopback
@@ -33,17 +28,21 @@ class Proxy:
 def proxy_for(url: httpx.URL) -> Proxy | None:
     if is_loopback(url.host):
         return None
-    rules = {}
-    for pattern, address in get_environment_proxies().items():
-        # An entry of NO_PROXY that httpx cannot read, such as an IPv6 range, matches nothing.
-        with suppress(httpx.InvalidURL, ValueError):
-            rules[URLPattern(pattern)] = address
-    rule = min((rule for rule in rules if rule.matches(url)), default=None)
-    if rule is None or (address := rules[rule]) is None:
+    proxies = getproxies()
+    scheme = url.scheme if proxies.get(url.scheme) else "all"
+    address = proxies.get(scheme)
+    if not address or _is_exempt(url, proxies.get("no", "")):
         return None
-    variable = f"{rule.scheme or 'all'}_proxy"
+    variable = f"{scheme}_proxy"
     source = next((name for name in (variable, variable.upper()) if os.environ.get(name)), "the system's settings")
-    return Proxy(address, source)
+    return Proxy(address if "://" in address else f"http://{address}", source)
+
+
+def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
+    """Each entry is judged by itself, so that `*` counts anywhere in the list. An entry may begin with a scheme."""
+    host = f"{url.host}:{url.port or (443 if url.scheme == 'https' else 80)}"
+    entries = (entry.strip().removeprefix(f"{url.scheme}://").removeprefix("all://") for entry in no_proxy.split(","))
+    return any(proxy_bypass_environment(host, {"no": entry}) for entry in entries)
 
 
 class SocksTransport(httpx.AsyncHTTPTransport):
