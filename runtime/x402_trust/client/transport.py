@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
+from x402_trust.base import urls
 from x402_trust.client.engine import Engine
 from x402_trust.client.shapes import error_json
-from x402_trust.errors import ArgumentError, PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.errors import ArgumentError, PaymentRequiredError, ServiceError, SettingsError, X402TrustError
 from x402_trust.gate.rules import GatePolicy
+from x402_trust.http.content_type import codec_for, media_type
+from x402_trust.http.transport import BrokenExchange
 from x402_trust.sellers import request as requests
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
@@ -23,10 +26,14 @@ else:
 
 # The key in `response.extensions` of the `FetchResult`, or of the error that the response stands for.
 EXTENSION = "x402_trust"
-# The key in `request.extensions` of the request whose payment was answered with a redirect. A client that follows
-# redirects copies it into each request that it makes for that one.
+# The key in `request.extensions` of a request that was answered with a redirect, and of the payment that it made. A
+# client that follows redirects copies the two into each request that it makes for that one.
 _PAID_ALREADY = "x402_trust.paid_already"
 _MAX_SECONDS = 600
+# A header that httpx must not act on is passed on with this before its name.
+_SET_ASIDE = b"X402-Trust-"
+# The exception of httpx for each reason of a `BrokenExchange`. They are all kinds of `TransportError`.
+_EXCEPTIONS = {"timeout": "ReadTimeout", "unreachable": "ConnectError", "connection_lost": "ReadError"}
 
 
 class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Transport):  # type: ignore[misc]
@@ -40,15 +47,15 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
         self._approver = approver
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        call = self._fetch(request, request.read())
         try:
+            call = self._fetch(request, request.read())
             return _answer(self._engine.block(lambda core: core.sellers.fetch(call)), request)
         except X402TrustError as error:
             return _failure(error, request)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        call = self._fetch(request, await request.aread())
         try:
+            call = self._fetch(request, await request.aread())
             return _answer(await self._engine.run(lambda core: core.sellers.fetch(call)), request)
         except X402TrustError as error:
             return _failure(error, request)
@@ -58,7 +65,7 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
         built = requests.build(str(request.url), request.method, headers, body or None)
         key = request.headers.get("idempotency-key")
         return Fetch(
-            dry_run=request.extensions.get(_PAID_ALREADY, request) is not request,
+            dry_run=_follows_a_payment(request),
             request=built,
             idempotency_key=key and f"{built.origin} {key}",
             policy=self._policy,
@@ -67,31 +74,102 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
         )
 
 
-def _answer(result: FetchResult, request: httpx.Request, told: object = None) -> httpx.Response:
+def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
     if result.quote:
         message = "The seller answered a payment with a redirect, and asks for another payment there."
-        return _failure(PaymentRequiredError("redirect_after_payment", message, "It was not paid again."), request)
+        return _final(PaymentRequiredError("redirect_after_payment", message, "It was not paid again."), request)
+    if _follows_a_payment(request) and _invites_a_retry(result):
+        return _failed_after_redirect(f"It answered HTTP {result.status_code}.", request)
     if result.payment and "location" in result.headers:
-        request.extensions[_PAID_ALREADY] = request
-    parts = {"headers": result.headers.raw, "content": result.content, "extensions": {EXTENSION: told or result}}
-    response: httpx.Response = _library_of(request).Response(result.status_code, **parts)
-    return response
+        request.extensions[_PAID_ALREADY] = (request, result.payment)
+    # A cookie that came with a failure would go out with the retry, and make that another purchase.
+    return _response(result, request, result, cookies=not _invites_a_retry(result))
 
 
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """Libraries retry after an exception or a 5xx. That is wanted only while a repeat cannot pay again."""
     if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost" or error._repeat_may_pay:
-        # Libraries for JSON APIs show `error.message`.
-        content = json.dumps(error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
-        headers = httpx.Headers({"content-type": "application/json"})
-        return _answer(FetchResult(402, headers, content), request, error)
-    if error.response:
-        # The library would send a new cookie with its retry, and that would make it another purchase.
-        error.response.headers.pop("set-cookie", None)
-        return _answer(error.response, request, error)
+        return _final(error, request)
+    if _follows_a_payment(request):
+        return _failed_after_redirect(error.message, request)
     if isinstance(error, ArgumentError | SettingsError):
         raise error
-    raise _library_of(request).TransportError(str(error), request=request) from error
+    cause = error.__cause__ if isinstance(error.__cause__, BrokenExchange) else error
+    if error.response and not isinstance(cause, BrokenExchange):
+        return _response(error.response, request, error, cookies=False)
+    exception = getattr(_library_of(request), _EXCEPTIONS.get(cause.reason, "TransportError"))
+    raise exception(str(error), request=request) from error
+
+
+def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response:
+    """A library's retry would begin again at the first URL, and pay again there."""
+    error = ServiceError(
+        "redirect_after_payment",
+        f"The seller answered a payment with a redirect, and the request to its target failed. {cause}",
+        "Repeating the first request pays again. Request the target instead, which is this response's `url`.",
+        payment=request.extensions[_PAID_ALREADY][1],
+    )
+    return _final(error, request)
+
+
+def _final(error: X402TrustError, request: httpx.Request) -> httpx.Response:
+    """The error as a 402, which no library retries. Libraries for JSON APIs show its `error.message`."""
+    content = json.dumps(error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
+    result = FetchResult(402, httpx.Headers({"content-type": "application/json"}), content)
+    return _response(result, request, error, cookies=False)
+
+
+def _response(result: FetchResult, request: httpx.Request, extension: object, *, cookies: bool) -> httpx.Response:
+    """A response that httpx can read without unpacking anything, and without failing on the seller's headers."""
+    library = _library_of(request)
+    # httpx would keep a cookie for the host that it asked, even if we followed a redirect to another.
+    keep_cookies = cookies and result._origin in (None, urls.origin(httpx.URL(str(request.url))))
+    set_aside = {b"content-encoding"}
+    # A client reads the location of a redirect even if it does not follow it.
+    if 300 <= result.status_code < 400 and not _can_follow(result.headers.get("location", ""), request):
+        set_aside.add(b"location")
+    headers = [
+        (_SET_ASIDE + name if name.lower() in set_aside else name, value)
+        for name, value in result.headers.raw
+        if keep_cookies or name.lower() != b"set-cookie"
+    ]
+    if "content-length" not in result.headers and result.content:
+        headers.append((b"Content-Length", b"%d" % len(result.content)))
+    # With a stream that is still unread, `iter_raw()` and `elapsed` work as they do with httpx's own transport.
+    response: httpx.Response = library.Response(
+        result.status_code,
+        headers=headers,
+        stream=library.ByteStream(result.content),
+        extensions={EXTENSION: extension},
+    )
+    content_type = result.headers.get("content-type", "")
+    if content_type.lower() != media_type(content_type):
+        # httpx would take any codec that the parameters name. Without parameters, its `default_encoding` applies.
+        response.encoding = codec_for(result.content, content_type)
+    return response
+
+
+def _can_follow(location: str, request: httpx.Request) -> bool:
+    """Whether httpx can make a request for this location. If not, it raises, and a retry would pay again."""
+    library = _library_of(request)
+    try:
+        target = library.URL(location)
+        if target.scheme and not target.host:
+            target = target.copy_with(host=request.url.host)
+        library.Request("GET", request.url.join(target))
+    except (library.InvalidURL, ValueError):
+        return False
+    return True
+
+
+def _follows_a_payment(request: httpx.Request) -> bool:
+    """Whether the library makes this request because a payment was answered with a redirect."""
+    paid_request, _ = request.extensions.get(_PAID_ALREADY, (request, None))
+    return paid_request is not request
+
+
+def _invites_a_retry(result: FetchResult) -> bool:
+    return result.status_code >= 500 or result.status_code in (408, 409, 429)
 
 
 def _library_of(request: httpx.Request) -> Any:

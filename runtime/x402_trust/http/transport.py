@@ -7,10 +7,10 @@ import asyncio
 import base64
 import os
 import ssl
-import zlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Literal
@@ -21,6 +21,7 @@ import truststore
 
 from x402_trust.base import urls
 from x402_trust.errors import ServiceError
+from x402_trust.http.compression import ACCEPT_ENCODING, DamagedBody, layers_to_unpack, unpack
 from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
 from x402_trust.version import __version__
 
@@ -28,14 +29,12 @@ from x402_trust.version import __version__
 MAX_BODY_BYTES = 32 * 1024 * 1024
 # Parts of a quote go back in a request header, and servers refuse large ones. The rest of a 402's body is not read.
 MAX_QUOTE_BYTES = 64 * 1024
-# The values of Content-Encoding that are unpacked here.
-PACKINGS = ("gzip", "x-gzip", "deflate")
 
 Peer = Literal["service", "seller"]
 # Scheme, host and port, the address that the host was judged at, and the proxy.
 _Route = tuple[str, bytes, str | None, Proxy | None]
 
-_HEADERS = {"Accept-Encoding": "gzip", "User-Agent": f"x402-trust-python/{__version__}"}
+_HEADERS = {"Accept-Encoding": ACCEPT_ENCODING, "User-Agent": f"x402-trust-python/{__version__}"}
 _WHERE = {"service": "X402_TRUST_API_BASE", "seller": "the URL"}
 _MAX_POOLS = 32
 _POOL = httpx.Limits(max_connections=200, max_keepalive_connections=20)
@@ -43,6 +42,8 @@ _POOL = httpx.Limits(max_connections=200, max_keepalive_connections=20)
 
 @dataclass(frozen=True)
 class Reply:
+    """If the headers still have a Content-Encoding, the body was not unpacked and is as it was sent."""
+
     status: int
     headers: httpx.Headers = field(repr=False)
     body: bytes = field(repr=False)
@@ -54,13 +55,19 @@ class Reply:
     def time(self, header: str = "date") -> float | None:
         """A header that holds an HTTP date, as epoch seconds."""
         try:
-            return parsedate_to_datetime(self.headers.get(header, "")).timestamp()
+            date = parsedate_to_datetime(self.headers.get(header, ""))
+            # An HTTP date is in UTC, also in the forms that name no zone.
+            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
         except (ValueError, OverflowError):
             return None
 
 
 class BrokenExchange(ServiceError):
-    """No whole reply arrived. `head` has its status and headers, if they did: a receipt may be among them."""
+    """No whole, readable reply arrived.
+
+    `head` has its status and headers, if they did: a receipt may be among them. It has a body only if that was read to
+    its end and could not be unpacked.
+    """
 
     head: Reply | None = None
 
@@ -126,13 +133,17 @@ class Transport:
                     if proxy and url.scheme == "http" and response.status_code == 407:
                         raise httpx.ProxyError("407")
                     head = Reply(response.status_code, response.headers, b"")
-                    return Reply(head.status, head.headers, await _read(response, max_bytes, peer))
+                    limit = MAX_QUOTE_BYTES if head.status == 402 else max_bytes
+                    body = await _read(response, limit)
                 finally:
                     await response.aclose()
         except BrokenExchange as error:
             broken = error
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             broken = _explain(error, seconds, proxy, peer)
+        else:
+            # The deadline does not cover unpacking, so a reply that arrived just in time is not thrown away.
+            return await _whole_reply(head, body, limit, peer)
         finally:
             self._busy -= Counter([route])
         broken.head = head
@@ -219,25 +230,47 @@ def _json_request(method: str, address: str, body: bytes | None, extra: Mapping[
     return httpx.Request(method, url, content=body, headers=headers)
 
 
-async def _read(response: httpx.Response, max_bytes: int, peer: Peer) -> bytes:
-    # httpx would unpack a whole chunk at once, and 64 kB of gzip can hold 64 MB.
-    packed = response.headers.get("content-encoding", "").lower() in PACKINGS
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    is_quote = response.status_code == 402
-    limit = MAX_QUOTE_BYTES if is_quote else max_bytes
+async def _read(response: httpx.Response, limit: int) -> bytes | None:
+    """The body as it was sent, or None if it is larger than `limit`. httpx would unpack it without any limit."""
     body = bytearray()
-    received = 0
     async for chunk in response.aiter_raw():
-        received += len(chunk)
-        body += unpacker.decompress(chunk, limit + 1 - len(body)) if packed else chunk
-        if max(received, len(body)) > limit:
-            if is_quote:
-                return b""
-            raise BrokenExchange(
-                "response_too_large",
-                f"The answer is too large: over the limit of {limit / 2**20:g} MB.",
-                "Ask for less." if peer == "seller" else "No real answer is that large; check X402_TRUST_API_BASE.",
-            )
-    if packed and received and not unpacker.eof:
-        raise zlib.error
+        body += chunk
+        if len(body) > limit:
+            return None
     return bytes(body)
+
+
+async def _whole_reply(head: Reply, body: bytes | None, limit: int, peer: Peer) -> Reply:
+    """The reply with its body, which is unpacked if we know its encoding."""
+    try:
+        reply = None if body is None else await _unpacked(replace(head, body=body), limit)
+    except DamagedBody:
+        message = "The answer is cut off or damaged: it cannot be unpacked as its Content-Encoding says."
+        broken = BrokenExchange("connection_lost", message, "Try again.")
+        broken.head = replace(head, body=body or b"")
+    else:
+        if reply:
+            return reply
+        broken = BrokenExchange(
+            "response_too_large",
+            f"The answer is too large: over the limit of {limit / 2**20:g} MB.",
+            "Ask for less." if peer == "seller" else "No real answer is that large; check X402_TRUST_API_BASE.",
+        )
+        broken.head = head
+    if head.status == 402:
+        # The quote may be in a header, so a 402 is still of use without its body.
+        return head
+    raise broken
+
+
+async def _unpacked(reply: Reply, limit: int) -> Reply | None:
+    """None if the unpacked body is larger than `limit`."""
+    if not reply.body or "content-encoding" not in reply.headers or (layers := layers_to_unpack(reply.headers)) is None:
+        return reply
+    body = await asyncio.to_thread(unpack, reply.body, layers, limit)
+    if body is None:
+        return None
+    headers = reply.headers.copy()
+    del headers["content-encoding"]
+    headers["content-length"] = str(len(body))
+    return Reply(reply.status, headers, body)

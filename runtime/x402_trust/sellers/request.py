@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from x402_trust.base import urls
-from x402_trust.errors import ArgumentError
+from x402_trust.errors import ArgumentError, ServiceError
 from x402_trust.http.reach import insecure
 from x402_trust.service.request import invalid
 from x402_trust_api.operations import LOCAL_TOOLS
@@ -76,7 +76,13 @@ class SellerRequest:
 
     def redirected(self, location: str) -> "SellerRequest":
         """The caller's headers were meant for one origin, and go to no other."""
-        moved = replace(self, url=_url(str(self.url.join(location))))
+        try:
+            moved = replace(self, url=_url(str(self.url.join(location))))
+        except (httpx.InvalidURL, ValueError):
+            raise _invalid_redirect() from None
+        except ArgumentError as error:
+            # A URL that is valid but not https is refused in the same words wherever it comes from.
+            raise (error if error.reason == "insecure_url" else _invalid_redirect()) from None
         return moved if moved.origin == self.origin else replace(moved, headers=httpx.Headers(), body=None)
 
 
@@ -143,6 +149,15 @@ def _body(body: Body | None) -> tuple[bytes | None, str | None]:
     if text.lstrip().startswith(("{", "[")):
         return content, "application/json"
     return content, "application/x-www-form-urlencoded" if _FORM.fullmatch(text) else "text/plain; charset=utf-8"
+
+
+def _invalid_redirect() -> ServiceError:
+    """The location is not shown, as it may repeat the caller's query."""
+    return ServiceError(
+        "invalid_redirect",
+        "The seller redirected to a location that is not a valid URL, or that holds a user name or password.",
+        "Nothing was paid. Check the URL, or tell the seller.",
+    )
 
 
 def _invalid(fault: str) -> ArgumentError:

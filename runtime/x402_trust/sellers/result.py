@@ -1,18 +1,25 @@
 """What a fetch returns."""
 
+import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from email.message import Message
 from typing import Any
 
 import httpx
 
 from x402_trust.base.records import Obstacle, Payment, Quote
 from x402_trust.gate.decision import Decision
-from x402_trust.http.transport import PACKINGS, Reply
+from x402_trust.http.content_type import codec_for
+from x402_trust.http.content_type import media_type as media_type
+from x402_trust.http.transport import Reply
 from x402_trust.sellers.declared import DeclaredInput
+
+_TEXT_TYPES = re.compile(r"text/|.*(json|xml|yaml|javascript|urlencoded|graphql|toml)")
+_NOT_UNPACKED = (
+    "The seller used a Content-Encoding that was not asked for. The content is exactly as it was sent, and may still "
+    "have to be unpacked."
+)
 
 
 @dataclass(frozen=True)
@@ -40,40 +47,34 @@ class FetchResult:
     # The origin that gave this reply. After a redirect, it may differ from the one that the caller asked.
     _origin: str | None = field(default=None, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        # The warning follows from the headers, so a saved answer has it as well as a new one.
+        if self.content and "content-encoding" in self.headers and _NOT_UNPACKED not in self.warnings:
+            object.__setattr__(self, "warnings", (*self.warnings, _NOT_UNPACKED))
+
     @property
     def text(self) -> str:
-        return self._response().text
+        """The content in its charset, or else in UTF-8. A byte that cannot be read becomes U+FFFD."""
+        return self.content.decode(codec_for(self.content, self.headers.get("content-type")), errors="replace")
 
     def json(self) -> Any:
-        return self._response().json()
-
-    def _response(self) -> httpx.Response:
-        return httpx.Response(self.status_code, headers=self.headers, content=self.content)
-
-
-def media_type(content_type: str | None) -> str:
-    """Such as `image/png`, or empty if the seller gave none that can be read."""
-    found = re.match(r"\s*([\w.+-]{1,50}/[\w.+-]{1,100})\s*(;|$)", content_type or "", re.ASCII)
-    return found[1].lower() if found else ""
+        return json.loads(self.content)
 
 
 def text_of(content: bytes, content_type: str | None) -> str | None:
     """The content as text, unless it is something else or would lose bytes as text."""
-    kind, header = media_type(content_type), Message()
-    header["content-type"] = content_type or ""
-    if content and kind and not re.match(r"text/|.*(json|xml|yaml|javascript|urlencoded|graphql|toml)", kind):
+    kind = media_type(content_type)
+    if content and kind and not _TEXT_TYPES.match(kind):
         return None
-    with suppress(LookupError, ValueError):
-        text = content.decode(header.get_content_charset("utf-8"))
-        return None if re.search("[\0\ud800-\udfff]", text) else text
-    return None
+    try:
+        text = content.decode(codec_for(content, content_type))
+    except UnicodeError:
+        return None
+    return None if "\0" in text else text
 
 
 def result_of(reply: Reply) -> FetchResult:
-    """The body has been unpacked, so the headers that described its packing go."""
+    """The body is in one piece now, so the header that described its transfer goes."""
     headers = reply.headers.copy()
     headers.pop("transfer-encoding", None)
-    if reply.body and headers.get("content-encoding", "").lower() in PACKINGS:
-        del headers["content-encoding"]
-        headers["content-length"] = str(len(reply.body))
     return FetchResult(reply.status, headers, reply.body)
