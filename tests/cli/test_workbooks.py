@@ -198,6 +198,106 @@ def test_no_text_becomes_a_formula(cli, stage, tmp_path, arguments):
         assert b"<f>" not in archive.read(SHEET) and "=1+1" in values("out.XLSX")[1]
 
 
+def in_part(name, old, new):
+    def change(parts):
+        assert old in parts[name]
+        parts[name] = parts[name].replace(old, new, 1)
+
+    return change
+
+
+def as_strict(parts):
+    for name, content in parts.items():
+        usual = rb"http://schemas.openxmlformats.org/(spreadsheetml|drawingml|officeDocument)/2006/"
+        strict = re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", content)
+        if name != "[Content_Types].xml":
+            parts[name] = strict.replace(b"extended-properties", b"extendedProperties")
+    in_part("xl/workbook.xml", b"<workbook ", b'<workbook conformance="strict" ')(parts)
+    in_part(SHEET, b"><v>46024</v>", b' t="d"><v>2026-01-02</v>')(parts)
+
+
+def with_a_pivot_table(parts):
+    """Its cache groups items by hand, which openpyxl cannot load."""
+    main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    parts["xl/pivotCache/pivotCacheDefinition1.xml"] = (
+        f'<pivotCacheDefinition {main}><cacheSource type="worksheet"><worksheetSource ref="A1:B2" sheet="List"/>'
+        '</cacheSource><cacheFields count="1"><cacheField name="url"><sharedItems/>'
+        '<fieldGroup base="0"><discretePr count="1"><x v="0"/></discretePr></fieldGroup></cacheField></cacheFields>'
+        "</pivotCacheDefinition>"
+    )
+    parts["xl/pivotTables/pivotTable1.xml"] = (
+        f'<pivotTableDefinition {main} name="Sums" cacheId="1" dataCaption="Values">'
+        '<location ref="K1:K2" firstHeaderRow="1" firstDataRow="1" firstDataCol="0"/></pivotTableDefinition>'
+    )
+    caches = b'<pivotCaches><pivotCache cacheId="1" r:id="p1"/></pivotCaches>'
+    in_part("xl/workbook.xml", b"</workbook>", caches + b"</workbook>")(parts)
+    for owner, kind, target in (
+        ("xl/_rels/workbook.xml.rels", "pivotCacheDefinition", "pivotCache/pivotCacheDefinition1.xml"),
+        ("xl/worksheets/_rels/sheet1.xml.rels", "pivotTable", "../pivotTables/pivotTable1.xml"),
+    ):
+        link = f'<Relationship Id="p1" Type="{kinds}/{kind}" Target="{target}"/><Relationship '
+        in_part(owner, b"<Relationship ", link.encode())(parts)
+
+
+def write_a_formatted_list(change):
+    def fill(book, sheet):
+        sheet.write("A1", "url", book.add_format({"bold": True, "font_color": "#FF0000"}))
+        sheet.write_url("A2", A, string="Weather")
+        sheet.write_datetime("B2", datetime(2026, 1, 2), book.add_format({"num_format": "d/m/yy"}))
+        sheet.write_comment("A2", "Call them")
+        sheet.merge_range("A4:B4", "", book.add_format())
+        sheet.set_tab_color("#00FF00")
+
+    write([["url", "since"]], fill)
+    repack(change)
+
+
+STYLES = "xl/styles.xml"
+FORGIVEN = {
+    "Strict Open XML": as_strict,
+    "a pivot table": with_a_pivot_table,
+    "an empty fill": in_part(STYLES, b'<fill><patternFill patternType="none"/></fill>', b"<fill/>"),
+    "a fill with an end tag": in_part(STYLES, b'<patternFill patternType="none"/>', b" "),
+    "a colour of three digits": in_part(STYLES, b"FFFF0000", b"F00"),
+    "a colour with a hash": in_part(STYLES, b"FFFF0000", b"#FF0000"),
+    "a short colour in a sheet": in_part(SHEET, b"FF00FF00", b"FF00"),
+    "an empty style": in_part(SHEET, b'<c r="B1"', b'<c r="B1" s=""'),
+}
+
+
+@pytest.mark.parametrize("oddity", FORGIVEN)
+def test_what_a_spreadsheet_forgives_is_read_and_copied(cli, oddity):
+    write_a_formatted_list(FORGIVEN[oddity])
+
+    run = cli("bulk", "in.xlsx", "-o", "out.xlsx")
+
+    assert (run.code, "lack the workbook's pivot tables" in run.err) == (0, oddity == "a pivot table")
+    assert values()[:2] == [["url", "since", *ADDED], ["Weather", datetime(2026, 1, 2), *ON_A]]
+    sheet = openpyxl.load_workbook("out.xlsx")["List"]
+    assert (sheet["A1"].font.b, sheet["A1"].font.color.rgb[2:]) == (True, "FF0000")
+    assert (sheet["A2"].hyperlink.target, sheet["A2"].comment.text) == (A, "Call them")
+
+
+UNLOADABLE = {
+    "a named colour": in_part(STYLES, b"FFFF0000", b"red"),
+    "a font's family": in_part(STYLES, b'<family val="2"/>', b'<family val="34"/>'),
+    "a view": in_part(SHEET, b"<sheetView ", b'<sheetView newer="1" '),
+    "a note": in_part("xl/comments1.xml", b"<comment ", b'<comment newer="1" '),
+    "a date of creation": in_part("docProps/core.xml", b'W3CDTF">', b'W3CDTF">about '),
+}
+
+
+@pytest.mark.parametrize("change", UNLOADABLE.values(), ids=UNLOADABLE)
+def test_values_are_read_even_if_the_rest_cannot_be_copied(cli, stage, change):
+    write_a_formatted_list(change)
+
+    refused = cli("bulk", "in.xlsx", "-o", "out.xlsx")
+    assert (refused.code, stage.seen) == (Exit.ARGUMENTS, []) and "cannot be copied into a new workbook" in refused.err
+    rows = list(csv.reader(io.StringIO(cli("bulk", "in.xlsx", "-o", "-").out)))
+    assert rows == [["url", "since", *ADDED], [A, "2026-01-02", *as_text(ON_A)]]
+
+
 def two_sheets(book, sheet):
     book.add_worksheet("Next year").write_row("A1", [B, url(1)])
 
@@ -233,6 +333,8 @@ FAULTS = {
     "it is damaged": (nothing, lie_about_sizes),
     "is damaged": (nothing, in_sheet(b"<worksheet", b'<!DOCTYPE a [<!ENTITY e "x">]><worksheet')),
     "damaged": (nothing, in_sheet(b"</sheetData>", b"")),
+    "an OpenDocument file": (nothing, lambda: repack(lambda parts: parts.update({"content.xml": b""}))),
+    "a binary .xlsb": (nothing, lambda: repack(lambda parts: parts.update({"xl/workbook.bin": b""}))),
     "not an .xlsx workbook": (nothing, lambda: repack(lambda parts: parts.pop("[Content_Types].xml"))),
 }
 

@@ -1,12 +1,14 @@
 """A workbook is a zip archive of XML, and a small one can stand for gigabytes. It is measured before it is loaded."""
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from xml.parsers import expat
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from openpyxl.utils import range_boundaries
 
+from x402_trust.cli.sheets.table import unclear
 from x402_trust.errors import ArgumentError
 
 _MEGABYTES = 50
@@ -18,6 +20,13 @@ _MAX_ELEMENTS = 4 * _MAX_CELLS
 _MAX_LINKS = 20_000
 # openpyxl makes a cell for each place in the range of one of these.
 _RANGES = ("mergeCell", "hyperlink", "comment")
+# Other zip archives that people keep lists in, each by a part that only it has.
+_OTHER_FORMATS = {
+    "content.xml": "an OpenDocument file",
+    "xl/workbook.bin": "a binary .xlsb workbook",
+    "Index/Document.iwa": "a Numbers or Pages file",
+    "word/document.xml": "a Word document",
+}
 LAST_ROW, LAST_COLUMN = 2**20, 2**14
 
 
@@ -30,6 +39,9 @@ def unpacked(content: bytes, source: str) -> bytes:
             raise too_large(source, f"{_MAX_PARTS:,} parts")
         if sum(part.file_size for part in parts) > _MEGABYTES * 2**20:
             raise too_large(source, f"{_MEGABYTES} MB")
+        for name, kind in _OTHER_FORMATS.items():
+            if name in archive.namelist():
+                raise unclear(f"{source} is {kind}, not an .xlsx workbook.", "Save the list as .xlsx or CSV.")
         for part in parts:
             if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
                 raise BadZipFile
@@ -38,6 +50,17 @@ def unpacked(content: bytes, source: str) -> bytes:
                 data = file.read(part.file_size)
             tally.add(data)
             copy.writestr(part.filename, data)
+    return buffer.getvalue()
+
+
+def rewritten(content: bytes, change: Callable[[bytes], bytes]) -> bytes:
+    """An archive from `unpacked`, with `change` applied to each of its XML parts."""
+    buffer = io.BytesIO()
+    with ZipFile(io.BytesIO(content)) as archive, ZipFile(buffer, "w") as copy:
+        # An archive can list a name many times, and its part would be copied once for each.
+        for name in dict.fromkeys(archive.namelist()):
+            data = archive.read(name)
+            copy.writestr(name, change(data) if name.endswith((".xml", ".rels")) else data)
     return buffer.getvalue()
 
 

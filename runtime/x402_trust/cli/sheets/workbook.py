@@ -1,5 +1,6 @@
 """The URLs in an .xlsx workbook: typed, behind a link, or made by a formula."""
 
+import gc
 import io
 import warnings
 from collections import defaultdict
@@ -14,7 +15,7 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.worksheet import Worksheet
 
 from x402_trust.base import urls
-from x402_trust.cli.sheets import archive, formulas
+from x402_trust.cli.sheets import archive, formulas, repairs
 from x402_trust.cli.sheets.table import URL, Entry, Row, Table, folded, no_url, trimmed, unclear
 from x402_trust.errors import ArgumentError
 from x402_trust.verification.subject import endpoint_of
@@ -25,16 +26,17 @@ _NO_RESULT = "is a formula whose address is not saved in the file; copy the colu
 
 # A row and a column, both counted from 1.
 Place = tuple[int, int]
+# By the title of its sheet, each value that the file holds.
+_Results = dict[str, dict[Place, object]]
 
 
 class WorkbookList:
-    """`remarks` are openpyxl's, on what it could not load."""
+    """`remarks` are openpyxl's, on what it could not load. With `only_values`, `book` is too bare to be copied."""
 
     def __init__(self, content: bytes, source: str, sheet: str | None, column: str | None) -> None:
         with failing_as(f"{source} is not an .xlsx workbook, or it is damaged.") as self.remarks:
-            self.content = archive.unpacked(content, source)
-            results = _results(self.content, source)
-            self.book = openpyxl.load_workbook(io.BytesIO(self.content))
+            self.content = archive.rewritten(archive.unpacked(content, source), repairs.mended)
+            self.book, results, self.only_values = _load(self.content, source)
             sheets = [_Sheet(each, results[each.title]) for each in self.book.worksheets]
         self._chosen = chosen = _choose(sheets, source, sheet)
         self.source, self.sheet, self.table = source, chosen.sheet, chosen.table
@@ -148,9 +150,28 @@ class _Sheet:
         return Table.among(rows)
 
 
-def _results(content: bytes, source: str) -> dict[str, dict[Place, object]]:
-    """By sheet, each value that the file holds. For a formula that is its last result, if one was saved."""
-    found: dict[str, dict[Place, object]] = {}
+def _load(content: bytes, source: str) -> tuple[openpyxl.Workbook, _Results, bool]:
+    """As much of the workbook as openpyxl accepts, its values, and whether those are all that was loaded."""
+
+    def attempt(version: bytes) -> tuple[openpyxl.Workbook, _Results]:
+        results = _results(version, source)
+        return openpyxl.load_workbook(io.BytesIO(version)), results
+
+    for change in (None, repairs.without_pivot_tables):
+        try:
+            return *attempt(archive.rewritten(content, change) if change else content), False
+        except ArgumentError:
+            raise
+        except Exception:
+            pass
+        # What the failed attempt had loaded refers to itself, and would stay in memory beside the next.
+        gc.collect()
+    return *attempt(archive.rewritten(content, repairs.only_values)), True
+
+
+def _results(content: bytes, source: str) -> _Results:
+    """For a formula, the value is its last result, if one was saved."""
+    found: _Results = {}
     places = 0
     with closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
         for sheet in book.worksheets:

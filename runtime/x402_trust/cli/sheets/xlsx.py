@@ -29,6 +29,7 @@ _NARROWEST, _WIDEST = 10, 60
 _PARTS = {
     "xl/media/": "pictures",
     "xl/vbaProject": "macros",
+    "xl/pivotTables/": "pivot tables",
     "xl/slicers/": "slicers",
     "xl/ctrlProps/": "form controls",
     "xl/embeddings/": "embedded files",
@@ -56,6 +57,12 @@ class WorkbookCopy:
     """The whole workbook, with its other sheets, formulas and formats. No row or column moves."""
 
     def __init__(self, original: WorkbookList, names: Sequence[str]) -> None:
+        if original.only_values:
+            raise unclear(
+                f"The values of {original.source} were read, but it has a format, rule, note or chart that cannot be "
+                "copied into a new workbook.",
+                "End --output in .csv, or add --no-keep-columns. Saving it again in a spreadsheet may also help.",
+            )
         book, sheet, table = original.book, original.sheet, original.table
         # Without a header, the names go in the empty row above the list, if there is one.
         self._header = table.header.line or table.rows[0].line - 1
