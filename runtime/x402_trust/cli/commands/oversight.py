@@ -67,8 +67,14 @@ def freeze(session: Session) -> None:
     """Stop every new payment, also in servers that are running."""
     from x402_trust.client import oversight
 
-    out, place = session.do(oversight.freeze)
-    session.report({"frozen": True, "out": [payment.to_json() for payment in out]}, views.frozen(out, place))
+    done = session.do(oversight.freeze)
+    warnings = [done.warning] if done.warning else []
+    out = [payment.to_json() for payment in done.out]
+    session.report(
+        {"frozen": True, "out": out, "ledgerHasPaid": done.has_paid, "warnings": warnings},
+        views.frozen(done.out, done.place),
+    )
+    session.screen.warn(*warnings)
 
 
 def unfreeze(session: Session) -> None:

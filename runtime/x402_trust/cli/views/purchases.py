@@ -19,20 +19,34 @@ _USDC = {chain.usdc.lower() for chain in CHAINS.values()}
 
 def approvals(found: list[Approval]) -> RenderableType:
     parts: list[RenderableType] = []
+    any_payee = cell("or any other that this seller names, as its payee varies", "yellow")
     for approval in found:
         status = "waits for an answer" if approval.status == "pending" else f"approved {approval.status}"
         parts += [
             cell(f"{approval.id}  {status}, until {moment(approval.expires_at)}", "bold"),
+            cell(f"{approval.method} {approval.endpoint}"),
             facts(
-                ("Endpoint", f"{approval.method} {approval.endpoint}"),
                 ("Price", f"{price(approval.amount_usd)} on {network(approval.network)}"),
-                ("Payee", approval.pay_to),
+                ("Payee", lines(cell(approval.pay_to), any_payee if approval.payee_varies else None)),
+                *_request(approval),
                 ("Agent", approval.agent),
                 *(("Why", message) for message in approval.reasons.values()),
             ),
             "",
         ]
     return Group(*parts[:-1]) if parts else cell("Nothing waits for an answer, and no approval is in force.")
+
+
+def _request(approval: Approval) -> list[tuple[str, str | None]]:
+    """Only the names of a request's fields are stored, and never their values."""
+    if approval.status == "always":
+        return [("Covers", "any query and body, up to this price")]
+    covers = "this one request" if approval.status == "once" else "this one request, unless you add --always"
+    return [
+        ("Query fields", ", ".join(approval.query_fields) or None),
+        ("Body fields", ", ".join(approval.body_fields) or None),
+        ("Covers", covers),
+    ]
 
 
 def decisions(found: list[dict[str, Any]]) -> RenderableType:
