@@ -20,6 +20,7 @@ from tests.support.served import Served
 from tests.support.stage import SHOP
 from x402_trust import Client, Settings
 from x402_trust.store.copying import open_database, place_of
+from x402_trust.store.usage import DAY, MINUTE
 
 # Runs a command and prints its peak memory in kB. A child of this large process would inherit its figure.
 PEAK = """
@@ -49,7 +50,7 @@ def fill(env, count):
     with Client(settings) as client:
         client.fetch(SHOP)
     same = "api_base, tool, subject, wallet, chain_id, pay_to, amount, valid_before, state, closed, tx_hash, host"
-    same += ", signature, answer_status, answer_sha256, decision_id"
+    same += ", signature, answer_id, answer_status, answer_sha256, decision_id"
     with closing(open_database(place_of(settings))) as database, database.transaction("write") as db, db.loading():
         db.execute("UPDATE payments SET closed = 1")
         db.execute(
@@ -58,11 +59,12 @@ def fill(env, count):
             f" SELECT 'earlier', n || request_key, nonce || n, created_at - ({count} - n) * {82_800_000 // count},"
             f" {same} FROM numbers, payments WHERE id = 2"
         )
-        db.execute("DELETE FROM minute_totals")
-        for account in ("wallet", "wallet || ' host ' || host"):
+        # PostgreSQL's triggers are off while it loads.
+        db.execute("DELETE FROM usage WHERE scope IN ('wallet', 'host')")
+        for scope, span in itertools.product(("wallet", "host"), (MINUTE, DAY)):
             db.execute(
-                f"INSERT INTO minute_totals SELECT {account}, created_at / 60000, sum(amount) FROM payments"
-                " WHERE host IS NOT NULL GROUP BY 1, 2"
+                f"INSERT INTO usage SELECT '{scope}', {span}, wallet, {scope}, created_at / {span} * {span},"
+                " sum(amount), count(*) FROM payments WHERE host IS NOT NULL GROUP BY 3, 4, 5"
             )
 
 

@@ -19,13 +19,14 @@ from tests.proof.virtual import VirtualLoop
 from tests.proof.witness import ROWS, Call, Purchase, Witness
 from tests.proof.world import HOST, RPC_HOST, Request, World, nonce_in
 from x402_trust import PaymentRequiredError, Settings, X402TrustError
+from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.client import core
 from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment import exchange, handover, payer, standing
 from x402_trust.payment.ledger import PATIENCE_SECONDS, StoreError
 from x402_trust.payment.wallet import Wallet
 from x402_trust.sellers.fetch import describe
-from x402_trust.store import payments
+from x402_trust.store import usage
 from x402_trust.store.database import SYNCED, Database
 
 KEY = "0x" + "5e" * 32
@@ -101,7 +102,7 @@ class Simulation:
         self.run(process.core.payer.reconciler.free_room(world.wallet, in_flight=True))
         self.look_at_the_ledger(process.store)
         with process.store.transaction("read") as db:
-            self.witness.check_at_rest(world, payments.spent(db, world.wallet).daily)
+            self.witness.check_at_rest(world, usage.read(db, world.wallet).used[WALLET_DAY])
         self.close()
         return self.witness.violations
 
@@ -309,7 +310,7 @@ def simulating():
         (core.Wallet, "of", lambda *_: Wallet(WALLET.address, None)),
         # A call that waits for a dead one would otherwise spend most of a run on looking.
         (standing, "_POLL_SECONDS", 0.7),
-        (payments, "this_run", lambda: _running.acting.name),
+        (usage, "this_process", lambda: _running.acting.name),
         *((module, "delay_exit", lambda _: lambda *_: None) for module in (exchange, payer)),
     ]
     with ExitStack() as stack:

@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
+from x402_trust.caps import check as caps
 from x402_trust.client.core import Core
+from x402_trust.client.levels import free_room, levels_in_view, wallets_in_view
 from x402_trust.client.spend import calls_to_repeat
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.status import service_error
@@ -17,6 +19,8 @@ from x402_trust.payment.rpc import RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
 from x402_trust.settings import Settings, unnamed_wallet
+from x402_trust.store import usage
+from x402_trust.store.database import Transaction
 from x402_trust_api.operations import OPERATIONS
 
 _FREE = OPERATIONS["x402_ecosystem_stats"]
@@ -111,11 +115,35 @@ def _balance(units: int, chain: Chain, address: str) -> Finding:
 async def _state(core: Core) -> list[Finding]:
     try:
         await core.database.write(lambda db: None)
+        wallets = await core.database.read(wallets_in_view, core)
+        await free_room(core, wallets)
+        blocks = await core.database.read(_blocks, core, wallets)
         unheard = await calls_to_repeat(core)
     except SettingsError as error:
         return [failed("state", error)]
     place = "A throwaway directory." if core.sandbox else core.database.place
-    return [Finding("state", "ok", place), *(Finding("payments", "warn", call) for call in unheard)]
+    return [Finding("state", "ok", place), *blocks, *(Finding("payments", "warn", call) for call in unheard)]
+
+
+def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:
+    """A freeze, an unknown agent, and each cap that has no room for a report.
+
+    A cap that stops only one host, or only another agent, is a warning.
+    """
+    findings = []
+    for wallet in wallets or [""]:
+        reading = usage.read(db, wallet, core.agent)
+        which = f"Wallet {wallet}: " if wallet and not core.payer.address else ""
+        for block in caps.blocks(reading):
+            check, prefix = ("freeze", which) if block.reason == "frozen" else ("agent", "")
+            findings.append(Finding(check, "fail", prefix + block.message, block.hint))
+        for level in levels_in_view(db, core, reading):
+            if not level.allows(_REPORT_PRICE):
+                used, limit = level.shown(level.used), level.shown(level.limit)
+                detail = f'{which}The cap "{level.name}" has no room for a report: {used} of {limit} is used.'
+                stops_everything = level.spender == reading.spender
+                findings.append(Finding("caps", "fail" if stops_everything else "warn", detail, level.cap.hint))
+    return list(dict.fromkeys(findings))
 
 
 async def _reachable(service: TrustService) -> AsyncIterator[Finding]:

@@ -2,14 +2,18 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from x402_trust.base.records import Payment
+from x402_trust.caps.catalogue import AGENT_DAY, WALLET_DAY
 from x402_trust.client.core import Core
+from x402_trust.client.levels import wallets_in_view
 from x402_trust.errors import ArgumentError
 from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry
-from x402_trust.store import agents, approvals, controls, payments, statements
+from x402_trust.store import agents, approvals, controls, statements, usage
 from x402_trust.store.approvals import Answer, Approval
 from x402_trust.store.database import Transaction
 
@@ -21,14 +25,37 @@ _MAX_OUT = 10_000
 class Agent(NamedTuple):
     name: str
     daily: int
-    # None in a shell that does not know the wallet.
-    spent: int | None
+    # Its last 24 hours with each wallet. The cap applies to each wallet separately.
+    spent: dict[str, int]
+
+
+class WalletBudget(NamedTuple):
+    address: str
+    stored: int | None
+    # The wallet's last 24 hours.
+    spent: int
 
 
 class Budget(NamedTuple):
+    # In a shell without a key, this is the lowest that is stored for any wallet.
     stored: int | None
-    # The lower of that and X402_MAX_DAILY_USD.
+    # The lower of that and this shell's X402_MAX_DAILY_USD.
     in_force: int | None
+    wallets: list[WalletBudget]
+
+
+@dataclass(frozen=True)
+class Freeze:
+    # The authorizations that are signed, unresolved and not yet expired.
+    out: list[Payment]
+    # Where the ledger is, and whether any wallet has ever paid from it.
+    place: str
+    has_paid: bool
+    # Set if the freeze may have missed the programs that it was meant for.
+    warning: str | None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.out, self.place))
 
 
 async def open_approvals(core: Core) -> list[Approval]:
@@ -58,8 +85,7 @@ async def answer_with_ticket(core: Core, ticket: str, said: Answer | None, by: s
     await core.database.write(record)
 
 
-async def freeze(core: Core) -> tuple[list[Payment], str]:
-    """Returns the authorizations that are out (signed, unresolved and not yet expired), and where the state is."""
+async def freeze(core: Core) -> Freeze:
     await core.database.write(controls.freeze, _wallet(core))
     scope, give_up = statements.Scope(core.payer.address.lower() or None, None), time.monotonic() + _SENDING_SECONDS
 
@@ -70,24 +96,67 @@ async def freeze(core: Core) -> tuple[list[Payment], str]:
     while True:
         entries = await core.database.read(statements.unresolved, scope, 0, _MAX_OUT)
         if time.monotonic() > give_up or not any(map(is_being_sent, entries)):
-            signed = (entry.payment for entry in entries if entry.state != "reserved")
-            return [
-                payment for payment in signed if (payment.valid_before or 0) > core.database.time()
-            ], core.database.place
+            break
         await asyncio.sleep(0.05)
+    signed = (entry.payment for entry in entries if entry.state != "reserved")
+    out = [payment for payment in signed if (payment.valid_before or 0) > core.database.time()]
+    has_paid = bool(await core.database.read(usage.paying_wallets))
+    return Freeze(out, core.database.place, has_paid, await warning_if_misplaced(core, "freeze"))
 
 
 async def unfreeze(core: Core) -> bool:
     return await core.database.write(controls.unfreeze, _wallet(core))
 
 
-async def set_budget(core: Core, daily: int | None) -> None:
-    await core.database.write(controls.set_budget, _wallet(core), daily)
+async def set_budget(core: Core, daily: int | None) -> dict[str, int]:
+    """Returns the budgets that it replaces or removes, by their wallet or under `controls.EVERY_WALLET`."""
+
+    def store(db: Transaction, wallet: str) -> dict[str, int]:
+        if wallet == controls.EVERY_WALLET:
+            replaced = controls.budgets(db)
+        else:
+            _, before = controls.of_wallet(db, wallet)
+            replaced = {} if before is None else {wallet.lower(): before}
+        controls.set_budget(db, wallet, daily)
+        return replaced
+
+    return await core.database.write(store, _wallet(core))
 
 
 async def budget(core: Core) -> Budget:
-    spent = await core.database.read(payments.spent, _wallet(core))
-    return Budget(spent.budget, spent.daily_cap(core.payer.limits))
+    def read(db: Transaction) -> Budget:
+        readings = (usage.read(db, wallet) for wallet in wallets_in_view(db, core))
+        wallets = [WalletBudget(each.spender.wallet, each.controls.daily, each.used[WALLET_DAY]) for each in readings]
+        stored = (
+            _lowest(*(wallet.stored for wallet in wallets)) if wallets else controls.of_wallet(db, _wallet(core))[1]
+        )
+        return Budget(stored, _lowest(stored, core.payer.limits.daily), wallets)
+
+    return await core.database.read(read)
+
+
+async def warning_if_misplaced(core: Core, what: str, *, for_one_wallet: bool = True) -> str | None:
+    """Warn if `what` was stored in a ledger, or for a wallet, that has never paid.
+
+    That happens when a shell lacks the settings of the server that it is meant to control.
+    """
+    if core.sandbox:
+        return None
+    paying, address = await core.database.read(usage.paying_wallets), core.payer.address
+    if not paying:
+        return (
+            f"This ledger ({core.database.place}) has never paid, which is normal for a new installation. If you have "
+            f"programs that already pay, they use another ledger, and this {what} does not reach them. In that case, "
+            "set X402_TRUST_DATABASE_URL or X402_TRUST_STATE_DIR as they do, and run this command again."
+        )
+    if for_one_wallet and address and address.lower() not in paying:
+        others = paying[0] if len(paying) == 1 else f"{paying[0]} and {len(paying) - 1} more"
+        return (
+            f"This {what} is only for the wallet {address}, which has never paid from this ledger. It does not cover "
+            f"the wallets that have: {others}. To cover every wallet, run this command again with X402_PRIVATE_KEY and "
+            "X402_PRIVATE_KEY_FILE unset."
+        )
+    return None
 
 
 async def add_agent(core: Core, name: str, daily: int) -> str:
@@ -99,12 +168,14 @@ async def remove_agent(core: Core, name: str) -> None:
 
 
 async def list_agents(core: Core) -> list[Agent]:
-    def read(db: Transaction, wallet: str) -> list[Agent]:
-        caps = agents.daily_caps(db).items()
-        spent = {name: payments.spent(db, wallet, None, name).agent for name, _ in caps} if wallet else {}
-        return [Agent(name, cap, share.daily if (share := spent.get(name)) else None) for name, cap in caps]
+    def read(db: Transaction) -> list[Agent]:
+        wallets = wallets_in_view(db, core)
+        return [
+            Agent(name, cap, {wallet: usage.read(db, wallet, name).used[AGENT_DAY] for wallet in wallets})
+            for name, cap in agents.daily_caps(db).items()
+        ]
 
-    return await core.database.read(read, core.payer.address)
+    return await core.database.read(read)
 
 
 async def agent_with_token(core: Core, token: str) -> str | None:
@@ -113,3 +184,7 @@ async def agent_with_token(core: Core, token: str) -> str | None:
 
 def _wallet(core: Core) -> str:
     return core.payer.address or controls.EVERY_WALLET
+
+
+def _lowest(*caps: int | None) -> int | None:
+    return min((cap for cap in caps if cap is not None), default=None)

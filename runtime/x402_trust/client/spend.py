@@ -1,22 +1,38 @@
-"""The account of a wallet: its balance, what was spent, and the room that is left."""
+"""The account of a wallet: its balance, what was spent, and the room that is left.
+
+A process without a key gets the account of every wallet in the ledger.
+"""
 
 import asyncio
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
-from x402_trust.base.chains import CHAINS
+from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, Record, Usd
+from x402_trust.caps import check
+from x402_trust.caps.cap import Meter, Usage
+from x402_trust.caps.catalogue import AGENT_DAY, PROCESS_CALLS, PROCESS_TOTAL, WALLET_DAY
+from x402_trust.caps.check import Level
+from x402_trust.caps.windows import LIFETIME
 from x402_trust.client.core import Core
-from x402_trust.payment import policy
+from x402_trust.client.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.payment.ledger import Entry
 from x402_trust.payment.outcome import on_repeating
 from x402_trust.payment.rpc import RpcError
-from x402_trust.settings import Limits
-from x402_trust.store import payments
+from x402_trust.store import payments, usage
 from x402_trust.store.database import Transaction
 
+UNDELIVERED_DAYS = 7
 _LISTED = 10
+_AGENTS_SHARE = (Meter("agent_in_process", LIFETIME), Meter("agent_in_process", LIFETIME, "calls"))
+_WITHOUT_A_KEY = (
+    "There is no key here, so these figures are those of every wallet in the ledger. A program that pays may have "
+    "further caps in its own X402_MAX_* variables, which cannot be seen from here."
+)
 
 
 class Caps(Record):
@@ -28,10 +44,43 @@ class Caps(Record):
     daily_usd: Usd | None
 
 
+class CapLevel(Record):
+    """One cap that is in force, and how much of it is used.
+
+    The three figures are in `unit`, which is "usd" or "calls". `reason` is that of the cap's refusal, and `set_by` is
+    the variable or the command that sets the cap. `wallet` is None for a cap that belongs to no single wallet.
+    """
+
+    name: str
+    reason: str
+    set_by: str
+    wallet: str | None
+    unit: str
+    limit: Usd
+    used: Usd
+    left: Usd
+
+
+class WalletSpend(Record):
+    """One wallet of the ledger. `balance_usd` is None if it is unknown."""
+
+    address: str
+    balance_usd: Usd | None
+    spent_24h_usd: Usd = Field(alias="spent24hUsd")
+    frozen: bool
+
+
 class Spend(Record):
     """The sums count every payment that is not void. `unknown` lists the newest of the `unknown_count` unresolved.
 
+    `levels` has every cap in force, including those of agents and of the hosts that are nearest to theirs.
+    `undelivered` lists the newest of the `undelivered_count` payments of the last 7 days that were charged and brought
+    no answer, and `undelivered_usd` is what all of those cost.
+
     For an `agent`, the sums and the payments are its own, and the daily cap is the one that it would reach first.
+
+    Without a key, `address` is None, the last 24 hours and the payments are those of all the `wallets`, and `frozen`
+    says whether all of them are. `levels` then leaves out the caps of a process, since this process pays nothing.
     """
 
     address: str | None
@@ -50,6 +99,13 @@ class Spend(Record):
     sandbox: bool
     frozen: bool = False
     agent: str | None = None
+    levels: list[CapLevel] = Field(default_factory=list)
+    wallets: list[WalletSpend] = Field(default_factory=list)
+    undelivered: list[Payment] = Field(default_factory=list)
+    undelivered_count: int = 0
+    undelivered_usd: Usd = Decimal(0)
+    # The reading behind `room`, against which the planner checks a plan.
+    _usage: Usage = PrivateAttr()
 
 
 class Gauges(NamedTuple):
@@ -63,66 +119,69 @@ class Gauges(NamedTuple):
 
 async def gauges(core: Core) -> Gauges:
     def read(db: Transaction, wallet: str) -> Gauges:
-        spent = payments.spent(db, wallet)
-        return Gauges(spent.total, spent.daily, payments.count_unresolved(db, wallet, None), spent.frozen)
+        spent, unresolved = usage.read(db, wallet), payments.count_unresolved(db, wallet, None)
+        return Gauges(spent.used[PROCESS_TOTAL], spent.used[WALLET_DAY], unresolved, spent.controls.frozen)
 
     return await core.database.read(read, core.payer.address)
 
 
 async def account(core: Core) -> Spend:
-    payer, limits, rpc = core.payer, core.payer.limits, core.payer.rpc
-    address = payer.address or None
+    payer, limits, address = core.payer, core.payer.limits, core.payer.address or None
     chain = CHAINS[limits.chains[0]] if limits.chains else None
-    off = payer.why_off()
-    warnings = [*([str(off)] if off else []), *core.settings.warnings]
+    wallets = await core.database.read(wallets_in_view, core)
 
-    async def read_balance() -> int | None:
-        try:
-            return await rpc.balance(chain, address) if address and chain else None
-        except RpcError as error:
-            warnings.append(f"The balance is unknown: the RPC {error}. See X402_BASE_RPC_URL.")
-            return None
+    def read(db: Transaction) -> tuple[Usage, list[Usage], list[Level], dict[str, Any]]:
+        own = usage.read(db, payer.address, core.agent, also=_AGENTS_SHARE)
+        each = [own] if address else [usage.read(db, wallet, core.agent) for wallet in wallets]
+        levels = [level for reading in each or [own] for level in levels_in_view(db, core, reading)]
+        return own, each, levels, _payments(db, wallets, core.agent)
 
-    def read_ledger(
-        db: Transaction, wallet: str
-    ) -> tuple[policy.Spent, tuple[int, int], list[Payment], list[Payment], int]:
-        recent, unknown = (
-            [entry.payment for entry in entries(db, wallet, core.agent, _LISTED)]
-            for entries in (payments.recent, payments.unresolved)
-        )
-        spent, own = payments.spent(db, wallet, None, core.agent), payments.in_this_run(db, core.agent)
-        return spent, own, recent, unknown, payments.count_unresolved(db, wallet, core.agent)
-
-    balance = asyncio.create_task(read_balance())
+    reading_balances = asyncio.create_task(_balances(core, chain, wallets[:_LISTED]))
     try:
-        if address:
-            await payer.reconciler.free_room(address, in_flight=True)
-        spent, (total, calls), recent, unknown, unknown_count = await core.database.read(read_ledger, address or "")
-        warnings += await calls_to_repeat(core)
-        units = await balance
+        await free_room(core, wallets)
+        own, each, levels, listed = await core.database.read(read)
+        to_repeat = await calls_to_repeat(core)
+        balances, unknown_balances = await reading_balances
     finally:
-        balance.cancel()
-    if spent.frozen:
-        warnings.append("This wallet is frozen, and pays nothing until `x402-trust unfreeze`.")
-    daily_cap, daily_room = _daily(limits, spent)
-    return Spend(
+        reading_balances.cancel()
+
+    off, day = payer.why_off(), AGENT_DAY if core.agent else WALLET_DAY
+    total, calls = _AGENTS_SHARE if core.agent else (PROCESS_TOTAL, PROCESS_CALLS)
+    spend = Spend(
         address=address,
-        auto_pay=off is None and not spent.frozen,
-        frozen=spent.frozen,
+        auto_pay=off is None and not check.blocks(own),
+        frozen=all(reading.controls.frozen for reading in each or [own]),
         agent=core.agent,
         network=chain.network if chain else None,
-        balance_usd=None if units is None else usd(units),
-        spent_usd=usd(total),
-        paid_calls=calls,
-        spent24hUsd=usd((spent.agent or spent).daily),
-        caps=_room(limits, policy.Spent(0, 0, 0), daily_cap),
-        room=_room(limits, spent, daily_room),
-        recent=recent,
-        unknown=unknown,
-        unknown_count=unknown_count,
-        warnings=warnings,
+        balance_usd=balances.get(own.spender.wallet),
+        spent_usd=usd(own.used[total]),
+        paid_calls=own.used[calls],
+        spent24hUsd=usd(sum(reading.used[day] for reading in each)),
+        caps=_caps(core, each or [own], lambda level: level.limit),
+        room=_caps(core, each or [own], lambda level: level.left),
+        levels=list(map(_described, levels)),
+        wallets=[
+            WalletSpend(
+                address=address or reading.spender.wallet,
+                balance_usd=balances.get(reading.spender.wallet),
+                spent24hUsd=usd(reading.used[day]),
+                frozen=reading.controls.frozen,
+            )
+            for reading in each
+        ],
+        warnings=[
+            *([str(off)] if off else []),
+            *core.settings.warnings,
+            *([_WITHOUT_A_KEY] if wallets and not address else []),
+            *unknown_balances,
+            *to_repeat,
+            *dict.fromkeys(warning for reading in each or [own] for warning in _blocked(reading, address)),
+        ],
         sandbox=core.sandbox,
+        **listed,
     )
+    spend._usage = own
+    return spend
 
 
 async def calls_to_repeat(core: Core) -> list[str]:
@@ -138,20 +197,77 @@ async def calls_to_repeat(core: Core) -> list[str]:
     ]
 
 
-def _daily(limits: Limits, spent: policy.Spent) -> tuple[int | None, int | None]:
-    """The daily cap with the least room under it, and that room."""
-    caps = [
-        (spent.daily_cap(limits), spent.daily),
-        *([(spent.agent.cap or 0, spent.agent.daily)] if spent.agent else []),
-    ]
-    rooms = [(cap, max(0, cap - used)) for cap, used in caps if cap is not None]
-    return min(rooms, key=lambda pair: pair[1]) if rooms else (None, None)
+async def _balances(core: Core, chain: Chain | None, wallets: list[str]) -> tuple[dict[str, Decimal], set[str]]:
+    """The balances that the RPC gives, and the warnings about those that it does not."""
+    balances, warnings = {}, set()
+
+    async def read(chain: Chain, wallet: str) -> None:
+        try:
+            balances[wallet] = usd(await core.payer.rpc.balance(chain, wallet))
+        except RpcError as error:
+            warnings.add(f"The balance is unknown: the RPC {error}. See X402_BASE_RPC_URL.")
+
+    if chain:
+        await asyncio.gather(*(read(chain, wallet) for wallet in wallets))
+    return balances, warnings
 
 
-def _room(limits: Limits, spent: policy.Spent, daily: int | None) -> Caps:
+def _payments(db: Transaction, wallets: list[str], agent: str | None) -> dict[str, Any]:
+    """The fields of `Spend` that list and count payments."""
+
+    def newest(lists: Iterable[list[Entry]]) -> list[Payment]:
+        found = (entry.payment for entries in lists for entry in entries)
+        return sorted(found, key=lambda payment: (payment.created_at, payment.id), reverse=True)[:_LISTED]
+
+    since = db.now_ms - UNDELIVERED_DAYS * usage.DAY
+    without_goods = [payments.total_without_goods(db, wallet, agent, since) for wallet in wallets]
+    return {
+        "recent": newest(payments.recent(db, wallet, agent, _LISTED) for wallet in wallets),
+        "unknown": newest(payments.unresolved(db, wallet, agent, _LISTED) for wallet in wallets),
+        "unknown_count": sum(payments.count_unresolved(db, wallet, agent) for wallet in wallets),
+        "undelivered": newest(payments.without_goods(db, wallet, agent, since, _LISTED) for wallet in wallets),
+        "undelivered_count": sum(count for count, _ in without_goods),
+        "undelivered_usd": usd(sum(amount for _, amount in without_goods)),
+    }
+
+
+def _caps(core: Core, readings: list[Usage], figure: Callable[[Level], int]) -> Caps:
+    """Each field has the figure of the cap of its kind that has the least room left."""
+    levels = [level for reading in readings for level in check.levels(reading, core.payer.limits)]
+
+    def tightest(*meters: Meter) -> int | None:
+        of_the_kind = [level for level in levels if level.cap.meter in meters]
+        return figure(min(of_the_kind, key=lambda level: level.left)) if of_the_kind else None
+
+    total, daily = tightest(PROCESS_TOTAL), 0 if readings[0].agent_is_unknown else tightest(WALLET_DAY, AGENT_DAY)
     return Caps(
-        per_call_usd=usd(limits.per_call),
-        total_usd=None if limits.total is None else usd(max(0, limits.total - spent.total)),
-        calls=None if limits.calls is None else max(0, limits.calls - spent.calls),
+        per_call_usd=usd(core.payer.limits.per_call),
+        total_usd=None if total is None else usd(total),
+        calls=tightest(PROCESS_CALLS),
         daily_usd=None if daily is None else usd(daily),
     )
+
+
+def _described(level: Level) -> CapLevel:
+    figure: Callable[[int], Decimal] = Decimal if level.counts_calls else usd
+    return CapLevel(
+        name=level.name,
+        reason=level.cap.reason,
+        set_by=level.cap.set_by,
+        wallet=None if level.cap.meter.scope == "process" else level.spender.wallet or None,
+        unit="calls" if level.counts_calls else "usd",
+        limit=figure(level.limit),
+        used=figure(level.used),
+        left=figure(level.left),
+    )
+
+
+def _blocked(reading: Usage, address: str | None) -> list[str]:
+    wallet = reading.spender.wallet
+    subject = "This wallet" if address else f"The wallet {wallet}" if wallet else "Every wallet"
+    return [
+        f"{subject} is frozen, and pays nothing until `x402-trust unfreeze`."
+        if block.reason == "frozen"
+        else str(block)
+        for block in check.blocks(reading)
+    ]

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from x402_trust.base.records import Payment, PaymentState, Verification
+from x402_trust.caps.cap import Usage
 from x402_trust.errors import SettingsError
 from x402_trust.payment.order import Answer, Delivery, Order
-from x402_trust.payment.policy import Spent
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
 
@@ -99,7 +99,8 @@ class Ledger(Protocol):
 
     async def get(self, entry_id: int) -> Entry: ...
 
-    async def spent(self, wallet: str, order: Order) -> Spent: ...
+    async def usage(self, wallet: str, order: Order) -> Usage:
+        """What counts against the caps that apply to this order."""
 
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure: ...
 

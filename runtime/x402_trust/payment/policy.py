@@ -1,10 +1,13 @@
 """Whether a payment may be signed, and for how long. No I/O: the sums and the clock are passed in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from x402_trust.base.money import dollars, usd
+from x402_trust.base.records import Obstacle
+from x402_trust.caps import check
+from x402_trust.caps.cap import Usage
 from x402_trust.errors import PaymentRequiredError, X402TrustError
 from x402_trust.settings import SET_A_WALLET, Limits, Settings
 
@@ -18,39 +21,6 @@ MAX_SKEW_SECONDS = 240
 _SKEW_NOISE_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class AgentSpent:
-    """`cap` is None if the owner has no agent of this name."""
-
-    name: str
-    daily: int
-    cap: int | None
-
-
-@dataclass(frozen=True)
-class Spent:
-    """Everything that counts against the caps: all payments but the void ones."""
-
-    total: int
-    calls: int
-    daily: int
-    # The part of `daily` that went to the order's host, if it has one.
-    host_daily: int | None = None
-    # What the wallet's owner has stored.
-    frozen: bool = False
-    budget: int | None = None
-    agent: AgentSpent | None = None
-
-    def after(self, amount: int) -> "Spent":
-        """With one more payment, to another host."""
-        agent = self.agent and replace(self.agent, daily=self.agent.daily + amount)
-        return replace(self, total=self.total + amount, calls=self.calls + 1, daily=self.daily + amount, agent=agent)
-
-    def daily_cap(self, limits: Limits) -> int | None:
-        """The lower of the stored budget and the setting."""
-        return min((cap for cap in (self.budget, limits.daily) if cap is not None), default=None)
-
-
 class Budget:
     """The cap for one tool call, shared by all the requests that it makes."""
 
@@ -62,16 +32,21 @@ class Budget:
     def allows(self, amount: int) -> bool:
         return self._taken + amount <= self._cap
 
+    def refusals(self, amount: int) -> list[PaymentRequiredError]:
+        """The refusal of this amount, or an empty list if the budget allows it."""
+        if self.allows(amount):
+            return []
+        earlier = f" on top of {dollars(self._taken)}" if self._taken else ""
+        refusal = PaymentRequiredError(
+            "call_cap",
+            f"The price, {dollars(amount)}{earlier}, is over the cap of {dollars(self._cap)} for one call.",
+            f"To allow it, raise {self._setting} to at least {dollars(self._taken + amount)[1:]}.",
+        )
+        refusal.needed_usd, refusal.cap = usd(self._taken + amount), self._setting
+        return [refusal]
+
     def check(self, amount: int) -> None:
-        if not self.allows(amount):
-            earlier = f" on top of {dollars(self._taken)}" if self._taken else ""
-            refusal = PaymentRequiredError(
-                "call_cap",
-                f"The price, {dollars(amount)}{earlier}, is over the cap of {dollars(self._cap)} for one call.",
-                f"To allow it, raise {self._setting} to at least {dollars(self._taken + amount)[1:]}.",
-            )
-            refusal.needed_usd, refusal.cap = usd(self._taken + amount), self._setting
-            raise refusal
+        refuse(self.refusals(amount))
 
     @contextmanager
     def holding(self, amount: int) -> Iterator[Callable[[], None]]:
@@ -153,57 +128,36 @@ def why_off(settings: Settings, *, has_wallet: bool) -> PaymentRequiredError | N
     return None
 
 
-def check_caps(amount: int, spent: Spent, limits: Limits) -> None:
-    check_not_frozen(spent.frozen)
-    price = dollars(amount)
-    if agent := spent.agent:
-        _check_agent(amount, agent)
-    if limits.total is not None and spent.total + amount > limits.total:
-        raise PaymentRequiredError(
-            "total_cap",
-            f"This process has spent {dollars(spent.total)} of {dollars(limits.total)}; {price} more is over the cap.",
-            "Raise X402_MAX_TOTAL_USD to spend more.",
-        )
-    if limits.calls is not None and spent.calls >= limits.calls:
-        raise PaymentRequiredError(
-            "call_limit", f"This process has made its {limits.calls} paid calls.", "Raise X402_MAX_CALLS to make more."
-        )
-    if (daily := spent.daily_cap(limits)) is not None and spent.daily + amount > daily:
-        raise PaymentRequiredError(
-            "daily_cap",
-            f"This wallet has spent {dollars(spent.daily)} of {dollars(daily)} in the last 24 hours; "
-            f"{price} more is over the cap.",
-            "Wait, or raise the stored cap: see `x402-trust budget`."
-            if daily == spent.budget
-            else "Wait, or raise X402_MAX_DAILY_USD.",
-        )
-    if limits.host_daily is not None and spent.host_daily is not None and spent.host_daily + amount > limits.host_daily:
-        raise PaymentRequiredError(
-            "host_cap",
-            f"This host has been paid {dollars(spent.host_daily)} of {dollars(limits.host_daily)} in the last 24 "
-            f"hours; {price} more is over the cap.",
-            "Wait, or raise X402_FETCH_HOST_DAILY_USD.",
-        )
+def all_of(refusals: Sequence[PaymentRequiredError]) -> PaymentRequiredError:
+    """One refusal that names everything in the way. Its reason is that of the first."""
+    if len(refusals) == 1:
+        return refusals[0]
+    merged = PaymentRequiredError(
+        refusals[0].reason,
+        " ".join(dict.fromkeys(refusal.message for refusal in refusals)),
+        " ".join(dict.fromkeys(refusal.hint for refusal in refusals)),
+    )
+    for refusal in refusals:
+        own = Obstacle(reason=refusal.reason, message=refusal.message, hint=refusal.hint)
+        merged.obstacles += refusal.obstacles or (own,)
+        if merged.cap is None:
+            merged.needed_usd, merged.cap = refusal.needed_usd, refusal.cap
+    return merged
 
 
-def _check_agent(amount: int, agent: AgentSpent) -> None:
-    if agent.cap is None:
-        hint = "Check X402_AGENT, or add the agent with `x402-trust agents add`."
-        raise PaymentRequiredError("unknown_agent", f"There is no agent named {agent.name}.", hint)
-    if agent.daily + amount > agent.cap:
-        raise PaymentRequiredError(
-            "agent_cap",
-            f"The agent {agent.name} has spent {dollars(agent.daily)} of {dollars(agent.cap)} in the last 24 hours; "
-            f"{dollars(amount)} more is over its cap.",
-            "Wait, or ask the wallet's owner for a higher cap.",
-        )
+def refuse(refusals: Sequence[PaymentRequiredError]) -> None:
+    """Raise these refusals as one, if there are any."""
+    if refusals:
+        raise all_of(refusals)
+
+
+def check_caps(amount: int, usage: Usage, limits: Limits) -> None:
+    refuse(check.refusals(usage, limits, amount))
 
 
 def check_not_frozen(frozen: bool) -> None:
     if frozen:
-        raise PaymentRequiredError(
-            "frozen", "This wallet is frozen, and pays nothing.", "Its owner can lift that with `x402-trust unfreeze`."
-        )
+        raise check.frozen()
 
 
 def check_balance(amount: int, balance: int, in_flight: int, address: str) -> None:

@@ -7,11 +7,12 @@ about the unresolved payments that are in the way.
 from contextlib import suppress
 from dataclasses import replace
 
-from x402_trust.base.chains import Chain
+from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
+from x402_trust.caps import check
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
-from x402_trust.payment.ledger import Funds, Ledger
+from x402_trust.payment.ledger import Funds, Ledger, StoreError
 from x402_trust.payment.offers import Offer
 from x402_trust.payment.order import Order
 from x402_trust.payment.reconciler import Reconciler
@@ -31,17 +32,30 @@ class Room:
         self._reconciler = reconciler
 
     async def check_caps(self, order: Order, amount: int, first: int = 0) -> None:
-        """`first` is the price of another payment that would have to be made before this one."""
+        """`first` is the price of a payment to the service that would have to be made before this one."""
+        policy.refuse(await self._refusals(order, amount, first))
 
-        async def check() -> None:
-            spent = await self._ledger.spent(self._wallet, order)
-            policy.check_caps(amount, spent.after(first) if first else spent, self._limits)
+    async def check_budget(self, order: Order, amount: int, budget: policy.Budget) -> None:
+        """Refuse a price that is over the cap for one call, and name the other caps that it is over too."""
+        if refusals := budget.refusals(amount):
+            with suppress(StoreError):
+                refusals += await self._refusals(order, amount)
+            raise policy.all_of(refusals)
 
-        try:
-            await check()
-        except PaymentRequiredError:
-            await self._reconciler.free_room(self._wallet, in_flight=False)
-            await check()
+    async def obstacles(
+        self, order: Order, amount: int, first: int = 0, chain: Chain | None = None
+    ) -> list[PaymentRequiredError]:
+        """One refusal for a freeze, for each cap that binds, and for a balance that is too low if the RPC gives it.
+
+        `chain` is the offer's, and by default the first that is allowed. Without a wallet there is no balance to check.
+        """
+        refusals = await self._refusals(order, amount, first)
+        if self._wallet and self._limits.chains:
+            try:
+                await self._check_balance(chain or CHAINS[self._limits.chains[0]], amount, first)
+            except PaymentRequiredError as refusal:
+                refusals.append(refusal)
+        return refusals
 
     async def check_with_report(self, order: Order, offer: Offer, report_price: int) -> None:
         """Refuse a purchase that there would be no room for once its report had been bought."""
@@ -50,9 +64,7 @@ class Room:
         except PaymentRequiredError as refusal:
             refusal.message += f" That counts the report that would be bought first, for {dollars(report_price)}."
             raise
-        with suppress(RpcError):
-            needed = offer.amount + (report_price if offer.chain.id == self._limits.chains[0] else 0)
-            policy.check_balance(needed, await self._rpc.balance(offer.chain, self._wallet), 0, self._wallet)
+        await self._check_balance(offer.chain, offer.amount, report_price)
 
     async def funds(self, order: Order, chain: Chain, amount: int) -> Funds | RpcError:
         """The balance, or why it is unknown. A payment that a cap refuses is not worth a question to the RPC."""
@@ -70,6 +82,21 @@ class Room:
         except RpcError as error:
             return error
         return Funds(balance, exposure)
+
+    async def _refusals(self, order: Order, amount: int, first: int = 0) -> list[PaymentRequiredError]:
+        async def look() -> list[PaymentRequiredError]:
+            return check.refusals(await self._ledger.usage(self._wallet, order), self._limits, amount, first=first)
+
+        if not await look():
+            return []
+        await self._reconciler.free_room(self._wallet, in_flight=False)
+        return await look()
+
+    async def _check_balance(self, chain: Chain, amount: int, first: int) -> None:
+        """The service is paid on the first chain that is allowed, so `first` comes out of the balance only there."""
+        needed = amount + (first if chain.id == self._limits.chains[0] else 0)
+        with suppress(RpcError):
+            policy.check_balance(needed, await self._rpc.balance(chain, self._wallet), 0, self._wallet)
 
     async def _unseen(self, chain: Chain, now: int) -> set[int]:
         """The settled payments that the node does not show yet. Once it shows one, it has the older ones too."""

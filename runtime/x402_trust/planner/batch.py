@@ -24,7 +24,7 @@ from x402_trust.planner.scores import ScoreRow, Scores, rows_of
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import BULK, SCORE, validate
 from x402_trust.service.saved import awaiting_its_key, passed_over
-from x402_trust.store import answers, payments
+from x402_trust.store import answers, payments, usage
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
@@ -72,7 +72,7 @@ class _Batch:
         plan = self._describe(requests)
         dry_run = bool(self._arguments.get("dry_run"))
         if requests and not dry_run:
-            check_can_start(plan, self._service.settings, has_wallet=self._service.payer.wallet is not None)
+            await self._check_can_start(plan)
             await self._advance(len(self._wanted) - plan.to_buy)
             await self._buy_all(requests)
             await self._buy_turned_away()
@@ -173,6 +173,13 @@ class _Batch:
             duplicates=self._duplicates,
             invalid=self._invalid,
         )
+
+    async def _check_can_start(self, plan: Plan) -> None:
+        service, spent = self._service, None
+        if not self._budget.allows(plan.price):
+            with suppress(StoreError):
+                spent = await service.database.glance(usage.read, service.payer.address, service.agent)
+        check_can_start(plan, service.settings, spent, has_wallet=service.payer.wallet is not None)
 
     async def _buy_all(self, requests: list[tuple[Route, list[str]]]) -> None:
         tasks = [asyncio.create_task(self._buy(*request)) for request in requests]

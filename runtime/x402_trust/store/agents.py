@@ -7,11 +7,13 @@ from x402_trust.errors import ArgumentError
 from x402_trust.store.database import Transaction
 
 TOKEN_PREFIX = "x402a_"
+# SQL for the daily cap of `:agent`. It is NULL if there is no such agent.
+DAILY_CAP = "(SELECT daily FROM agents WHERE name = :agent)"
 
 
 def add(db: Transaction, name: str, daily: int) -> str:
     """Returns the token."""
-    if daily_cap(db, name) is not None:
+    if db.execute("SELECT 1 FROM agents WHERE name = ?", (name,)).fetchone():
         hint = "To change its cap or its token, remove it and add it again. What it has spent and bought stays its own."
         raise ArgumentError("agent_exists", f"There is an agent named {name} already.", hint)
     token = TOKEN_PREFIX + secrets.token_urlsafe(32)
@@ -23,12 +25,6 @@ def remove(db: Transaction, name: str) -> None:
     if not db.execute("DELETE FROM agents WHERE name = ?", (name,)).rowcount:
         raise ArgumentError("unknown_agent", f"There is no agent named {name}.", "Check it against the list.")
     db.execute("UPDATE approvals SET expires_at = 0 WHERE agent = ?", (name,))
-
-
-def daily_cap(db: Transaction, name: str) -> int | None:
-    """None if there is no such agent."""
-    row = db.execute("SELECT daily FROM agents WHERE name = ?", (name,)).fetchone()
-    return row["daily"] if row else None
 
 
 def named_by(db: Transaction, token: str) -> str | None:

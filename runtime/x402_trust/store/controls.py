@@ -42,6 +42,17 @@ def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
         raise _for_every_wallet("budget")
 
 
+def budgets(db: Transaction) -> dict[str, int]:
+    """Every stored budget, by its wallet or under `EVERY_WALLET`."""
+    return {row["wallet"]: row["daily"] for row in db.execute("SELECT wallet, daily FROM budgets ORDER BY wallet")}
+
+
+def wallets(db: Transaction) -> list[str]:
+    """The wallets that have a freeze or a budget of their own."""
+    rows = db.execute("SELECT wallet FROM budgets UNION SELECT wallet FROM freezes ORDER BY wallet")
+    return [row["wallet"] for row in rows if row["wallet"] != EVERY_WALLET]
+
+
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
     """Whether it is frozen, and its budget."""
     frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet.lower()}).fetchone()

@@ -9,12 +9,14 @@ import re
 from dataclasses import replace
 
 from x402_trust.base.records import Payment, Verification
+from x402_trust.caps.cap import Usage
+from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.payment import outcome, policy
 from x402_trust.payment.ledger import Entry, Exposure, Funds, Look, Search
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Authorization, Receipt
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, controls, decisions, payments
+from x402_trust.store import answers, approvals, controls, decisions, payments, usage
 from x402_trust.store.database import Database, Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -33,8 +35,8 @@ class SqlLedger:
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
 
-    async def spent(self, wallet: str, order: Order) -> policy.Spent:
-        return await self._database.glance(payments.spent, wallet, order.host, order.agent)
+    async def usage(self, wallet: str, order: Order) -> Usage:
+        return await self._database.glance(usage.read, wallet, order.agent, order.host)
 
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure:
         return await self._database.glance(payments.exposure, wallet, chain_id, now)
@@ -52,10 +54,10 @@ class SqlLedger:
                 order.approval_id and not approvals.holds(db, order.approval_id)
             ):
                 return None
-            spent = payments.spent(db, terms.payer, order.host, order.agent)
+            spent = usage.read(db, terms.payer, order.agent, order.host)
             policy.check_caps(terms.amount, spent, limits)
             # A balance that covers the whole day once more covers whatever of it is still in flight.
-            if funds and funds.balance < terms.amount + spent.daily:
+            if funds and funds.balance < terms.amount + spent.used[WALLET_DAY]:
                 promised = payments.promised(db, terms, funds.exposure)
                 policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
             decision_id = decisions.insert(db, terms.payer, order.agent, order.grounds) if order.grounds else None

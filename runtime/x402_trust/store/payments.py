@@ -1,8 +1,6 @@
 """The table of payments. Each function runs inside its caller's transaction."""
 
 import json
-import os
-import secrets
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -12,17 +10,19 @@ from x402_trust.base.money import usd
 from x402_trust.base.records import Payment, PaymentState
 from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Exposure, Look, Search
 from x402_trust.payment.order import Order
-from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS, AgentSpent, Spent
+from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS
 from x402_trust.payment.wire import Authorization
-from x402_trust.store import agents, controls
+from x402_trust.store import usage
 from x402_trust.store.database import UNRESOLVED, Row, Transaction, of_agent
 
-_DAY_MS = 86_400_000
-_MINUTE_MS = 60_000
 # No authorization that was made longer ago than this can still be valid.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
 _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {UNRESOLVED} AND {of_agent()}"
+)
+_WITHOUT_GOODS = (
+    "FROM payments INDEXED BY payments_without_goods WHERE state = 'settled' AND answer_id IS NULL"
+    f" AND wallet = :wallet AND created_at >= :since AND {of_agent()}"
 )
 # A crash of the database can undo a reservation and give its id to another. So a reservation is known by its nonce
 # too, and "since then" is counted from the newest signed payment, which is on disk.
@@ -42,12 +42,6 @@ _OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
 _STANDS = f"({_OF_USE} OR state != 'void' AND attended_at > :alive)"
 # A key keeps its answer even if the seller never redeemed the payment.
 _WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
-_NONCE_OF_THIS_IMPORT = secrets.token_hex(8)
-
-
-def this_run() -> str:
-    """Names this process, so that all its clients share its caps and a forked child has its own."""
-    return f"{os.getpid()}-{_NONCE_OF_THIS_IMPORT}"
 
 
 def get(db: Transaction, entry_id: int) -> Entry:
@@ -70,7 +64,7 @@ def newest_signed_id(db: Transaction) -> int:
 
 def insert(db: Transaction, order: Order, terms: Authorization, decision_id: int | None) -> Entry:
     row = {
-        "run": this_run(),
+        "run": usage.this_process(),
         "created_at": db.now_ms,
         "state": "reserved",
         "api_base": order.seller,
@@ -169,58 +163,18 @@ def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> li
     return list(map(entry_of, rows))
 
 
-def spent(db: Transaction, wallet: str, host: str | None = None, agent: str | None = None) -> Spent:
-    """The sums are read in one statement, as every purchase asks for them twice."""
-    shares = (_in_a_day(column) if value else "NULL" for column, value in (("host", host), ("agent", agent)))
-    run = (f"coalesce((SELECT {column} FROM run_totals WHERE run = :run), 0)" for column in ("units", "calls"))
-    query = f"SELECT {', '.join([*run, _in_a_day(), *shares, controls.FROZEN, controls.BUDGET])}"
-    values = _day(db, wallet) | {"run": this_run(), "host": host, "agent": agent}
-    total, calls, daily, to_host, by_agent, frozen, budget = db.execute(query, values).fetchone()
-    return Spent(
-        total,
-        calls,
-        int(daily),
-        host_daily=int(to_host) if host else None,
-        frozen=bool(frozen),
-        budget=budget,
-        agent=AgentSpent(agent, int(by_agent), agents.daily_cap(db, agent)) if agent else None,
-    )
-
-
-def in_this_run(db: Transaction, agent: str | None = None) -> tuple[int, int]:
-    """The amount and the number of this process's payments, or of one agent's share of them."""
-    run = f"{this_run()} agent {agent}" if agent else this_run()
-    units, calls = db.execute("SELECT units, calls FROM run_totals WHERE run = ?", (run,)).fetchone() or (0, 0)
-    return units, calls
-
-
-def _in_a_day(share: str | None = None) -> str:
-    """SQL for the last 24 hours of a wallet, or of its share for `:host` or `:agent`.
-
-    Whole minutes come from their totals. Payments dated in the future count too, as the clock may have been set back.
-    """
-    account, only = (f":wallet || ' {share} ' || :{share}", f" AND {share} = :{share}") if share else (":wallet", "")
-    return (
-        f"(SELECT coalesce(sum(units), 0) FROM minute_totals WHERE wallet = {account} AND minute >= :minute)"
-        " + (SELECT coalesce(sum(amount), 0) FROM payments WHERE wallet = :wallet"
-        f" AND created_at >= :start AND created_at < :end AND state != 'void'{only})"
-    )
-
-
-def _day(db: Transaction, wallet: str) -> dict[str, object]:
-    minute = (db.now_ms - _DAY_MS) // _MINUTE_MS + 1
-    return {"wallet": wallet.lower(), "start": db.now_ms - _DAY_MS, "end": minute * _MINUTE_MS, "minute": minute}
-
-
 def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
-    lately = "SELECT coalesce(sum(units), 0) AS lately FROM minute_totals WHERE wallet = :wallet AND minute >= :minute"
+    lately = (
+        f"SELECT coalesce(sum(units), 0) AS lately FROM usage WHERE scope = 'wallet' AND span = {usage.MINUTE}"
+        " AND wallet = :wallet AND name = :wallet AND starts_at > :before"
+    )
     cursor = db.execute(
         f"SELECT newest, lately, id FROM ({_NEWEST}) m CROSS JOIN ({lately}) t"
         " LEFT JOIN payments INDEXED BY payments_unresolved"
         f" ON wallet = :wallet AND valid_before > :expired AND {UNRESOLVED} AND chain_id = :chain AND id <= newest",
         {
             "wallet": wallet.lower(),
-            "minute": (now * 1000 - _LIFETIME_MS) // _MINUTE_MS,
+            "before": now * 1000 - _LIFETIME_MS - usage.MINUTE,
             "expired": now - MAX_SKEW_SECONDS,
             "chain": chain_id,
         },
@@ -263,6 +217,29 @@ def recent(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[
     query = f"SELECT * FROM payments WHERE wallet = :wallet AND {of_agent()} ORDER BY created_at DESC, id DESC"
     values = {"wallet": wallet.lower(), "agent": agent, "limit": limit}
     return list(map(entry_of, db.execute(f"{query} LIMIT :limit", values)))
+
+
+def without_goods(db: Transaction, wallet: str, agent: str | None, since: int, limit: int) -> list[Entry]:
+    """The payments that were charged and brought no answer, newest first."""
+    values = {"wallet": wallet.lower(), "agent": agent, "since": since, "limit": limit}
+    return list(map(entry_of, db.execute(f"SELECT * {_WITHOUT_GOODS} ORDER BY created_at DESC LIMIT :limit", values)))
+
+
+def total_without_goods(db: Transaction, wallet: str, agent: str | None, since: int) -> tuple[int, int]:
+    """The number of those payments, and their amount."""
+    values = {"wallet": wallet.lower(), "agent": agent, "since": since}
+    count, amount = db.execute(f"SELECT count(*), coalesce(sum(amount), 0) {_WITHOUT_GOODS}", values).fetchone()
+    return count, int(amount)
+
+
+def hosts_paid_by(db: Transaction, wallet: str, agent: str, since: int, limit: int) -> list[str]:
+    """The hosts that the agent has paid since then, those that it paid last first."""
+    rows = db.execute(
+        "SELECT host FROM payments WHERE wallet = ? AND created_at >= ? AND agent = ? AND host IS NOT NULL"
+        " GROUP BY host ORDER BY max(created_at) DESC LIMIT ?",
+        (wallet.lower(), since, agent, limit),
+    )
+    return [row["host"] for row in rows]
 
 
 def delivered(state: str, answer_id: int | None) -> bool | None:

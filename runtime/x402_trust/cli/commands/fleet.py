@@ -1,15 +1,19 @@
 """One wallet for many agents: the stored budget and the agents."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import RenderableType
 
 from x402_trust.base import parsers
 from x402_trust.base.money import dollars, usd
 from x402_trust.cli.options import parsed_by
 from x402_trust.cli.session import Session
-from x402_trust.cli.views.cells import cell, facts, table
+from x402_trust.cli.views.cells import cell, facts, lines, table
 from x402_trust.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from x402_trust.client.oversight import Budget
 
 Name = Annotated[str, typer.Argument(metavar="NAME", parser=parsed_by(parsers.agent), help="The agent's name.")]
 _DAILY = typer.Option(metavar="USD", parser=parsed_by(parsers.units), help="The most that it may pay in 24 hours.")
@@ -22,15 +26,44 @@ def budget(
 ) -> None:
     """Show or store the wallet's daily cap, which no machine can raise."""
     from x402_trust.client import oversight
+    from x402_trust.store.controls import EVERY_WALLET
 
     if remove and daily_usd is not None:
         raise ArgumentError("invalid_arguments", "--remove and --daily-usd contradict each other.", "Give one.")
-    if remove or daily_usd is not None:
-        session.do(oversight.set_budget, daily_usd)
-    stored, in_force = session.do(oversight.budget)
+    replaced = session.do(oversight.set_budget, daily_usd) if remove or daily_usd is not None else {}
+    warning = None if daily_usd is None else session.do(oversight.warning_if_misplaced, "cap")
+    found = session.do(oversight.budget)
+    warnings = [warning] if warning else []
+    session.screen.warn(*warnings)
+    before = [(None if wallet == EVERY_WALLET else wallet, daily) for wallet, daily in replaced.items()]
+    verb = "Removed" if remove else "Replaced"
     session.report(
-        {"dailyUsd": _number(stored), "inForceUsd": _number(in_force)},
-        facts(("Stored daily cap", _shown(stored)), ("In force here", _shown(in_force))),
+        {
+            "dailyUsd": _number(found.stored),
+            "inForceUsd": _number(found.in_force),
+            "wallets": [
+                {"address": address, "dailyUsd": _number(stored), "spent24hUsd": _number(spent)}
+                for address, stored, spent in found.wallets
+            ],
+            "replaced": [{"address": wallet, "dailyUsd": _number(daily)} for wallet, daily in before],
+            "warnings": warnings,
+        },
+        *(cell(f"{verb} the cap of {dollars(daily)} for {wallet or 'every wallet'}.") for wallet, daily in before),
+        _budget_view(found, has_key=session.sandbox or session.settings._key is not None),
+    )
+
+
+def _budget_view(found: "Budget", *, has_key: bool) -> RenderableType:
+    """A shell without the key pays nothing, so the cap that would be in force there is left out."""
+    if len(found.wallets) > 1:
+        rows = ((address, _shown(stored), dollars(spent)) for address, stored, spent in found.wallets)
+        return table(("Wallet", ">Stored daily cap", ">Last 24 hours"), rows)
+    wallet = next(iter(found.wallets), None)
+    return facts(
+        ("Wallet", wallet.address if wallet and not has_key else None),
+        ("Stored daily cap", _shown(found.stored)),
+        ("In force here", _shown(found.in_force) if has_key else None),
+        ("Last 24 hours", dollars(wallet.spent) if wallet else None),
     )
 
 
@@ -39,8 +72,11 @@ def add(session: Session, name: Name, daily_usd: Annotated[int, _DAILY]) -> None
     from x402_trust.client import oversight
 
     token = session.do(oversight.add_agent, name, daily_usd)
+    warning = session.do(oversight.warning_if_misplaced, "agent", for_one_wallet=False)
+    warnings = [warning] if warning else []
+    session.screen.warn(*warnings)
     if session.screen.as_json:
-        session.screen.json({"name": name, "dailyUsd": _number(daily_usd), "token": token})
+        session.screen.json({"name": name, "dailyUsd": _number(daily_usd), "token": token, "warnings": warnings})
     else:
         session.screen.write(f"{token}\n")
     session.screen.note(f"{name} may pay {dollars(daily_usd)} in 24 hours. Its token is not shown again.")
@@ -51,10 +87,18 @@ def list_(session: Session) -> None:
     from x402_trust.client import oversight
 
     agents = session.do(oversight.list_agents)
-    rows = ((name, dollars(daily), None if spent is None else dollars(spent)) for name, daily, spent in agents)
-    listed = [
-        {"name": name, "dailyUsd": _number(daily), "spent24hUsd": _number(spent)} for name, daily, spent in agents
-    ]
+    listed, rows = [], []
+    for name, daily, spent in agents:
+        total = sum(spent.values())
+        entry: dict[str, object] = {"name": name, "dailyUsd": _number(daily), "spent24hUsd": _number(total)}
+        if len(spent) > 1:
+            # The cap applies to each wallet separately, so their sum alone could look like a cap that was passed.
+            entry["wallets"] = [{"address": wallet, "spent24hUsd": _number(units)} for wallet, units in spent.items()]
+            shares = [f"{dollars(units)} from {wallet}" for wallet, units in spent.items() if units]
+        else:
+            shares = []
+        listed.append(entry)
+        rows.append((name, dollars(daily), lines(*map(cell, shares or [dollars(total)]))))
     session.report({"agents": listed}, table(("Agent", ">Daily cap", ">Last 24 hours"), rows, "There are no agents."))
 
 

@@ -28,6 +28,7 @@ _WITHDRAWING = (
     "To get unspent money out, import the key into a wallet app and send the USDC from there. "
     "That transfer alone needs a few cents of ETH on {chain}."
 )
+_SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "levels", "wallets", "warnings"}
 
 
 def _file(text: str) -> Path:
@@ -83,27 +84,26 @@ def show(session: Session) -> None:
         # This command signs nothing, so it may look at a wallet that nothing pays from yet.
         session.settings = settings = replace(settings, private_key_file=unnamed)
     account = session.ask(lambda client: client.spend())
-    if (address := account.address) is None:
+    address = account.address
+    if address is None:
         if settings.problems:
             hint = f"The key file is {unnamed}." if unnamed else "Correct this, and try again."
             raise SettingsError("invalid_settings", " ".join(settings.problems), hint)
-        raise SettingsError("no_wallet", "There is no wallet.", "Make one with `x402-trust wallet new`.")
+        if not account.wallets:
+            raise SettingsError("no_wallet", "There is no wallet.", "Make one with `x402-trust wallet new`.")
     account = account.model_copy(update={"auto_pay": account.auto_pay and not unnamed})
     session.screen.warn(*(warning for warning in account.warnings if warning not in settings.warnings))
     path = None if session.sandbox else settings._key_path
-    to_a_seller = dollars(settings._fetch.per_call) if settings._fetch else None
+    to_a_seller = dollars(settings._fetch.per_call) if settings._fetch and address else None
     session.report(
         {
-            **account.model_dump(
-                mode="json",
-                by_alias=True,
-                include={"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "warnings"},
-            ),
+            **account.model_dump(mode="json", by_alias=True, include=_SHOWN),
             "file": path and str(path),
         },
         wallet_view(account, ("Key file", path), ("Cap for a seller", to_a_seller)),
-        # Real money that is sent to the sandbox's throwaway address would be lost.
-        *(() if session.sandbox else _funding(address, _chain(settings))),
+        # Real money that is sent to the sandbox's throwaway address would be lost. So might money that is sent
+        # to a wallet whose key is not here.
+        *(_funding(address, _chain(settings)) if address and not session.sandbox else ()),
     )
     if unnamed:
         _say_how_to_use(session, unnamed)

@@ -1,0 +1,62 @@
+"""Which wallets and caps `spend`, `doctor` and `budget` look at. An agent is shown only what it has used itself."""
+
+from x402_trust.caps import check
+from x402_trust.caps.cap import Scope, Usage
+from x402_trust.caps.catalogue import CAPS
+from x402_trust.caps.check import Level
+from x402_trust.client.core import Core
+from x402_trust.store import agents, controls, payments, usage
+from x402_trust.store.database import Transaction
+
+# The chain is asked about the unresolved payments of this many wallets at most.
+_MAX_RECONCILED = 10
+# This many hosts are examined. Those whose cap is used up are all listed, and of the others only the fullest few.
+_MAX_HOSTS = 100
+_HOSTS_WITH_ROOM = 5
+
+
+def wallets_in_view(db: Transaction, core: Core) -> list[str]:
+    """The key's wallet. Without a key, every wallet that has paid or that has a freeze or a budget of its own."""
+    if core.payer.address:
+        return [core.payer.address.lower()]
+    return list(dict.fromkeys([*usage.paying_wallets(db, core.agent), *([] if core.agent else controls.wallets(db))]))
+
+
+async def free_room(core: Core, wallets: list[str]) -> None:
+    """Ask the chain about unresolved payments, so that one that was never charged does not show as spent."""
+    for wallet in wallets[:_MAX_RECONCILED]:
+        await core.payer.reconciler.free_room(wallet, in_flight=True)
+
+
+def levels_in_view(db: Transaction, core: Core, reading: Usage) -> list[Level]:
+    """The caps on any payment of this spender, then those of the owner's agents, then those of hosts.
+
+    A process without a key pays nothing, so its own caps are left out: they are not those of the programs that pay.
+    """
+    limits, wallet = core.payer.limits, reading.spender.wallet
+
+    def of_scope(scope: Scope, agent: str | None, host: str | None) -> list[Level]:
+        levels = check.levels(usage.read(db, wallet, agent, host), limits)
+        return [level for level in levels if level.cap.meter.scope == scope]
+
+    own = [level for level in check.levels(reading, limits) if core.payer.address or level.cap.meter.scope != "process"]
+    of_agents = (
+        [] if core.agent else [level for name in agents.daily_caps(db) for level in of_scope("agent", name, None)]
+    )
+    of_hosts = [level for host in _hosts(db, core, reading) for level in of_scope("host", core.agent, host)]
+    of_hosts.sort(key=lambda level: level.left)
+    used_up = sum(not level.left for level in of_hosts)
+    return [*own, *of_agents, *(level for level in of_hosts[: used_up + _HOSTS_WITH_ROOM] if level.used)]
+
+
+def _hosts(db: Transaction, core: Core, reading: Usage) -> list[str]:
+    starts = [
+        cap.meter.window.start(db.now_ms)
+        for cap in CAPS
+        if cap.meter.scope == "host" and cap.limit(core.payer.limits, reading.controls) is not None
+    ]
+    if not starts:
+        return []
+    if core.agent:
+        return payments.hosts_paid_by(db, reading.spender.wallet, core.agent, min(starts), _MAX_HOSTS)
+    return usage.busiest_hosts(db, reading.spender.wallet, min(starts), _MAX_HOSTS)
