@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.stage import Raw
+from tests.support.stage import SHOP, Raw, failure, url
+from x402_trust import PaymentUnknownError
 from x402_trust.cli.exits import Exit
 
 
@@ -50,3 +51,40 @@ def test_faults_outside_the_settings(cli, stage):
 def test_a_service_that_is_down(cli, stage):
     stage.on_request = lambda seen, serve: Raw(503)
     assert troubles(cli("doctor", "--json")).keys() == {"service"}
+
+
+@pytest.mark.parametrize("shell", [{}, {"private_key": None}], ids=["with the key", "without"])
+@pytest.mark.parametrize(
+    ("command", "settings", "check", "status", "named"),
+    [
+        (["freeze"], {}, "freeze", "fail", "x402-trust unfreeze"),
+        (["budget", "--daily-usd", "0.009"], {}, "caps", "fail", "x402-trust budget"),
+        (["budget"], {"max_daily_usd": "0.005"}, "caps", "fail", "X402_MAX_DAILY_USD"),
+        (["budget"], {"agent": "ann"}, "caps", "fail", "the agent ann"),
+        (["budget"], {"agent": "nobody"}, "agent", "fail", "no agent named nobody"),
+        (["budget"], {}, "caps", "warn", "the agent ann"),
+    ],
+)
+def test_whatever_blocks_payments_is_named(cli, stage, shell, command, settings, check, status, named):
+    cli("agents", "add", "ann", "--daily-usd", "0.005")
+    stage.client(agent="ann").trust_score(resource=url(1))
+    cli(*command)
+
+    run = cli("doctor", "--json", **settings, **shell)
+
+    found = [each for each in run.json["checks"] if (each["check"], each["status"]) == (check, status)]
+    assert [named in each["detail"] + each["fix"] for each in found] == [True]
+    assert run.code == (Exit.FAILED if status == "fail" else 0)
+
+
+def test_a_host_whose_cap_is_spent_is_a_warning(cli, stage, shop):
+    stage.buyer().fetch(SHOP)
+    run = cli("doctor", "--json", fetch_host_daily_usd="0.01")
+    assert run.code == 0 and "shop.example.com" in troubles(run)["caps"]["detail"]
+
+
+def test_a_payment_that_expired_unused_is_not_taken_for_a_spent_cap(cli, stage, clock):
+    stage.on_paid = lambda seen, serve: Raw(500)
+    failure(PaymentUnknownError, stage.client().trust_score, resource=url(1))
+    clock.jump(400)
+    assert "caps" not in troubles(cli("doctor", "--json", max_daily_usd="0.005"))
