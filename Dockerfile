@@ -15,4 +15,5 @@ EXPOSE 8402
 # http.client uses no proxy, whatever the container's variables say.
 HEALTHCHECK --interval=10s --timeout=10s --start-period=20s \
     CMD ["python", "-c", "import http.client; c = http.client.HTTPConnection('127.0.0.1', 8402); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+# Run it with `--stop-timeout 400`. Docker's default of 10 seconds would lose a slow seller's answer that was paid for.
 CMD ["x402-trust-mcp", "--http", "--stateless", "--host", "0.0.0.0"]

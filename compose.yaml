@@ -32,8 +32,9 @@ services:
     # to the server with --allow-host.
     ports:
       - "127.0.0.1:8402:8402"
-    # After SIGTERM, payments in flight finish and are answered.
-    stop_grace_period: 70s
+    # After SIGTERM, payments in flight finish and are answered. A seller may take 320 seconds to answer a payment, and
+    # a call may still need its quote and a report before that. An idle server stops at once.
+    stop_grace_period: 400s
     restart: unless-stopped
     depends_on:
       database:

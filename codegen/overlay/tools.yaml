@@ -93,7 +93,7 @@ local:
       method: {type: string, description: "Default: GET, or POST with a body"}
       headers: {type: strings, hidden: true, description: "Each as Name: value"}
       body: {type: string, hidden: true}
-      max_usd: {type: number, min: 0, description: Lowers the cap for this call}
+      max_usd: {type: number, min: 0, description: Lowers the cap on the seller's price}
       dry_run: {type: boolean, description: Show the price and the input; pay nothing}
       unchecked: {type: boolean, description: Skip the check of the declared input}
       idempotency_key: *idempotency_key

@@ -1284,7 +1284,7 @@ LOCAL_TOOLS: Mapping[str, Tool] = {
                 wire=(),
                 required=False,
                 kind="plain",
-                schema={"type": "number", "minimum": 0, "description": "Lowers the cap for this call"},
+                schema={"type": "number", "minimum": 0, "description": "Lowers the cap on the seller's price"},
             ),
             Parameter(
                 name="dry_run",

@@ -114,3 +114,10 @@ def test_the_build_context_is_enough_for_the_package_and_its_extra(tmp_path):
     assert rules[0] == "*"
     assert (tmp_path / constraints).is_file()
     assert f"Provides-Extra: {requirement.strip('.[]')}\n" in metadata
+
+
+def test_a_stop_leaves_time_for_the_slowest_seller_to_answer():
+    seconds = SERVER["stop_grace_period"].removesuffix("s")
+
+    assert int(seconds) > 320
+    assert f"--stop-timeout {seconds}" in DOCKERFILE

@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
+from dataclasses import replace
 
 import httpx
 import pytest
 
-from tests.support.stage import GOODS, SHOP
+from tests.support.stage import GOODS, SHOP, when_paid
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -68,7 +70,7 @@ def test_bad_options_pay_nothing(cli, stage, option):
     ("target", "code", "words"),
     [
         ("https://news.example.com/v1/headlines", 11, "0xbad0"),
-        ("https://rain.example.com/forecast", 10, "x402-trust approve"),
+        ("https://rain.example.com/forecast", 10, "In a terminal, this command asks you"),
         ("https://translate.example.com/v1/text", 4, "body text yes"),
         ("https://digest.example.com/v1/summary", 5, "It was charged"),
     ],
@@ -77,3 +79,64 @@ def test_the_sandboxs_sellers_show_each_way_to_fail(sandbox, target, code, words
     run = sandbox("fetch", target)
 
     assert (run.code, run.out, words in " ".join(run.err.split())) == (code, "", True)
+
+
+def test_the_sandbox_gives_a_way_past_a_review_that_works(sandbox, monkeypatch):
+    refused = sandbox("fetch", "https://rain.example.com/forecast", "--json")
+    assert "x402-trust approve" not in refused.err + refused.out
+
+    monkeypatch.setenv(*re.search(r"with (X402_\w+)=(\w+)", refused.json["hint"]).groups())
+
+    assert sandbox("fetch", "https://rain.example.com/forecast", "--json").json["paid"]
+
+
+@pytest.mark.parametrize("command", [(), ("fetch",)])
+def test_help_says_that_a_report_comes_on_top_of_max_usd(invoke, command):
+    shown = invoke(*command, "--help").words
+
+    assert "a report may cost $0.005 on top" in shown and "this command may pay" not in shown
+
+
+def test_max_usd_is_not_offered_for_the_cap_on_the_report(cli):
+    run = cli("fetch", SHOP, *CAP, max_usd="0.001")
+
+    assert ("X402_MAX_USD" in run.err, "--max-usd" in run.err) == (True, False)
+
+
+def test_a_dry_run_needs_no_wallet_and_no_cap_and_says_that_a_purchase_does(cli, stage, shop):
+    shop.needs = ("city",)
+
+    shown = cli("fetch", f"{SHOP}?city=Oslo", "--dry-run", private_key=None)
+    listed = cli("fetch", f"{SHOP}?city=Oslo", "--dry-run", "--json", private_key=None)
+
+    assert (shown.code, listed.code, stage.signed) == (0, 0, 0)
+    assert [obstacle["reason"] for obstacle in listed.json["obstacles"]] == ["no_wallet", "fetch_off"]
+    assert all(words in shown.words for words in ("$0.01", "city", "there is no wallet", "X402_FETCH_MAX_USD"))
+
+
+def test_a_refused_dry_run_shows_each_obstacle_once_with_the_input_and_the_warnings(cli, stage, shop):
+    shop.needs = ("city",)
+    stage.quoting(lambda quote: quote["resource"].update(description="long " * 200))
+
+    run = cli("fetch", SHOP, "--dry-run", "--max-usd", "0.001", "--json", private_key=None)
+
+    said, obstacles = " ".join(run.err.split()), run.json["obstacles"]
+    assert (run.code, [each["reason"] for each in obstacles]) == (4, ["invalid_input", "call_cap", "no_wallet"])
+    assert [said.count(each["message"]) for each in obstacles] == [1, 1, 1]
+    assert "query city yes" in said and "raise --max-usd or X402_FETCH_MAX_USD" in said
+    assert f"Warning: {run.json['warnings'][0]}" in said
+
+
+def test_the_hint_about_max_usd_leaves_those_of_other_caps(cli):
+    run = cli("bulk", "-", "--yes", "--max-usd", "0.001", stdin=SHOP.encode(), max_daily_usd="0.002")
+
+    assert (run.err.count("--max-usd"), run.err.count("X402_MAX_DAILY_USD"), run.err.count("24 hours")) == (1, 1, 1)
+
+
+def test_a_charge_without_goods_is_called_so(cli, stage):
+    stage.on_seller = when_paid(lambda _, serve: replace(serve(), status=500))
+
+    run = cli("fetch", SHOP, *CAP, "--json")
+
+    assert (run.json["payment"]["delivered"], run.json["payment"]["httpStatus"]) == (False, 500)
+    assert "not delivered (HTTP 500)" in run.err

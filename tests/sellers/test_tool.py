@@ -115,3 +115,29 @@ def test_over_http_they_are_a_resource(stage, shop, tmp_path):
     with Served(stage.env(http_token="t", fetch_max_usd="0.05"), tmp_path / "log") as server:
         assert base64.b64decode(asyncio.run(buy(server.address)).contents[0].blob) == PNG
     assert not (stage.state_dir / "files").exists()
+
+
+def test_the_sandbox_gives_a_way_past_a_review_that_works(serve):
+    rain = "https://rain.example.com/forecast"
+    hint = serve("--sandbox", fetch_ask_usd="0").call("x402_fetch", url=rain)["hint"]
+    assert "x402-trust approve" not in hint
+    assert "with X402_GATE_ON_REVIEW=allow and without X402_FETCH_ASK_USD" in hint
+
+    assert serve("--sandbox", gate_on_review="allow").call("x402_fetch", url=rain)["paid"]
+
+
+def test_a_dry_run_without_a_wallet_lists_its_obstacles_and_warnings(stage, shop, serve):
+    shop.needs = ("city",)
+    stage.quoting(lambda quote: quote["resource"].update(description="long " * 200))
+    host = serve(fetch_max_usd="0.05", private_key=None)
+
+    complete = host.call("x402_fetch", url=f"{SHOP}?city=Oslo", dry_run=True)
+    lacking = host.call("x402_fetch", url=SHOP, dry_run=True)
+
+    assert (complete["reason"], [each["reason"] for each in complete["obstacles"]]) == ("dry_run", ["no_wallet"])
+    assert [each["reason"] for each in lacking["obstacles"]] == ["invalid_input", "no_wallet"]
+    assert complete["warnings"] == lacking["warnings"] and "facilitators" in lacking["warnings"][0]
+
+
+def test_it_is_marked_as_destructive_since_it_can_send_delete(host):
+    assert next(tool for tool in host.tools() if tool["name"] == "x402_fetch")["annotations"]["destructiveHint"]

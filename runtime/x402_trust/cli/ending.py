@@ -11,17 +11,10 @@ from x402_trust.base.text import keys_in, without
 from x402_trust.cli.exits import Exit, exit_for
 from x402_trust.cli.names import OPTIONS
 from x402_trust.cli.screen import Screen
-from x402_trust.cli.views import money
-from x402_trust.cli.views.declared import declared
+from x402_trust.cli.views import money, obstacles
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
-from x402_trust.settings import SET_A_WALLET
 
 _WHAT_WAS_PAID = "`x402-trust spend` shows whether anything was paid, and `x402-trust saved` has any answer that was."
-_HINTS = {
-    "no_wallet": f"{SET_A_WALLET}.",
-    "auto_pay_off": "Raise --max-usd or X402_MAX_USD.",
-    "fetch_off": "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that the seller may be paid, such as 0.05.",
-}
 
 
 @contextmanager
@@ -49,17 +42,18 @@ def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> N
     if isinstance(error, ArgumentError):
         keys = keys_in(error.message)
         error.message, error._faults = without(error.message, keys), without(dict(error._faults), keys)
+    screen.warn(*error.warnings)
     refused = isinstance(error, PaymentRequiredError)
     screen.note(f"{'Not paid' if refused else 'Error'}: {_message(error)}", "bold red")
     if isinstance(error, PaymentRequiredError) and error.quote:
         screen.note(money.quote(error.quote), "")
-    if isinstance(error, PaymentRequiredError) and error.reason == "invalid_input":
-        screen.tell(declared(error.input))
     if error.payment:
         screen.note(money.payment(error.payment), "")
+    if error.payment and error.payment.delivered is False:
+        screen.note(f"The answer was {money.not_delivered(error.payment.http_status)}.", "")
     if error.saved_id is not None:
         screen.note(f"The answer was kept as saved answer {error.saved_id}.", "")
-    screen.note(_hint(error), "")
+    _advise(screen, error)
     if screen.as_json and with_json:
         from x402_trust.client.shapes import error_json
 
@@ -74,10 +68,13 @@ def _message(error: X402TrustError) -> str:
     return f"Invalid arguments: {'; '.join(faults)}."
 
 
-def _hint(error: X402TrustError) -> str:
-    """A command has --max-usd for its cap, and takes no payment from another wallet."""
-    if isinstance(error, PaymentRequiredError) and error.needed_usd:
-        return f"To allow it, raise --max-usd or {error.cap} to at least {error.needed_usd}."
-    if error.reason == "auto_pay_off" and error._from_fetch:
-        return error.hint
-    return _HINTS.get(error.reason, error.hint)
+def _advise(screen: Screen, error: X402TrustError) -> None:
+    """The error's hint, and then the obstacles that its message has not named."""
+    fetching, found = error._from_fetch, error.obstacles if isinstance(error, PaymentRequiredError) else ()
+    # The hint of a refusal by several caps holds each one's hint, and none of them may be lost.
+    hint = error.hint if found else obstacles.advice(error, fetching=fetching)
+    for obstacle in found:
+        hint = hint.replace(obstacle.hint, obstacles.advice(obstacle, fetching=fetching))
+    screen.note(hint, "")
+    if others := [obstacle for obstacle in found if obstacle.message not in error.message]:
+        screen.tell(obstacles.listed("Also in the way:", others, fetching=fetching))

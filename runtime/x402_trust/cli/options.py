@@ -37,6 +37,7 @@ def _readable_cap(value: str | None) -> str | None:
     return value
 
 
+_PRICES = {name: dollars(operation.routes[0].price) for name, operation in OPERATIONS.items()}
 _PANEL = "Common options"
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON for scripts.", rich_help_panel=_PANEL)]
 SandboxFlag = Annotated[
@@ -48,7 +49,8 @@ MaxUsd = Annotated[
     typer.Option(
         metavar="USD",
         callback=_readable_cap,
-        help="The most that this command may pay. Replaces X402_MAX_USD.",
+        help="The most that the trust service may be paid, in place of X402_MAX_USD. For fetch: the most that the "
+        f"seller may be paid, in place of X402_FETCH_MAX_USD; a report may cost {_PRICES['x402_trust_score']} on top.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -60,8 +62,6 @@ IdempotencyKey = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
 Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
-
-_PRICES = {name: dollars(operation.routes[0].price) for name, operation in OPERATIONS.items()}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
@@ -13,6 +13,7 @@ import typer
 
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.views import money
+from x402_trust.cli.waiting import saving_after_interrupt
 from x402_trust.errors import PaymentRequiredError, X402TrustError
 from x402_trust.payment.handover import Handover
 from x402_trust.settings import Settings
@@ -123,4 +124,6 @@ class Session:
         has_exit_code = isinstance(error, typer.Exit) and error.exit_code != Exit.CLOSED_PIPE
         if error is None or has_exit_code or isinstance(error, X402TrustError):
             self._handover.complete()
-        self._stack.close()
+        # Closing a client waits until every payment in flight has been answered and saved.
+        with saving_after_interrupt(self.screen) if isinstance(error, KeyboardInterrupt) else nullcontext():
+            self._stack.close()

@@ -9,19 +9,23 @@ import httpx
 from x402_trust.base.text import without
 from x402_trust.http.transport import Reply
 from x402_trust.payment.order import Answer, Delivery, Order
+from x402_trust.sellers.headers import by_name
 from x402_trust.sellers.result import FetchResult, result_of
+
+_COOKIES = ("set-cookie", "set-cookie2")
+# The body cannot be read without these, and a caller's `format=json` must not spoil `application/json`.
+_NEVER_MASKED = ("content-type", "content-encoding")
 
 
 def to_save(reply: Reply, order: Order, secrets: Sequence[str]) -> Answer:
-    # A reply's headers can repeat the caller's query, so only a repeat of the same request can read them.
-    headers = order.seal(json.dumps(result_of(reply).headers.multi_items()))
-    content_type = reply.headers.get("content-type")
-    question = {"status": reply.status, "contentType": content_type, "headers": headers}
-    return Answer(reply.body, question, status=reply.status)
+    result = result_of(reply)
+    # The exact headers can hold cookies and the caller's query, so only a repeat of the same request can read them.
+    sealed = order.seal(json.dumps(result.headers.multi_items()))
+    return Answer(reply.body, _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
 
 
 def free_to_save(result: FetchResult, secrets: Sequence[str]) -> Answer:
-    return Answer(result.content, {"status": result.status_code, "contentType": result.headers.get("content-type")})
+    return Answer(result.content, _in_the_clear(result, secrets))
 
 
 def delivered(delivery: Delivery, order: Order) -> FetchResult:
@@ -41,6 +45,20 @@ def delivered(delivery: Delivery, order: Order) -> FetchResult:
 def failed(reply: Reply, secrets: Sequence[str]) -> FetchResult:
     """A reply that brought no goods. It goes into an error, so the caller's secrets are masked."""
     text = without(reply.body.decode(errors="surrogateescape"), secrets)
-    result = replace(result_of(reply), content=text.encode(errors="surrogateescape"))
+    result = result_of(reply)
+    result = replace(result, headers=_masked(result.headers, secrets), content=text.encode(errors="surrogateescape"))
     result.headers["content-length"] = str(len(result.content))
     return result
+
+
+def _in_the_clear(result: FetchResult, secrets: Sequence[str]) -> dict[str, object]:
+    """What anyone who may open the saved answer can read beside its body."""
+    shown = {name: value for name, value in by_name(_masked(result.headers, secrets)).items() if name not in _COOKIES}
+    return {"status": result.status_code, "contentType": result.headers.get("content-type"), "shownHeaders": shown}
+
+
+def _masked(headers: httpx.Headers, secrets: Sequence[str]) -> httpx.Headers:
+    pairs = [
+        (name, value if name in _NEVER_MASKED else without(value, secrets)) for name, value in headers.multi_items()
+    ]
+    return httpx.Headers(pairs, encoding="utf-8")

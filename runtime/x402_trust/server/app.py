@@ -46,6 +46,7 @@ class App:
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_list_resources=self._list_resources if over_http and self._fetches else None,
+            on_list_resource_templates=self._list_templates if over_http and self._fetches else None,
             on_read_resource=self._read_resource if over_http and self._fetches else None,
         )
         self.server.add_notification_handler(
@@ -92,6 +93,10 @@ class App:
     async def _list_resources(self, _context: object, _params: object) -> mcp_types.ListResourcesResult:
         """Results link to their own resources, and x402_saved lists what was bought."""
         return mcp_types.ListResourcesResult(resources=[])
+
+    async def _list_templates(self, _context: object, _params: object) -> mcp_types.ListResourceTemplatesResult:
+        """Hosts ask this of every server that has resources, and some take an error for a broken server."""
+        return mcp_types.ListResourceTemplatesResult(resource_templates=[])
 
     async def _read_resource(
         self, context: ServerRequestContext[Any], params: mcp_types.ReadResourceRequestParams

@@ -28,13 +28,15 @@ from x402_trust.client.shapes import (
 )
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
 from x402_trust.planner.batch import Progress
+from x402_trust.sandbox.advice import correct_hint
 from x402_trust.sellers.fetch import describe
 from x402_trust.server import brief, reading, summary
 from x402_trust.server.asking import BY, Asking
 from x402_trust.server.coercion import understand
-from x402_trust.server.fetching import RESOURCE_PREFIX, Goods, as_resource
+from x402_trust.server.fetching import RESOURCE_PREFIX, Goods, as_resource, understood_in
 from x402_trust.server.listing import FETCH
 from x402_trust.server.outcome import Call, Outcome
+from x402_trust.server.progress import reporting_the_wait
 from x402_trust.server.sizing import compact, fits, force, largest
 from x402_trust.service.request import BULK, invalid, validate
 from x402_trust.settings import Settings
@@ -98,7 +100,7 @@ class Calls:
             outcome = await self._outcome(tool, call, context, params)
             if isinstance(outcome, Outcome):
                 call.describe(outcome)
-                return self._as_result(outcome)
+                return self._as_result(outcome, context.protocol_version)
             call.outcome = "asking"
             return outcome
         finally:
@@ -116,10 +118,11 @@ class Calls:
         try:
             client, arguments = self._client(call.agent), understand(tool, params.arguments or {}, params.meta or {})
             if tool.name == FETCH:
-                return await self._fetch(client, validate(tool, arguments), Asking(context, params), call)
+                with reporting_the_wait(context.session):
+                    return await self._fetch(client, validate(tool, arguments), Asking(context, params), call)
             return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
-            document = self._marked(error_json(error))
+            document = self._marked(error_json(error, self._goods.header_limit))
             # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
             if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in document:
                 return Outcome(x402_quote_json(document), is_error=True)
@@ -136,10 +139,12 @@ class Calls:
         try:
             result = await client.buy(fetch)
         except PaymentRequiredError as refusal:
-            if refusal.approval and (question := await asking.question(client, refusal.approval)):
+            if refusal.approval and (question := await asking.question(client, refusal.approval, fetch.request)):
                 return question
+            if self._sandbox:
+                correct_hint(refusal, "A host that shows forms asks its user during the call.")
             raise
-        head = fetch_json(result)
+        head = fetch_json(result, self._goods.header_limit)
         if result.quote:
             return Outcome(head)
         if not result.payment and self._goods.needs_saving(head, result):
@@ -233,11 +238,12 @@ class Calls:
     def _marked(self, document: Json) -> Json:
         return marked(document, sandbox=self._sandbox)
 
-    def _as_result(self, outcome: Outcome) -> mcp_types.CallToolResult:
+    def _as_result(self, outcome: Outcome, version: str) -> mcp_types.CallToolResult:
         document = outcome.document if outcome.whole else force(outcome.document, self._limit)
         texts = [compact(document), *([compact(outcome.notes)] if outcome.notes else [])]
+        blocks = understood_in(version, outcome.blocks)
         result = mcp_types.CallToolResult(
-            content=[*(mcp_types.TextContent(type="text", text=text) for text in texts), *outcome.blocks],
+            content=[*(mcp_types.TextContent(type="text", text=text) for text in texts), *blocks],
             is_error=outcome.is_error,
         )
         # Hosts check structured content against the output schema even on an error. Of errors, only a quote fits it.

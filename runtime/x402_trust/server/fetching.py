@@ -9,18 +9,21 @@ import time
 from pathlib import Path
 
 import mcp_types
+from mcp_types.version import is_version_at_least
 
 from x402_trust.base.records import Result
-from x402_trust.base.text import plain
-from x402_trust.client.shapes import STRANGERS_WORDS, Json
-from x402_trust.sellers.result import FetchResult, media_type, text_of
-from x402_trust.server.sizing import fits, largest
+from x402_trust.client.shapes import Json, saved_goods_json
+from x402_trust.http.content_type import media_type
+from x402_trust.sellers.headers import MAX_SHOWN_BYTES
+from x402_trust.sellers.result import FetchResult, text_of
+from x402_trust.server.sizing import compact, fits, largest
 from x402_trust.store.answers import RETENTION_DAYS
 
 RESOURCE_PREFIX = "x402-trust://saved/"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-# Hosts refuse a result with a larger image in it.
-_MAX_IMAGE_BYTES = 3 * 1024 * 1024
+# Claude Desktop is reported to refuse a result over 1 MB. The rest is left for the receipt and the protocol's fields.
+_MAX_BYTES_WITH_AN_IMAGE = 995_000
+_FIRST_VERSION_WITH_LINKS = "2025-06-18"
 # A seller chooses the type, so no ending that a desktop would run is ever used.
 _TYPES_WITH_ENDINGS = ("image/", "audio/", "video/", "application/pdf", "application/zip")
 
@@ -33,6 +36,8 @@ class Goods:
     def __init__(self, limit: int, directory: Path | None) -> None:
         self._limit = limit
         self._directory = directory
+        # Headers get at most half of a result, so that there is always room for some of the body.
+        self.header_limit = min(MAX_SHOWN_BYTES, limit // 2) if limit else MAX_SHOWN_BYTES
 
     def needs_saving(self, head: Json, result: FetchResult) -> bool:
         text = text_of(result.content, result.headers.get("content-type"))
@@ -43,22 +48,23 @@ class Goods:
         saved_id, kind = head.get("savedId"), media_type(content_type)
         if (text := text_of(content, content_type)) is not None:
             return self._page(head, text, offset) if saved_id else head | {"body": text}, []
-        blocks: list[Block] = []
-        if kind in _IMAGE_TYPES and len(content) <= _MAX_IMAGE_BYTES:
-            blocks.append(mcp_types.ImageContent(data=base64.b64encode(content).decode(), mime_type=kind))
+        links: list[Block] = []
         if self._directory and (path := _write(self._directory, content, kind)):
-            return head | {"file": str(path)}, blocks
-        if saved_id and not self._directory:
+            document = head | {"file": str(path)}
+        elif saved_id and not self._directory:
             uri = f"{RESOURCE_PREFIX}{saved_id}"
             link = mcp_types.ResourceLink(name=f"answer-{saved_id}", uri=uri, mime_type=kind or None, size=len(content))
-            return head | {"file": uri}, [*blocks, link]
-        return head | {"bodyBase64": base64.b64encode(content).decode()}, blocks
+            document, links = head | {"file": uri}, [link]
+        else:
+            document = head | {"bodyBase64": base64.b64encode(content).decode()}
+        return document, [*_embedded(content, kind, document), *links]
 
     def read_on(self, saved: Result[Json], offset: int) -> tuple[Json, list[Block]]:
-        content_type = saved.data["contentType"]
-        head = {"savedId": saved.saved_id, "status": saved.data["status"], "bytes": len(saved.content)}
-        head |= {"contentType": content_type and plain(content_type, 100), "note": STRANGERS_WORDS}
-        return self.attach(head, saved.content, content_type, offset)
+        head = saved_goods_json(saved, self.header_limit)
+        if offset:
+            # The first page has shown the headers.
+            head = {name: value for name, value in head.items() if name not in ("headers", "headersOmitted")}
+        return self.attach(head, saved.content, saved.data["contentType"], offset)
 
     def _page(self, head: Json, text: str, offset: int) -> Json:
         def build(count: int) -> Json:
@@ -70,6 +76,22 @@ class Goods:
         if (not self._limit or rest < self._limit) and fits(whole := build(rest), self._limit):
             return whole
         return largest(build, rest, self._limit) or build(1)
+
+
+def understood_in(version: str, blocks: list[Block]) -> list[Block]:
+    """A host on an older protocol would reject a result with a link. It still finds the address in `file`."""
+    has_links = is_version_at_least(version, _FIRST_VERSION_WITH_LINKS)
+    return [block for block in blocks if has_links or not isinstance(block, mcp_types.ResourceLink)]
+
+
+def _embedded(content: bytes, kind: str, document: Json) -> list[Block]:
+    """The content as an image that a model can see, if it is one and the whole result stays small enough."""
+    # A result holds its document twice: as structured content, and as JSON text inside JSON.
+    text = compact(document)
+    size = len(text.encode()) + len(compact(text).encode()) + len(content) * 4 // 3
+    if kind not in _IMAGE_TYPES or size > _MAX_BYTES_WITH_AN_IMAGE:
+        return []
+    return [mcp_types.ImageContent(data=base64.b64encode(content).decode(), mime_type=kind)]
 
 
 def as_resource(uri: str, saved: Result[Json]) -> mcp_types.BlobResourceContents:

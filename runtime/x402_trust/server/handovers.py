@@ -15,7 +15,8 @@ from x402_trust.payment.handover import Handover
 UNWRITTEN = "x402_trust.unwritten"
 # Some hosts cancel calls that ended long ago. A cancellation this late has not crossed the answer.
 _CROSSING_SECONDS = 5
-_REMEMBERED_SECONDS = 300
+# A cancellation is remembered for longer than its call can last, and a paid request alone may take 320 seconds.
+_REMEMBERED_SECONDS = 900
 
 
 @dataclass

@@ -59,7 +59,8 @@ def describe(tool: Tool) -> mcp_types.Tool:
         output_schema=_DECISION if tool.name == "x402_check" else _PAID if tool.spends else _ANY_OBJECT,
         annotations=mcp_types.ToolAnnotations(
             read_only_hint=tool.read_only,
-            destructive_hint=tool.destructive,
+            # A fetch can send any method, and DELETE is one.
+            destructive_hint=tool.destructive or tool.name == FETCH,
             idempotent_hint=tool.idempotent,
             open_world_hint=tool.open_world,
         ),

@@ -13,12 +13,17 @@ from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.client.spend import Gauges
 from x402_trust.server.outcome import Call
 
+# Prometheus's own buckets end at 10 seconds, and a paid request to a seller may take 320.
+_BUCKETS = (*Histogram.DEFAULT_BUCKETS[:-1], 20, 30, 60, 120, 180, 330, 600)
+
 
 class Monitor:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self._calls = Counter("x402_calls", "Tool calls that have ended.", ("tool", "outcome"), registry=registry)
-        self._seconds = Histogram("x402_call_seconds", "How long tool calls took.", ("tool",), registry=registry)
+        self._seconds = Histogram(
+            "x402_call_seconds", "How long tool calls took.", ("tool",), registry=registry, buckets=_BUCKETS
+        )
         self._decisions = Counter("x402_decisions", "Decisions of the gate.", ("decision",), registry=registry)
         self._up = Gauge("x402_database_up", "Whether the ledger could be read.", registry=registry)
         self._ledger = {

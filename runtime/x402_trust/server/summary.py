@@ -40,8 +40,8 @@ def of_scores(document: Json, limit: int) -> Json:
         "Rows are worst first. Every row is saved: read them for free with x402_saved, by the ids in savedIds. "
         "Calling again buys only what is missing, within X402_TRUST_CACHE_SECONDS."
     )
-    kept = ("state", "amountUsd", "transaction")
-    payments = [{name: payment[name] for name in kept} for payment in document["payments"]]
+    kept = ("state", "amountUsd", "transaction", "delivered", "httpStatus")
+    payments = [{name: payment[name] for name in kept if name in payment} for payment in document["payments"]]
     head = {**shrink({**document, "result": None, "payments": None}, 3), "summary": True, "hint": hint}
     rows = _rows(found["rows"], {"missingCount": len(found["missing"]), "invalidCount": len(found["invalid"])})
 

@@ -122,8 +122,11 @@ def awaiting_its_key(error: X402TrustError, answer_id: int) -> X402TrustError:
 
 
 def _of_a_seller(stored: Stored) -> Result[Any]:
-    """A seller's answer is its bytes. `data` and `raw` hold only its status and its type."""
+    """A seller's answer is its bytes. `data` and `raw` hold only its status, its type and any headers to show."""
     about = {name: stored.question.get(name) for name in ("status", "contentType")}
+    # An answer that release 0.1 saved has only sealed headers, which cannot be read here.
+    if headers := stored.question.get("shownHeaders"):
+        about["headers"] = headers
     return Result(about, about, stored.body, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
 
 

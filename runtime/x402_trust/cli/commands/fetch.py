@@ -16,10 +16,20 @@ from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import IdempotencyKey, Url
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import fetching
-from x402_trust.errors import ArgumentError
+from x402_trust.cli.views.declared import declared
+from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP, obstacles_of
+from x402_trust.cli.waiting import DelayedNote
+from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.sandbox.advice import correct_hint
 
 if TYPE_CHECKING:
-    from x402_trust import FetchResult
+    from x402_trust import Approval, FetchResult
+    from x402_trust.sellers.fetch import Fetch
+    from x402_trust.store.approvals import Answer
+
+_STILL_WAITING = "Still waiting for an answer. A seller that has been paid may take about five minutes."
+# A dry run signs nothing, so where no cap is set it runs under one that no price reaches.
+_NO_CAP_USD = "1000000"
 
 
 def fetch(
@@ -35,13 +45,15 @@ def fetch(
         list[str] | None, typer.Option("--data", "-d", metavar="TEXT", help="The body; @FILE reads it, and @- stdin.")
     ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the body here.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the price and the input; pay nothing.")] = False,
+    include: Annotated[bool, typer.Option("--include", "-i", help="Print the status and headers first.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the price, the input and any obstacles.")] = False,
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Skip the check of the declared input.")] = False,
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Check a seller, pay it once, and print its answer.
 
-    Here --max-usd sets X402_FETCH_MAX_USD, the most that the seller may be paid. A report costs {x402_trust_score}.
+    --max-usd limits the seller's price. A report on the seller costs {x402_trust_score} on top, and is then reused.
+    --dry-run pays nothing, and needs neither a wallet nor a cap.
     """
     from x402_trust.client.shapes import fetch_json
     from x402_trust.sellers.fetch import describe
@@ -54,16 +66,27 @@ def fetch(
     call = describe(url, method, header, body, dry_run=dry_run, unchecked=unchecked, idempotency_key=idempotency_key)
     if path:
         files.check_writable(path)
-    if screen.interactive:
-        call = replace(call, approver=lambda approval: screen.choose(approval.question), asked_by="terminal")
     screen.warn(*session.settings.warnings)
-    result = session.run(lambda client: client.buy(call))
+    prints_headers = include and not screen.as_json
+    try:
+        lacks_cap = session.settings.fetch_max_usd is None and not session.sandbox
+        result = _dry_run_without_a_cap(session, call) if dry_run and lacks_cap else _buy(session, call)
+    except X402TrustError as error:
+        if session.sandbox:
+            correct_hint(error, "In a terminal, this command asks you.")
+        if isinstance(error, PaymentRequiredError) and error.quote and (dry_run or error.reason == "invalid_input"):
+            screen.tell(declared(error.input))
+        if prints_headers and error.response:
+            _print_head(session, error.response)
+        raise
     screen.warn(*result.warnings)
 
     text = text_of(result.content, result.headers.get("content-type"))
     if result.quote:
         screen.json(fetch_json(result)) if screen.as_json else screen.show(fetching.dry_run(result))
         return
+    if prints_headers:
+        _print_head(session, result)
     if path:
         _save(path, result)
     if screen.as_json:
@@ -74,6 +97,34 @@ def fetch(
     screen.tell(fetching.fetched(result, kept=not session.sandbox))
     if result.status_code >= 400:
         raise typer.Exit(Exit.SERVICE)
+
+
+def _buy(session: Session, call: Fetch) -> FetchResult:
+    screen = session.screen
+    waiting = DelayedNote(screen, 3, _STILL_WAITING)
+
+    def ask(approval: Approval) -> Answer | None:
+        with waiting.paused():
+            return screen.choose(approval.question)
+
+    if screen.interactive:
+        call = replace(call, approver=ask, asked_by="terminal")
+    with waiting:
+        return session.run(lambda client: client.buy(call))
+
+
+def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
+    """A seller can try their own endpoint with no settings. The missing cap is listed as one more obstacle."""
+    from x402_trust import Obstacle
+
+    off = Obstacle(reason="fetch_off", message="A real purchase needs a cap, and none is set.", hint=SET_A_FETCH_CAP)
+    session.settings = replace(session.settings, fetch_max_usd=_NO_CAP_USD)
+    try:
+        result = _buy(session, call)
+    except PaymentRequiredError as refusal:
+        refusal.obstacles = (*obstacles_of(refusal), off)
+        raise
+    return replace(result, obstacles=(*result.obstacles, off))
 
 
 def _body(parts: list[str], megabytes: int) -> str | bytes | None:
@@ -93,6 +144,13 @@ def _save(path: Path, result: FetchResult) -> None:
     except ArgumentError as error:
         error.payment, error.saved_id = result.payment, result.saved_id
         raise
+
+
+def _print_head(session: Session, reply: FetchResult) -> None:
+    from x402_trust.sellers.headers import worth_showing
+
+    head = fetching.head(reply.status_code, reply.headers.get("content-type"), worth_showing(reply.headers))
+    session.screen.write("\n".join(head) + "\n\n")
 
 
 def _print(session: Session, result: FetchResult, text: str | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import RenderableType
@@ -12,9 +12,12 @@ from x402_trust.base.text import without
 from x402_trust.cli import files
 from x402_trust.cli.options import Limit, Offset
 from x402_trust.cli.session import Session
-from x402_trust.cli.views import history, listings, money, report, scores, watches
+from x402_trust.cli.views import fetching, history, listings, money, report, scores, watches
 from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from x402_trust import Result
 
 _VIEWS: dict[str, Callable[[Any], RenderableType]] = {
     "Alternatives": listings.alternatives,
@@ -62,12 +65,24 @@ def _show(session: Session, answer_id: int) -> None:
 
     result = session.client.saved(id=answer_id)
     if isinstance(result.data, dict):
-        about = f"A seller's answer of {len(result.content):,} bytes. --export FILE writes it."
-        session.report({"savedId": answer_id, **result.data, "bytes": len(result.content)}, cell(about))
+        _show_goods(session, result)
         return
     view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
     raw = without({name: value for name, value in result.raw.items() if name != "secret"}, watch_secrets(result.raw))
     session.present(replace(result, raw=raw), view, spends=True)
+
+
+def _show_goods(session: Session, saved: "Result[dict[str, Any]]") -> None:
+    from x402_trust.client.shapes import saved_goods_json
+
+    screen, about = session.screen, saved.data
+    if screen.as_json:
+        screen.json(screen.marked(saved_goods_json(saved)))
+        return
+    screen.show(cell(f"A seller's answer of {len(saved.content):,} bytes. --export FILE writes it."))
+    # These lines are not wrapped, so that a long token or URL can be copied.
+    head = fetching.head(about["status"], about["contentType"], about.get("headers", {}).items())
+    screen.write("".join(f"{line}\n" for line in head))
 
 
 def _list(session: Session, offset: int, limit: int | None) -> None:

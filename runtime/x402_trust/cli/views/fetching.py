@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from x402_trust.cli.views import money
+from x402_trust.base.text import plain
+from x402_trust.cli.views import money, obstacles
 from x402_trust.cli.views.cells import cell, coloured, facts, price
 from x402_trust.cli.views.declared import declared
 
@@ -24,7 +26,16 @@ def dry_run(result: FetchResult) -> RenderableType:
         facts(("Decision", cell(verdict) if decision is None else coloured(decision.decision))),
         *(cell(reason.message, "dim") for reason in (() if decision is None else decision.reasons)),
         declared(result.input),
+        obstacles.listed("In the way of a real purchase:", result.obstacles, fetching=True)
+        if result.obstacles
+        else cell("This dry run found no obstacle. Nothing was signed."),
     )
+
+
+def head(status: int, content_type: str | None, headers: Iterable[tuple[str, str]]) -> list[str]:
+    """The status and the headers of a seller's reply as lines, in the form that curl prints."""
+    pairs = [*([("content-type", content_type)] if content_type else []), *headers]
+    return [f"HTTP {status}", *(plain(f"{name}: {value}") for name, value in pairs)]
 
 
 def fetched(result: FetchResult, *, kept: bool) -> Text:
@@ -34,6 +45,6 @@ def fetched(result: FetchResult, *, kept: bool) -> Text:
         report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""
         words.append(f"Paid {price(paid.amount_usd)}{report}." if result.charged else "Paid earlier, at no new cost.")
         words += [f"Payment {paid.id}, saved answer {result.saved_id}."] if kept and result.saved_id else []
-    if 300 <= result.status_code < 400 and "location" in result.headers:
+    if "location" in result.headers:
         words.append(f"It points to {result.headers['location']}")
     return cell(" ".join(words), "dim")

@@ -1,0 +1,42 @@
+"""What stands in the way of a payment, and what to do about it at the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+
+from x402_trust.cli.views.cells import cell
+from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.settings import SET_A_WALLET
+
+if TYPE_CHECKING:
+    from x402_trust import Obstacle
+
+SET_A_FETCH_CAP = "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that the seller may be paid, such as 0.05."
+
+
+def obstacles_of(refusal: PaymentRequiredError) -> tuple[Obstacle, ...]:
+    """A refusal that lists no obstacles is itself the only one."""
+    from x402_trust import Obstacle
+
+    return refusal.obstacles or (Obstacle(reason=refusal.reason, message=refusal.message, hint=refusal.hint),)
+
+
+def advice(about: X402TrustError | Obstacle, *, fetching: bool) -> str:
+    """The hint for a command, which has --max-usd for one cap and takes no payment from another wallet."""
+    match about.reason:
+        case "no_wallet":
+            return f"{SET_A_WALLET}."
+        case "fetch_off":
+            return SET_A_FETCH_CAP
+        case "auto_pay_off" if not fetching:
+            return "Raise --max-usd or X402_MAX_USD."
+    variable = "X402_FETCH_MAX_USD" if fetching else "X402_MAX_USD"
+    return about.hint.replace(f"raise {variable}", f"raise --max-usd or {variable}")
+
+
+def listed(title: str, obstacles: Sequence[Obstacle], *, fetching: bool) -> RenderableType:
+    lines = (cell(f"- {obstacle.message} {advice(obstacle, fetching=fetching)}") for obstacle in obstacles)
+    return Group(cell(title, "bold"), *lines)
