@@ -19,10 +19,12 @@ class X402TrustError(Exception):
 
     `reason` is a stable code, `message` says what happened and `hint` what to do. `payment` is set whenever a
     signed payment had left this process, and `saved_id` when an answer was kept in spite of the error. `response` is
-    what a seller replied to a payment, if that was not the goods.
+    what a seller replied, if that was neither the goods nor a quote.
     """
 
     response: FetchResult | None = None
+    # What else a refused or failed fetch has noticed.
+    warnings: tuple[str, ...] = ()
     # Whether it ended a fetch, whose results have shapes of their own.
     _from_fetch = False
     # Whether a fetch's payment may have been charged, and is too old for a repeat to send it again.

@@ -79,3 +79,15 @@ def test_the_manual_is_right_about_a_paid_request_that_redirects_to_itself(clien
     manual = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     assert f"gets {len(shopper.wallet.signed) - 1} signatures" in manual
     assert "allow_redirects=False" in manual
+
+
+@pytest.mark.parametrize("key", [{}, {"private_key": None}], ids=["with the key", "without it"])
+def test_a_freeze_stops_the_sdk_although_its_report_is_saved(stage, client, market, shopper, cli, key):
+    market.seller(GOOD, offer(GOOD.pay_to, GOOD.price))
+    assert client.check(resource=GOOD.resource).allowed
+    assert cli("freeze").code == 0
+
+    (error,) = shopper.get(guard(shopper.payer, stage.client(**key)), GOOD.resource)
+
+    assert [reason.code for reason in x402_trust.guard.decision_of(error).reasons] == ["frozen"]
+    assert cli("unfreeze").code == 0 and client.check(resource=GOOD.resource).allowed

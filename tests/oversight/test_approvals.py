@@ -154,7 +154,7 @@ def test_once_is_used_once_by_ten_calls_in_two_processes(stage, cli, serve):
     for host in hosts:
         host.call("x402_spend")
 
-    calls = [hosts[n % 2].start("x402_fetch", url=f"{SHOP}?n={n}") for n in range(10)]
+    calls = [hosts[n % 2].start("x402_fetch", url=SHOP, idempotency_key=str(n)) for n in range(10)]
 
     reasons = [call.result(60)["result"]["structuredContent"].get("reason") for call in calls]
     assert (reasons.count("approval_required"), len(stage.sales)) == (9, 1)
@@ -218,3 +218,63 @@ def test_a_call_shares_the_payment_of_an_identical_one_that_was_approved_while_i
     result = stage.buyer(approve=let_the_other_go_first).fetch(SHOP)
 
     assert (result.status_code, result.charged, len(stage.sales)) == (200, False, 1)
+
+
+SMS = {"target": f"{SHOP}?to=ann", "body": {"text": "Hello, Ann"}}
+
+
+@pytest.mark.parametrize("other", [{"target": f"{SHOP}?to=bob"}, {"body": {"text": "Bye"}}, {"headers": {"To": "bob"}}])
+@pytest.mark.parametrize("option", [(), ("--always",)])
+def test_once_is_for_one_request_and_always_for_any(stage, cli, other, option):
+    def send(target, **request):
+        return stage.buyer().fetch(target, **request)
+
+    approval_id = refusal(stage.buyer(), **SMS).approval.id
+    assert cli("approve", approval_id, "--yes", *option).code == 0
+
+    assert send(**SMS | other).charged if option else refusal(stage.buyer(), **SMS | other).approval.id != approval_id
+    assert send(**SMS).charged
+
+
+def test_a_question_within_the_call_shows_the_request_and_a_stored_one_its_field_names(stage, cli):
+    asked = []
+    stored = refusal(stage.buyer(approve=lambda approval: asked.append(approval.question)), **SMS).approval
+
+    assert asked[0].splitlines()[2:4] == ["Query: to=ann", 'Body: {"text":"Hello, Ann"}']
+    assert stored.question.splitlines()[2:4] == ["Query fields: to", "Body fields: text"]
+    assert "ann" not in repr([stage.rows("approvals"), stored, cli("approvals", "--json").out]).lower()
+
+
+def test_a_long_body_is_shown_with_its_size_and_a_bare_token_is_no_field_name(stage):
+    asked = []
+    buyer = stage.buyer(approve=lambda approval: asked.append(approval.question))
+
+    stored = refusal(buyer, f"{SHOP}?c2VjcmV0==&to=ann", body=f"\x1b[2J{' ' * 5000}x").approval
+
+    assert (stored.query_fields, "5,005 bytes in all" in asked[0], "\x1b" in asked[0]) == (["to"], True, False)
+
+
+def test_callbacks_that_wait_hold_up_no_other_purchase(stage):
+    waiting, answered = threading.Semaphore(0), threading.Event()
+    buyer = stage.buyer(
+        approve=lambda _: (waiting.release(), answered.wait(60), None)[-1],
+        fetch_trusted=(by_name := stage.url.replace("127.0.0.1", "localhost")),
+        timeout_ms=10_000,
+    )
+    with ThreadPoolExecutor(40) as pool:
+        try:
+            for n in range(40):
+                pool.submit(refusal, buyer, f"{SHOP}?n={n}")
+            assert all(waiting.acquire(timeout=10) for _ in range(40))
+            # This host's name has to be resolved, which takes a thread.
+            assert buyer.fetch(f"{by_name}/trust/stats").status_code == 200
+        finally:
+            answered.set()
+
+
+def test_an_item_of_a_template_is_not_told_to_fill_in_placeholders(stage):
+    stage.seller("https://shop.example.com/users/{id}", verdict="parameterize")
+
+    question = refusal(stage.buyer(), "https://shop.example.com/users/7").approval.question
+
+    assert ("knows only this endpoint's template" in question, "placeholder" in question) == (True, False)

@@ -9,9 +9,9 @@ import mcp
 import mcp_types
 import pytest
 
-from tests.support.host import SERVER
+from tests.support.host import SERVER, Host
 from tests.support.served import Served, sdk_client
-from tests.support.stage import SHOP
+from tests.support.stage import SHOP, wait_for
 
 SETTINGS = {"fetch_max_usd": "0.05", "fetch_ask_usd": "0", "http_token": "t"}
 
@@ -104,3 +104,44 @@ def test_no_argument_or_forged_or_replayed_state_approves(stage, connect):
             return [(await call(ticket, form(answer="once"))).structured_content["paid"] for _ in range(2)]
 
     assert (asyncio.run(buy()), len(stage.sales)) == ([True, False], 1)
+
+
+def test_after_a_form_that_was_never_shown_the_repeat_gets_the_id_at_once(stage, shop):
+    with Host(stage.env(**SETTINGS), capabilities={"elicitation": {}}) as host:
+        first = host.start("x402_fetch", url=f"{SHOP}?to=ann")
+        [form] = wait_for(lambda: [n for n in host.notifications if n["method"] == "elicitation/create"])
+        host.notify("notifications/cancelled", {"requestId": first.id})
+
+        repeat = host.start("x402_fetch", url=f"{SHOP}?to=ann").result(30)["result"]["structuredContent"]
+
+    assert (repeat["reason"], repeat["approvalId"]) == ("approval_required", stage.rows("approvals")[0]["id"])
+    assert "Query: to=ann" in form["params"]["message"]
+
+
+def test_a_host_that_repeats_a_call_without_the_answer_gets_the_id(connect):
+    async def buy():
+        async with connect("stdio", elicitation_callback=print) as client:
+            arguments = {"url": f"{SHOP}?to=ann"}
+            return [await client.session.call_tool("x402_fetch", arguments, allow_input_required=True) for _ in "12"]
+
+    asked, repeat = asyncio.run(buy())
+
+    assert "Query: to=ann" in asked.input_requests["approval"].params.message
+    assert repeat.structured_content["reason"] == "approval_required"
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_no_form_lifts_another_payee_on_another_chain(stage, shop, connect, mode):
+    kept = {"network": "eip155:137", "payTo": shop.endpoint.pay_to}
+    stage.edit_answer = lambda answer: answer["advertised"].update(network="eip155:137")
+    stage.quoting(lambda quote: quote["accepts"].append(quote["accepts"][0] | kept))
+    shop.pay_to = "0x" + "9" * 40
+
+    async def person(_context, _question):
+        return form(answer="always")
+
+    async def buy():
+        async with connect("stdio", mode=mode, elicitation_callback=person) as client:
+            return (await client.call_tool("x402_fetch", {"url": SHOP})).structured_content
+
+    assert (asyncio.run(buy())["reason"], stage.sales) == ("approval_required", [])

@@ -25,7 +25,8 @@ _STEPS = bytes.maketrans(b"[{]},", b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]},"'))
 
 
-def parse_object(content: bytes | str) -> dict[str, Any]:
+def parse_object(content: bytes | str, *, lone_surrogates: bool = False) -> dict[str, Any]:
+    """`lone_surrogates` allows half a surrogate pair, which JavaScript leaves when it cuts a text inside an emoji."""
     _check_size(content.encode(errors="replace") if isinstance(content, str) else content)
     try:
         text = content if isinstance(content, str) else content.decode("utf-8-sig")
@@ -38,7 +39,7 @@ def parse_object(content: bytes | str) -> dict[str, Any]:
         raise _not_json(f"The answer is not JSON: it is {what}.") from None
     if not isinstance(document, dict):
         raise _not_json("The answer is not a JSON object.")
-    if ("\\u" in text or text is content) and _SURROGATE.search(text):
+    if not lone_surrogates and ("\\u" in text or text is content) and _SURROGATE.search(text):
         try:
             json.dumps(document, ensure_ascii=False).encode()
         except UnicodeEncodeError:

@@ -1,5 +1,6 @@
 """Other people's text, made safe to show."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Collection
@@ -41,6 +42,11 @@ def without(value: T, secrets: Collection[str], mask: str = "***") -> T:
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             hidden = hidden.replace(secret, mask)
     return cast(T, hidden)
+
+
+def valid_unicode(document: T) -> T:
+    """JSON with a question mark in the place of each lone surrogate, which cannot be printed or stored."""
+    return cast(T, json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace")))
 
 
 def keys_in(text: str) -> list[str]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
@@ -88,6 +88,12 @@ async def call_back(function: Callable[..., object], /, *args: object, **kwargs:
 
 
 async def call_back_slowly(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
-    """As `call_back`, but a plain function may block: it gets a thread."""
-    result = await asyncio.to_thread(function, *args, **kwargs)
+    """As `call_back`, but a plain function may block, for example while a person thinks.
+
+    It gets a thread of its own. In a shared pool, enough waiting functions would hold up other work.
+    """
+    future: Future[object] = Future()
+    work = partial(copy_context().run, function, *args, **kwargs)
+    threading.Thread(target=_fulfil, args=(future, work), name="x402-trust-callback", daemon=True).start()
+    result = await asyncio.wrap_future(future)
     return await call_back(lambda: result) if isinstance(result, Awaitable) else result

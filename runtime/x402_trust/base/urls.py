@@ -1,10 +1,11 @@
 """What can be said about a URL from its text alone. Nothing here uses DNS."""
 
 import ipaddress
+import posixpath
 import re
 import socket
 from functools import lru_cache
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 import httpx
 
@@ -25,6 +26,8 @@ _HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re
 _CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
 # Such as `;jsessionid=...`, up to the end of its segment. An escaped semicolon counts only before `name=`.
 _PATH_PARAMETERS = re.compile(r"(;|%3B[\w.-]+(=|%3D))[^/]*", re.IGNORECASE)
+# A variable in a route's template: `:id`, `{id}` or `[id]`.
+_VARIABLE = re.compile(r":\w+|\{\w+\}|\[\w+\]")
 
 # A paid call reads the same few URLs several times, and httpx is slow at it.
 read = lru_cache(64)(httpx.URL)
@@ -66,6 +69,26 @@ def endpoint(text: str) -> str:
     """One spelling for URLs that the service may echo for each other: the query and a trailing slash do not count."""
     url = parse(text)
     return origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
+
+
+@lru_cache(256)
+def route(text: str) -> str:
+    """One spelling for all the URLs that a web server may send to the same handler.
+
+    Letter case, escapes, repeated or trailing slashes, dot segments and a dot after the host do not count. So
+    `https://a.example.com./V1//%78/` is `https://a.example.com/v1/x`. Use it only to be more careful.
+    """
+    url = parse(text)
+    path = posixpath.normpath(b"/" + unquote_to_bytes(url.raw_path.partition(b"?")[0]).lstrip(b"/")).rstrip(b"/")
+    return (re.sub(r"\.(?=(:\d+)?$)", "", origin(url)) + quote(path, safe="/:@!$&'()*+,=[]")).lower()
+
+
+def fits(template: str, path: str) -> bool:
+    """Whether a path such as `/users/7` is the template's, such as `/users/:id`. Whole URLs can be compared too."""
+    wanted, given = template.split("/"), path.split("/")
+    return len(wanted) == len(given) and all(
+        step == pattern or (step and _VARIABLE.fullmatch(pattern)) for pattern, step in zip(wanted, given, strict=True)
+    )
 
 
 def without_query(text: str) -> str:

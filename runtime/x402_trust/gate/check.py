@@ -9,19 +9,22 @@ from x402_trust.base import urls
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.text import plain
-from x402_trust.errors import X402TrustError
-from x402_trust.gate import choice, comparison, rules, terms
+from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.gate import choice, comparison, denials, rules, terms
 from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
+from x402_trust.gate.experience import stricter, with_experience
 from x402_trust.gate.lookup import Lookup, look_up
-from x402_trust.gate.reasons import Reason, ReasonCode
+from x402_trust.gate.reasons import Reason, ReasonCode, reason
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.offers import payable
 from x402_trust.payment.order import Grounds
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
-from x402_trust.settings import SET_A_WALLET
-from x402_trust.store import decisions
+from x402_trust.settings import SET_A_WALLET, Limits
+from x402_trust.store import controls, decisions
+from x402_trust.store.database import Transaction
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 
@@ -31,6 +34,7 @@ _HINTS = {
     "no_wallet": f"{SET_A_WALLET}, so that the report can be bought.",
     "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
 }
+_FROZEN = "The owner has frozen all payments, and can lift that with `x402-trust unfreeze`."
 
 
 async def check(service: TrustService, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
@@ -47,14 +51,42 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
     if urls.is_private(url):
         return _without_report("private_address", "The host is private, so it was not looked up.", policy, facts)
 
-    found = await look_up(service, resource, offers, policy, fresh=valid.get("fresh"))
+    # A URL that has been denied is looked up as it was spelt then.
+    denial = await denials.find(service, resource, offers, policy)
+    facts["resource"] = judged = denial.resource if denial else resource
+    found = await look_up(service, judged, offers, policy, fresh=valid.get("fresh"))
+    if not found.is_verified and denial and denial.is_recent:
+        found = Lookup(denial.report, found.error)
     decision = decide(found, offers, policy, facts, service.now_ms(), quoted=quote is not None)
-    if wallet := service.payer.address:
-        with suppress(StoreError):
-            await service.database.note(
-                decisions.insert, wallet, service.agent, Grounds(resource, None, decision.to_json())
-            )
+    if quote is not None and (warning := _why_we_could_not_pay(quote, decision.offer_index, service.payer.limits)):
+        decision = decision.model_copy(update={"warnings": [*decision.warnings, warning]})
+
+    wallet = service.payer.address
+    with suppress(StoreError):
+        decision = await with_experience(service, decision, resource, policy)
+        # The caller's own payer acts on this decision, as under `guard`, and a freeze has to stop that too.
+        if found.is_verified and await service.database.glance(_is_frozen, wallet):
+            decision = stricter(decision, [reason("frozen", "deny", _FROZEN)], policy)
+        if wallet:
+            grounds = Grounds(judged, None, decision.to_json())
+            await service.database.note(decisions.insert, wallet, service.agent, grounds)
     return decision
+
+
+def _is_frozen(db: Transaction, wallet: str) -> bool:
+    return controls.of_wallet(db, wallet)[0]
+
+
+def _why_we_could_not_pay(quote: object, judged: int | None, limits: Limits) -> str | None:
+    """A check also serves other payers, so an offer that `fetch` would skip is only a warning."""
+    document = dict(terms.document_of(quote))
+    try:
+        ours = [offer.accepted for offer in payable(document, limits, versions=(1, 2))]
+    except PaymentRequiredError as refusal:
+        return f"`fetch` cannot pay this quote. {refusal.message}"
+    if judged is None or document["accepts"][judged] in ours:
+        return None
+    return f"`fetch` cannot pay the offer that was judged, accepts[{judged}], and would take another."
 
 
 def decide(
@@ -120,7 +152,7 @@ def _judge(
     for index, offer in enumerate(offers):
         if index != chosen:
             alone, why = rules.decide(report, offer, policy, now)
-            codes = [reason.code for reason in why]
+            codes = [found.code for found in why]
             others.append(OtherOffer(index=index, decision=alone, reasons=codes, **_described(offer, report)))
     seen = comparison.observed(report)
     return Decision(

@@ -15,6 +15,7 @@ _TERMS = ("pay_to", "amount", "network", "asset", "scheme")
 # The findings that a newer report could take back, each with the term that it is about.
 DIFFERENCES: dict[ReasonCode, str] = {
     "payee_mismatch": "pay_to",
+    "payee_on_another_chain": "pay_to",
     "price_above_advertised": "amount",
     "network_mismatch": "network",
     "asset_mismatch": "asset",
@@ -88,8 +89,18 @@ def _payee(report: TrustReport, given: Terms, seen: Terms) -> Iterator[Reason]:
         yield reason("payee_unconfirmed", "review", f"{message} They are on different kinds of chain.")
     elif varies:
         yield reason("payee_varies", "review", f"{message} This endpoint's payees vary by design.")
+    elif _keeps_the_observed_offer(given, seen):
+        # An honest seller may have a wallet for each chain. A hijacker may keep the old offer as a decoy.
+        kept = f"The quote still pays that one on {shown(seen.network)}. Nothing confirms that both are the seller's."
+        yield reason("payee_on_another_chain", "review", f"{message} {kept}")
     else:
         yield reason("payee_mismatch", "deny", message)
+
+
+def _keeps_the_observed_offer(given: Terms, seen: Terms) -> bool:
+    """Whether the offer is on another chain than the report's, in a quote that still has the report's offer."""
+    kept = {(other.network, other.pay_to) for other in map(normal, given.beside) if not other.unreadable}
+    return given.network != seen.network and (seen.network, seen.pay_to) in kept
 
 
 def _on_different_kinds_of_chain(given: Terms, seen: Terms) -> bool:

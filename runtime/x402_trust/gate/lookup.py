@@ -31,6 +31,10 @@ class Lookup:
     result: Result[TrustReport] | None
     error: X402TrustError | None = None
 
+    @property
+    def is_verified(self) -> bool:
+        return self.result is not None and self.result.verification.verified
+
 
 async def look_up(
     service: TrustService,

@@ -46,12 +46,18 @@ ReasonCode = Literal[
     "transfer_method_unconfirmed",
     "unreadable_offer",
     "other_offer_payee_mismatch",
+    # From our own ledger.
+    "undelivered",
+    "frozen",
     # Only for a purchase that we make ourselves.
     "trusted_origin",
     "payee_changed",
-    "undelivered",
+    "payee_on_another_chain",
     "above_ask_price",
 ]
+
+# Only the owner's `approve` command lifts this review. No policy, callback or form does.
+NEEDS_THE_OWNER: ReasonCode = "payee_on_another_chain"
 
 
 class Reason(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from x402_trust.errors import SettingsError
 from x402_trust.gate import comparison
-from x402_trust.gate.reasons import Outcome, Reason, ReasonCode, reason, shown
+from x402_trust.gate.reasons import NEEDS_THE_OWNER, Outcome, Reason, ReasonCode, reason, shown
 from x402_trust.gate.terms import Terms
 from x402_trust.settings import Settings
 from x402_trust_api.models import TrustReport
@@ -21,7 +21,7 @@ _VERDICTS: dict[str, tuple[ReasonCode, Outcome, str]] = {
     "parameterize": (
         "verdict_parameterize",
         "review",
-        "The URL is a template: its placeholders need values before it can be judged.",
+        "The service knows only this endpoint's template, and has not judged a single item of it.",
     ),
     "unverified": ("verdict_unverified", "review", "The service has not been able to verify this endpoint."),
     "free": (
@@ -86,7 +86,10 @@ def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -
 def conclude(found: list[Reason], policy: GatePolicy) -> tuple[Outcome, list[Reason]]:
     """The decision on one or more findings against an offer, which come back gravest first."""
     ordered = sorted(found, key=lambda one: one.level != "deny")
-    return "deny" if ordered[0].level == "deny" else policy.on_review, ordered
+    if ordered[0].level == "deny":
+        return "deny", ordered
+    needs_the_owner = policy.on_review == "allow" and any(one.code == NEEDS_THE_OWNER for one in found)
+    return "review" if needs_the_owner else policy.on_review, ordered
 
 
 def decide_without_report(code: ReasonCode, message: str, policy: GatePolicy) -> tuple[Outcome, list[Reason]]:

@@ -26,6 +26,8 @@ class Terms:
     scheme: str | None = None
     transfer_method: str | None = None
     unreadable: tuple[str, ...] = ()
+    # The quote's other offers, for a purchase in which we choose the offer ourselves.
+    beside: tuple["Terms", ...] = ()
 
 
 def units(value: object) -> int | None:
@@ -47,7 +49,7 @@ def from_arguments(arguments: Mapping[str, Any]) -> Terms:
 
 def from_quote(quote: object) -> list[Terms]:
     """Every offer, in the order of `accepts`, or a ValueError if there is none that could be paid."""
-    accepts = _document(quote).get("accepts")
+    accepts = document_of(quote).get("accepts")
     if not isinstance(accepts, list | tuple) or not accepts:
         raise ValueError("quote has no offers in `accepts`; in version 2 they are in the PAYMENT-REQUIRED header")
     if len(accepts) > MAX_OFFERS:
@@ -77,7 +79,7 @@ def from_offer(offer: Mapping[str, Any]) -> Terms:
     )
 
 
-def _document(quote: object) -> Mapping[str, Any]:
+def document_of(quote: object) -> Mapping[str, Any]:
     if isinstance(quote, Mapping):
         return quote
     if not isinstance(quote, str | bytes):

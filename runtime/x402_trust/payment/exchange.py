@@ -10,7 +10,6 @@ Three rules make a crash at any point safe:
 from __future__ import annotations
 
 import asyncio
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,7 +20,7 @@ from x402_trust.base.records import Payment, Verification
 from x402_trust.base.threads import delay_exit, program_is_ending
 from x402_trust.errors import PaymentRequiredError, X402TrustError
 from x402_trust.http.transport import BrokenExchange, Reply
-from x402_trust.payment import offers, outcome, policy
+from x402_trust.payment import demands, offers, outcome, policy, wire
 from x402_trust.payment.flights import Flight
 from x402_trust.payment.ledger import Entry, Funds, StoreError
 from x402_trust.payment.offers import Offer
@@ -66,10 +65,11 @@ class Exchange(Generic[T]):
 
         with self._reading_the_balance_meanwhile():
             # 2. Ask without paying. Anything but a 402 is free.
-            challenge = await self._seller.send(None)
+            challenge = await self._seller.ask()
             if challenge.status != 402:
                 return await self._seller.without_payment(challenge)
-            quote = offers.read_payment_required(challenge)
+            if (quote := offers.read_payment_required(challenge)) is None:
+                raise demands.without_a_quote(challenge, self._seller.role, self._seller.secrets)
             clocks = Clocks.compare(self._ledger.time(), challenge.time())
 
             with self._refusing_with(quote):
@@ -78,30 +78,38 @@ class Exchange(Generic[T]):
                 while not (entry := await self._standing.taken_over(clocks)):
                     # 4. Choose the offer, and see that it is within the cap of this one call.
                     offer = await self._seller.choose(quote)
+                    nonce, echo = wire.prepare(offer.accepted, offer.quote)
                     with self._flight.budget.holding(offer.amount) as spend:
                         # 5. In one transaction, check the other caps and the balance, and count the amount.
                         #    If another call has just done so for this order, or used up its approval, go back to 3.
-                        if reserved := await self._reserve(offer, clocks):
+                        if reserved := await self._reserve(offer, nonce, clocks):
                             # 6. Sign, and commit the signature to disk. After this a cancellation stops nothing.
-                            signed = await self._sign(reserved, offer, quote, clocks)
+                            signed = await self._sign(reserved, offer, echo, clocks)
                             spend()
                             break
 
         if entry and (entry.answer_id or not entry.header):
             return await self._recover(entry)
         sent = entry or signed
-        return await self.deliver(sent.payment, self._seller.order.unseal(sent.header or ""), repeated=bool(entry))
+        header = self._seller.order.unseal(sent.header or "")
+        if entry:
+            header = self._with_new_quote(entry, header, quote)
+        seconds_left = sent.authorization.valid_before - clocks.at(self._ledger.time()).earliest
+        return await self.deliver(sent.payment, header, seconds_left, repeated=bool(entry))
 
-    async def deliver(self, payment: Payment, header: str, *, repeated: bool) -> T:
+    async def deliver(self, payment: Payment, header: str, seconds_left: int, *, repeated: bool) -> T:
         """The steps that follow a signature. A payment by another wallet starts here, and has no ledger entry."""
         self._flight.protected = self._flight.paid = True
         self._delay_exit()
+        with self._never_losing_sight_of(payment):
+            return await self._send(payment, header, seconds_left, repeated=repeated)
 
+    async def _send(self, payment: Payment, header: str, seconds_left: int, *, repeated: bool) -> T:
         # 7. Send the payment, once.
         reply: Reply | BrokenExchange
         try:
             with attending(self._ledger, payment):
-                reply = await self._seller.send(header)
+                reply = await self._seller.pay(header, seconds_left)
         except BrokenExchange as broken:
             reply = broken
 
@@ -115,13 +123,38 @@ class Exchange(Generic[T]):
         # 10. Judge the answer. The payment is closed later, when it has reached a caller: see `handover`.
         return await self._open(delivery)
 
-    async def _reserve(self, offer: Offer, clocks: Clocks) -> Entry | None:
+    def _with_new_quote(self, entry: Entry, header: str, quote: dict[str, Any]) -> str:
+        """A repeat echoes the quote that it has just fetched, if that still has the terms that were signed."""
+        terms = entry.authorization
+        with suppress(PaymentRequiredError):
+            for offer in offers.payable(quote, self._payer.limits, versions=(1, 2)):
+                if (offer.chain, offer.pay_to.lower(), offer.amount) == (
+                    terms.chain,
+                    terms.pay_to.lower(),
+                    terms.amount,
+                ):
+                    return wire.with_new_quote(header, offer.accepted, quote, refused=entry.payment.http_status == 402)
+        return header
+
+    @contextmanager
+    def _never_losing_sight_of(self, payment: Payment) -> Iterator[None]:
+        """An error that nobody foresaw names the payment too, and leaves it open, so that a repeat signs nothing."""
+        try:
+            yield
+        except X402TrustError as error:
+            error.payment = error.payment or payment
+            raise
+        except Exception as error:
+            self._flight.entry_to_close = None
+            raise outcome.unforeseen(error, payment, self._ledger.time()) from error
+
+    async def _reserve(self, offer: Offer, nonce: str, clocks: Clocks) -> Entry | None:
         payer = self._payer
         clocks.check_skew()
         for reads in range(1, _BALANCE_READS + 1):
             balance = await self._funds(offer)
             funds, now = balance if isinstance(balance, Funds) else None, clocks.at(self._ledger.time())
-            expiry, nonce = now.valid_before(offer.timeout_seconds), f"0x{secrets.token_hex(32)}"
+            expiry = now.valid_before(offer.timeout_seconds)
             terms = Authorization(offer.chain, payer.address, offer.pay_to, offer.amount, expiry, nonce)
             # A cancellation now could leave the amount counted, so it waits for the checks in `_sign`.
             self._flight.protected = True
@@ -140,11 +173,11 @@ class Exchange(Generic[T]):
         if funds is None:
             unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
             self._warnings.append(unknown)
-        self._warnings += policy.surprises(offer.pay_to, self._standing.last_payee, now)
+        self._warnings += [*offer.warnings, *policy.surprises(offer.pay_to, self._standing.last_payee, now)]
         # The ledger spells the wallet in lower case, and a signer gets its own spelling.
         return replace(reserved, authorization=terms)
 
-    async def _sign(self, reserved: Entry, offer: Offer, quote: dict[str, Any], clocks: Clocks) -> Entry:
+    async def _sign(self, reserved: Entry, offer: Offer, echo: dict[str, Any], clocks: Clocks) -> Entry:
         """A signature that is not committed never leaves this process, so its reservation can be released."""
         terms = reserved.authorization
         try:
@@ -155,7 +188,7 @@ class Exchange(Generic[T]):
             self._delay_exit()
             self._stop_if_abandoned()
             clocks.at(self._ledger.time()).check_time_left(terms.valid_before)
-            header = self._seller.order.seal(terms.header(signature, offer.accepted, quote))
+            header = self._seller.order.seal(terms.header(signature, offer.accepted, echo))
             if signed := await self._ledger.commit_signature(reserved, f"0x{signature.hex()}", header):
                 return signed
             raise PaymentRequiredError(
@@ -173,10 +206,10 @@ class Exchange(Generic[T]):
         said, receipt = outcome.what_was_said(reply, repeated=repeated), outcome.receipt_of(reply, self._seller.secrets)
         payment = outcome.with_receipt(payment, receipt)
         if payment.id:
+            status = head.status if (head := reply if isinstance(reply, Reply) else reply.head) else None
+            blame = not repeated and self._seller.is_to_blame(reply)
             with suppress(StoreError):
-                entry = await self._ledger.record_outcome(
-                    payment.id, receipt, reply.status if isinstance(reply, Reply) else None, blame=not repeated
-                )
+                entry = await self._ledger.record_outcome(payment.id, receipt, status, blame=blame)
                 if repeated and said in outcome.REFUSALS:
                     entry = await self._payer.reconciler.resolved(entry)
                 if entry.answer_id:
@@ -185,7 +218,8 @@ class Exchange(Generic[T]):
                 payment = entry.payment
         meaning = outcome.meaning(said, repeated=repeated, state=payment.state)
         self._flight.entry_to_close = payment.id if meaning.final else None
-        raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time())
+        cause = reply if isinstance(reply, BrokenExchange) else None
+        raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time()) from cause
 
     async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, age: int | None = None) -> Delivery:
         """An answer that cannot be saved waits in memory. `age` is for how many seconds it has done so."""
@@ -217,7 +251,8 @@ class Exchange(Generic[T]):
             raise outcome.answer_lost(entry.payment)
         if not entry.closed:
             self._warnings.append("An earlier call paid for this answer and never received it. Nothing new was paid.")
-        return await self._open(delivery)
+        with self._never_losing_sight_of(entry.payment):
+            return await self._open(delivery)
 
     async def _open(self, delivery: Delivery) -> T:
         payment, saved_id = delivery.payment, delivery.saved_id

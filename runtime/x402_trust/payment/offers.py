@@ -8,8 +8,8 @@ from x402_trust.base.chains import CHAINS, EVM_ADDRESS, Chain, caip2
 from x402_trust.base.money import usd
 from x402_trust.base.records import Quote
 from x402_trust.base.strict_json import parse_object
-from x402_trust.base.text import plain
-from x402_trust.errors import PaymentRequiredError, ServiceError, VerificationError
+from x402_trust.base.text import plain, valid_unicode
+from x402_trust.errors import PaymentRequiredError, VerificationError
 from x402_trust.http.transport import MAX_QUOTE_BYTES, Reply
 from x402_trust.payment.wire import decode_header, version_of
 from x402_trust.settings import Limits
@@ -17,7 +17,9 @@ from x402_trust.settings import Limits
 _MAX_LISTED_REASONS = 5
 _DEFAULT_TIMEOUT_SECONDS = 60
 # When the seller settles: after its work, or before it. The buyer signs the same for each.
-_FLOWS = (None, "authorization", "upfront", "escrow")
+_SETTLES_AFTER = (None, "authorization")
+_SETTLES_BEFORE = ("upfront", "escrow")
+_GATEWAY = "GatewayWalletBatched"
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,19 @@ class Offer:
     amount: int
     pay_to: str
     timeout_seconds: int
-    # As it came: servers compare the echo with what they sent.
+    # The offer and its whole quote as they came: servers compare the echo with what they sent.
     accepted: dict[str, Any] = field(repr=False)
+    quote: dict[str, Any] = field(repr=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is odd about the offer, and does not stop it from being paid."""
+        extra, domain = self.accepted.get("extra") or {}, {"name": self.chain.usdc_name, "version": "2"}
+        return [
+            f"The quote gives the token's {name} as {_shown(extra[name])}. We sign for the real one, {real!r}."
+            for name, real in domain.items()
+            if extra.get(name) is not None and str(extra[name]) != real
+        ]
 
 
 class _Skip(Exception):
@@ -36,31 +49,30 @@ class _Skip(Exception):
         self.variable = variable
 
 
-def read_payment_required(reply: Reply) -> dict[str, Any]:
+def read_payment_required(reply: Reply) -> dict[str, Any] | None:
     """The quote from the header or, failing that, from the body."""
-    for candidate in (decode_header(reply.headers.get("payment-required", "")[: 2 * MAX_QUOTE_BYTES]), _body(reply)):
+    for candidate in (decode_header(reply.headers.get("payment-required", "")[: 2 * MAX_QUOTE_BYTES]), body_of(reply)):
         if candidate and isinstance(candidate.get("accepts"), list):
             return candidate
-    raise ServiceError(
-        "invalid_quote",
-        f"The reply asks for payment (HTTP 402) and has no readable quote of up to {MAX_QUOTE_BYTES // 1024} kB.",
-        "Nothing was signed. Check the address, or try again later.",
-        status=402,
-    )
+    return None
 
 
 def payable(payment_required: dict[str, Any], limits: Limits, versions: tuple[int, ...]) -> list[Offer]:
-    """The offers that we may pay, cheapest first, or a refusal with the reason for skipping each."""
+    """The offers that we may pay, or a refusal with the reason for skipping each.
+
+    The cheapest comes first. At one price, an offer that settles after the work comes first: if the work fails, it
+    costs nothing.
+    """
     found, skipped = [], []
     for accepted in payment_required["accepts"]:
         try:
             if version_of(payment_required) not in versions:
                 raise _Skip(f"is not x402 version {' or '.join(map(str, versions))}")
-            found.append(_offer(accepted, limits))
+            found.append(_offer(accepted, payment_required, limits))
         except _Skip as skip:
             skipped.append(skip)
     if found:
-        return sorted(found, key=lambda offer: offer.amount)
+        return sorted(found, key=lambda offer: (offer.amount, _flow(offer.accepted) in _SETTLES_BEFORE))
     reasons = [f"offer {n} {skip.why}" for n, skip in enumerate(skipped[:_MAX_LISTED_REASONS], 1)]
     variables = " or ".join(sorted({skip.variable for skip in skipped if skip.variable}))
     raise PaymentRequiredError(
@@ -74,6 +86,7 @@ def payable(payment_required: dict[str, Any], limits: Limits, versions: tuple[in
 
 def quote_of(payment_required: dict[str, Any], limits: Limits) -> Quote:
     """The quote to show a caller who may pay in another way."""
+    payment_required = valid_unicode(payment_required)
     for scope in (limits, replace(limits, chains=tuple(CHAINS), payees=None)):
         try:
             offer = payable(payment_required, scope, (1, 2))[0]
@@ -84,7 +97,7 @@ def quote_of(payment_required: dict[str, Any], limits: Limits) -> Quote:
     return Quote(amount_usd=None, accept=first, payment_required=payment_required)
 
 
-def _offer(accepted: object, limits: Limits) -> Offer:
+def _offer(accepted: object, quote: dict[str, Any], limits: Limits) -> Offer:
     if not isinstance(accepted, dict):
         raise _Skip("is not an object")
     if accepted.get("scheme") != "exact":
@@ -92,13 +105,18 @@ def _offer(accepted: object, limits: Limits) -> Offer:
     extra = accepted.get("extra") or {}
     if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "eip3009"):
         raise _Skip("asks for a transfer method other than EIP-3009, such as Permit2")
-    if extra.get("paymentFlow") not in _FLOWS:
+    if _flow(accepted) not in _SETTLES_AFTER + _SETTLES_BEFORE:
         raise _Skip(f"has the payment flow {_shown(extra['paymentFlow'])}, which this client does not know")
     chain = next((chain for chain in CHAINS.values() if chain.network == caip2(str(accepted.get("network")))), None)
     if chain is None:
         raise _Skip(f"is on the network {_shown(accepted.get('network'))}, a chain that is not supported")
     if str(accepted.get("asset")).lower() != chain.usdc.lower():
         raise _Skip(f"asks for an asset that is not USDC on {chain.name}")
+    # We would sign a plain USDC transfer. The seller would refuse it, and could still redeem it.
+    if extra.get("name") == _GATEWAY:
+        raise _Skip("is for another contract than USDC's, Circle Gateway, which pays from a deposit")
+    if str(contract := extra.get("verifyingContract") or chain.usdc).lower() != chain.usdc.lower():
+        raise _Skip(f"is for another contract than USDC's, {_shown(contract)}")
     # Version 1 has another name for the price. A seller that gives both must mean one price.
     amount, *other = [accepted[name] for name in ("amount", "maxAmountRequired") if name in accepted] or [None]
     if other and other != [amount]:
@@ -115,12 +133,16 @@ def _offer(accepted: object, limits: Limits) -> Offer:
         raise _Skip(f"is on {chain.name} ({chain.id}), a chain that is not allowed", "X402_ALLOWED_CHAINS")
     if limits.payees is not None and pay_to.lower() not in limits.payees:
         raise _Skip(f"pays {pay_to}, a payee that is not allowed", "X402_ALLOWED_PAY_TO")
-    return Offer(chain, int(amount), pay_to, int(timeout), accepted)
+    return Offer(chain, int(amount), pay_to, int(timeout), accepted, quote)
 
 
-def _body(reply: Reply) -> dict[str, Any] | None:
+def _flow(accepted: dict[str, Any]) -> object:
+    return (accepted.get("extra") or {}).get("paymentFlow")
+
+
+def body_of(reply: Reply) -> dict[str, Any] | None:
     try:
-        return parse_object(reply.body)
+        return parse_object(reply.body, lone_surrogates=True)
     except VerificationError:
         return None
 

@@ -10,7 +10,7 @@ from nacl.secret import SecretBox
 
 from x402_trust.base.records import Payment, Verification
 from x402_trust.errors import ServiceError, VerificationError
-from x402_trust.http.transport import Reply
+from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment.offers import Offer
 
 T_co = TypeVar("T_co", covariant=True)
@@ -120,8 +120,11 @@ class Seller(Protocol[T_co]):
     async def recall(self) -> T_co | None:
         """A result that needs no request, such as one from a cache."""
 
-    async def send(self, payment: str | None) -> Reply:
-        """Make the request, with the payment's header or, to learn the price, without."""
+    async def ask(self) -> Reply:
+        """Make the request without a payment, to learn the price."""
+
+    async def pay(self, header: str, seconds_left: int) -> Reply:
+        """Make the request with a payment, which can be redeemed for `seconds_left`."""
 
     async def without_payment(self, reply: Reply) -> T_co:
         """The result of an unpaid request that was answered with anything but a 402."""
@@ -131,6 +134,9 @@ class Seller(Protocol[T_co]):
 
     def answer_in(self, reply: Reply) -> Answer | None:
         """What a reply to a payment delivers, if anything."""
+
+    def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
+        """Whether it is the seller's doing that a payment brought no answer, and not a limit of ours."""
 
     async def open(self, delivery: Delivery) -> tuple[T_co, Verification | None]:
         """The result, and its verification if it has any. An error with the reason `not_json` means: no answer."""

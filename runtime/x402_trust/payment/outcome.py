@@ -152,6 +152,15 @@ def not_sent_again(payment: Payment, why: str, now: float) -> PaymentUnknownErro
     )
 
 
+def unforeseen(error: Exception, payment: Payment, now: float) -> PaymentUnknownError:
+    """An exception's own text could hold anything, so only its type is told."""
+    message = (
+        f"The reply could not be read ({type(error).__name__}): {_terms(payment)} was sent and may have been charged."
+    )
+    hint = f"{on_repeating(payment, now)} Please report this."
+    return PaymentUnknownError("payment_outcome_unknown", message, hint, payment=payment)
+
+
 def paid_for(error: X402TrustError, payment: Payment, saved_id: int | None, advice: str) -> X402TrustError:
     """The error about an answer, completed with what it cost."""
     error.payment, error.saved_id = payment, saved_id

@@ -62,7 +62,7 @@ class Payer:
         """As `buy`, with a payment that another wallet has signed. Our caps have no say in it."""
 
         def work(flight: Flight) -> Coroutine[Any, Any, T]:
-            return Exchange(self, seller, flight).deliver(payment, header, repeated=False)
+            return Exchange(self, seller, flight).deliver(payment, header, 0, repeated=False)
 
         return await self._fly((seller.order.key, header), seller.order, Budget(0), work)
 

@@ -1,6 +1,7 @@
 """The x402 headers, and the EIP-3009 authorization inside them."""
 
 import base64
+import hashlib
 import json
 import re
 import secrets
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import rfc8785
 from eth_hash.auto import keccak
 from eth_keys.constants import SECPK1_N
 from eth_keys.datatypes import Signature
@@ -15,13 +17,14 @@ from eth_keys.exceptions import BadSignature
 
 from x402_trust.base.chains import Chain
 from x402_trust.base.strict_json import parse_object
-from x402_trust.base.text import plain, without
+from x402_trust.base.text import plain, valid_unicode, without
 from x402_trust.errors import VerificationError
 from x402_trust.http.transport import Reply
 
 PAYMENT_HEADER = "PAYMENT-SIGNATURE"
 
 _IDENTIFIER = "payment-identifier"
+_MPPX = "mppx"
 _TO_STANDARD = str.maketrans("-_", "+/")
 _DOMAIN = {"name": "string", "version": "string", "chainId": "uint256", "verifyingContract": "address"}
 _TRANSFER = {
@@ -76,20 +79,10 @@ class Authorization:
             return None
 
     def header(self, signature: bytes, accepted: dict[str, Any], payment_required: dict[str, Any]) -> str:
-        """Version 2 gets both its forms at once: the service has required `scheme`, the official SDK `accepted`."""
         authorization = {name: str(value) for name, value in self._message().items()}
-        payment = {
-            "x402Version": 1,
-            "scheme": "exact",
-            "network": accepted["network"],
-            "payload": {"signature": f"0x{signature.hex()}", "authorization": authorization},
-        }
-        if version_of(payment_required) == 1:
-            return encode_header(payment)
-        echoed = {name: payment_required[name] for name in ("resource", "extensions") if payment_required.get(name)}
-        if isinstance(extensions := echoed.get("extensions"), dict) and isinstance(extensions.get(_IDENTIFIER), dict):
-            echoed["extensions"] = extensions | {_IDENTIFIER: _identified(extensions[_IDENTIFIER])}
-        return encode_header(payment | {"x402Version": 2, "accepted": accepted, **echoed})
+        return _header(
+            {"signature": f"0x{signature.hex()}", "authorization": authorization}, accepted, payment_required
+        )
 
     def _message(self) -> dict[str, Any]:
         values = (self.payer, self.pay_to, self.amount, 0, self.valid_before, self.nonce)
@@ -107,10 +100,56 @@ def _hash_struct(name: str, fields: dict[str, str], values: dict[str, Any]) -> b
     return keccak(b"".join(words))
 
 
-def _identified(extension: dict[str, Any]) -> dict[str, Any]:
-    """A repeat sends the same header, and so the same id, by which a seller may find the answer that it gave."""
-    info = extension.get("info")
-    return extension | {"info": (info if isinstance(info, dict) else {}) | {"id": f"pay_{secrets.token_hex(16)}"}}
+def prepare(accepted: dict[str, Any], payment_required: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The nonce of a new payment, and the quote as that payment echoes it, with what the buyer has to fill in."""
+    # A repeat sends the same id, by which a seller may find the answer that it gave.
+    echo = _with_info(payment_required, _IDENTIFIER, id=f"pay_{secrets.token_hex(16)}")
+    if not _info(echo, _MPPX):
+        return f"0x{secrets.token_hex(32)}", echo
+    # Sellers on mppx take only a nonce that is the hash of their quote, with a random value of ours in it.
+    echo = _with_info(echo, _MPPX, nonce=secrets.token_hex(32))
+    parts = map(rfc8785.dumps, valid_unicode([accepted, echo.get("resource"), echo["extensions"]]))
+    bound = b"|".join(base64.urlsafe_b64encode(part).rstrip(b"=") for part in parts)
+    return f"0x{hashlib.sha256(bound).hexdigest()}", echo
+
+
+def with_new_quote(header: str, accepted: dict[str, Any], payment_required: dict[str, Any], *, refused: bool) -> str:
+    """The same signed authorization, echoing a newer quote. Some sellers take only their latest one.
+
+    The header stays as it is if its nonce was derived from the old quote. So it does if it has a payment identifier,
+    unless the seller `refused` it: a seller finds its earlier answer only for the very same bytes.
+    """
+    old = decode_header(header) or {}
+    identifier = _info(old, _IDENTIFIER).get("id")
+    if _info(old, _MPPX) or (identifier and not refused):
+        return header
+    echo = _with_info(payment_required, _IDENTIFIER, id=identifier or f"pay_{secrets.token_hex(16)}")
+    return _header(old["payload"], accepted, echo)
+
+
+def _header(payload: dict[str, Any], accepted: dict[str, Any], payment_required: dict[str, Any]) -> str:
+    """Version 2 gets both its forms at once: the service has required `scheme`, the official SDK `accepted`."""
+    payment = {"x402Version": 1, "scheme": "exact", "network": accepted["network"], "payload": payload}
+    if version_of(payment_required) == 1:
+        return encode_header(payment)
+    echoed = {name: payment_required[name] for name in ("resource", "extensions") if payment_required.get(name)}
+    return encode_header(payment | {"x402Version": 2, "accepted": accepted, **echoed})
+
+
+def _info(document: dict[str, Any], extension: str) -> dict[str, Any]:
+    part: Any = document
+    for name in ("extensions", extension, "info"):
+        part = part.get(name) if isinstance(part, dict) else None
+    return part if isinstance(part, dict) else {}
+
+
+def _with_info(quote: dict[str, Any], extension: str, **info: str) -> dict[str, Any]:
+    """The quote with `info` added to this extension, if it has the extension."""
+    extensions = quote.get("extensions")
+    if not (isinstance(extensions, dict) and isinstance(extensions.get(extension), dict)):
+        return quote
+    filled = extensions[extension] | {"info": _info(quote, extension) | info}
+    return quote | {"extensions": extensions | {extension: filled}}
 
 
 def version_of(payment_required: dict[str, Any]) -> object:
@@ -134,11 +173,13 @@ def read_receipt(reply: Reply | None, body: dict[str, Any], hidden: Sequence[str
     """The receipt header, filled in from an error's body or a renewed quote where those say more."""
     if reply is None:
         return Receipt()
-    receipt, legacy, quote = (
+    receipt, legacy, of_mppx, quote = (
         decode_header(reply.headers.get(name, "")) or {}
-        for name in ("payment-response", "x-payment-response", "payment-required")
+        for name in ("payment-response", "x-payment-response", "payment-receipt", "payment-required")
     )
     receipt = receipt or legacy
+    if not receipt and of_mppx.get("status") == "success":
+        receipt = {"success": True, "transaction": of_mppx.get("reference")}
     hashes = (receipt.get("transaction"), body.get("txHash"), body.get("transaction"))
     reasons = (receipt.get("errorReason"), body.get("errorReason"), body.get("reason"), quote.get("error"))
     return Receipt(
@@ -156,7 +197,9 @@ def _fit_to_keep(reason: str, hidden: Sequence[str]) -> str:
 
 
 def encode_header(value: dict[str, Any]) -> str:
-    return base64.b64encode(json.dumps(value, separators=(",", ":")).encode()).decode()
+    """In UTF-8, as servers limit a header's size and escapes are twice as long. Only a lone surrogate stays escaped."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return base64.b64encode(text.encode(errors="backslashreplace")).decode()
 
 
 def decode_header(text: str) -> dict[str, Any] | None:
@@ -164,6 +207,7 @@ def decode_header(text: str) -> dict[str, Any] | None:
     if not text:
         return None
     try:
-        return parse_object(text if text.startswith("{") else base64.b64decode(text.translate(_TO_STANDARD) + "=="))
+        content = text if text.startswith("{") else base64.b64decode(text.translate(_TO_STANDARD) + "==")
+        return parse_object(content, lone_surrogates=True)
     except (ValueError, VerificationError):
         return None

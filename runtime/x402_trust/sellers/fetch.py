@@ -1,10 +1,9 @@
 """One fetch: the function behind the tool, the clients' method, the httpx transport and the command."""
 
 import hashlib
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-
-import httpx
 
 from x402_trust.base import parsers, urls
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
@@ -14,8 +13,9 @@ from x402_trust.http.transport import Transport
 from x402_trust.payment.ledger import Search, StoreError
 from x402_trust.payment.order import Order, digest_of_key, own_key
 from x402_trust.payment.policy import Budget, Clocks
-from x402_trust.sellers import goods
-from x402_trust.sellers.consent import Approver, Consent
+from x402_trust.sellers import fields, goods
+from x402_trust.sellers.consent import Approver, Consent, may_ask_in_the_call
+from x402_trust.sellers.dry_run import dry_run
 from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
 from x402_trust.sellers.result import FetchResult
 from x402_trust.sellers.sale import Options, Sale
@@ -74,20 +74,26 @@ class Sellers:
 
     async def _with_approval(self, call: Fetch) -> FetchResult:
         """If a person has to approve, they are asked between two attempts, so the wait holds no lock or reservation."""
-        for_reports = Budget(self._service.payer.limits.per_call)
-        sale = self._sale(call, for_reports)
+        sale = self._sale(call)
+        if call.dry_run:
+            return await self._completed(sale, dry_run(sale))
         try:
             return await self._attempt(sale)
         except PaymentRequiredError as refusal:
-            if not (call.approver and refusal.approval):
+            if not (call.approver and refusal.approval and may_ask_in_the_call(refusal.approval)):
                 raise
             # An identical call may be approved and paid while this one waits. The two then share that payment.
             newest = await self._service.database.read(payments.newest_signed_id)
-            if not await sale.consent.ask(call.approver, call.asked_by, refusal.approval, refusal):
+            question = fields.with_values(refusal.approval, call.request)
+            if not await sale.consent.ask(call.approver, call.asked_by, question, refusal):
                 raise
-        # The seller is asked for its quote again, as an approval holds only for the terms that it names.
-        again = self._sale(call, for_reports)
-        again.order, again.check_usd = replace(again.order, shares_after=newest), sale.check_usd
+        if question.payee_varies:
+            again = sale
+            again.keep_the_quote()
+        else:
+            # The seller is asked for its quote again, as an approval holds only for the terms that it names.
+            again = replace(self._sale(call), options=sale.options, check_usd=sale.check_usd)
+        again.order = replace(again.order, shares_after=newest)
         return await self._attempt(again)
 
     async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
@@ -100,26 +106,43 @@ class Sellers:
         return None
 
     async def _attempt(self, sale: Sale) -> FetchResult:
-        try:
+        async def buy() -> FetchResult:
             # Each call asks and is judged by itself. Identical ones still find each other's payment in the ledger.
             result, _ = await self._service.payer.buy(sale, sale.options.budget, together=False)
+            if result.status_code < 400:
+                return result
+            return replace(result, warnings=(*result.warnings, *await self._on_an_earlier_try(sale.order)))
+
+        try:
+            return await self._completed(sale, buy())
+        except PaymentRequiredError as refusal:
+            await sale.consent.record_refusal(sale.order, sale.request.method, refusal)
+            raise
+
+    async def _completed(self, sale: Sale, work: Awaitable[FetchResult]) -> FetchResult:
+        """The result or the error, with all that the sale has learnt."""
+        try:
+            result = await work
         except PaymentRequiredError as refusal:
             refusal.decision, refusal.input, refusal.check_usd = sale.decision, sale.input, sale.check_usd
-            if refusal.reason != "dry_run":
-                await sale.consent.record_refusal(sale.order, sale.request.method, refusal)
-                raise
-            result = FetchResult(402, httpx.Headers(), b"", quote=refusal.quote, input=sale.input)
+            raise
         except X402TrustError as error:
-            error.response = sale.failed_reply()
+            if response := sale.failed_reply():
+                error.response = replace(response, _origin=sale.request.origin)
+            if cause := sale.why_it_may_have_refused():
+                error.hint = f"{cause} {error.hint}"
             if error.payment and error.payment.state != "void" and not sale.order.idempotency_key:
                 now = Clocks.compare(self._service.database.time(), None)
                 error._repeat_may_pay = not now.can_settle(error.payment.valid_before or 0)
             raise
-        warnings = [*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings]
-        if result.status_code >= 400 and not result.quote:
-            warnings += await self._on_an_earlier_try(sale.order)
-        facts = {"decision": sale.decision, "check_usd": sale.check_usd, "sandbox": self._service.sandbox}
-        return replace(result, warnings=tuple(warnings), **facts)  # type: ignore[arg-type]
+        return replace(
+            result,
+            warnings=(*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings),
+            decision=sale.decision,
+            check_usd=sale.check_usd,
+            sandbox=self._service.sandbox,
+            _origin=sale.request.origin,
+        )
 
     async def _on_an_earlier_try(self, order: Order) -> list[str]:
         """A seller that turns a repeat away without a 402 must not make it look as if nothing had been paid."""
@@ -131,19 +154,18 @@ class Sellers:
                 return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
         return []
 
-    def _sale(self, call: Fetch, for_reports: Budget) -> Sale:
+    def _sale(self, call: Fetch) -> Sale:
         limits, payer = self._limits(), self._service.payer
         lowered = call.cap is not None and call.cap < limits.per_call
         options = Options(
             budget=Budget(call.cap or 0, "max_usd") if lowered else Budget(limits.per_call, "X402_FETCH_MAX_USD"),
-            for_reports=for_reports,
+            for_reports=None if call.dry_run else Budget(payer.limits.per_call),
             policy=call.policy or default_policy(self._settings),
             seconds=max(self._settings.timeout_ms / 1000, call.seconds),
-            dry_run=call.dry_run,
             unchecked=call.unchecked,
         )
-        last_price = None if call.dry_run else payer.last_prices.get(call.request.origin)
-        order = _order(call.request, self._service.agent, call.idempotency_key, last_price, dry_run=call.dry_run)
+        last_price = payer.last_prices.get(call.request.origin)
+        order = _order(call.request, self._service.agent, call.idempotency_key, last_price)
         consent = Consent(self._service.database, payer.address, limits.ask_above, can_ask=call.approver is not None)
         return Sale(call.request, order, options, limits, self._transport, payer, self._gate, consent)
 
@@ -160,19 +182,17 @@ class Sellers:
         )
 
 
-def _order(
-    request: SellerRequest, agent: str | None, key: str | None, last_price: int | None, *, dry_run: bool = False
-) -> Order:
-    """A dry run is an order of its own, so that it neither sends a standing payment again nor takes its answer."""
+def _order(request: SellerRequest, agent: str | None, key: str | None, last_price: int | None) -> Order:
     secret = request.fingerprint()
     return Order(
-        key=own_key(hashlib.sha256(secret + bytes([dry_run])).hexdigest(), agent),
+        # The zero byte is part of the keys in stored ledgers.
+        key=own_key(hashlib.sha256(secret + b"\0").hexdigest(), agent),
         agent=agent,
         seller=request.origin,
         host=urls.host(request.url),
         label=TOOL.name,
         subject=request.endpoint,
         listed_price=last_price,
-        idempotency_key=None if dry_run else digest_of_key(key, agent),
+        idempotency_key=digest_of_key(key, agent),
         secret=secret,
     )

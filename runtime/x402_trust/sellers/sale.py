@@ -1,27 +1,29 @@
-"""One request to a seller, as the exchange's other side. `send` and `choose` hold the steps that come before paying."""
+"""One request to a seller, as the exchange's other side. `ask` and `choose` hold what comes before paying."""
 
+import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from email.utils import formatdate
 from typing import Any, ClassVar
 
 import httpx
 
 from x402_trust.base import urls
-from x402_trust.base.money import dollars
-from x402_trust.base.text import without
+from x402_trust.base.text import valid_unicode, without
 from x402_trust.errors import PaymentRequiredError, ServiceError
 from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.sellers import Case, SellerGate
 from x402_trust.http.reach import Destination, reach
 from x402_trust.http.status import remark
-from x402_trust.http.transport import Reply, Transport
-from x402_trust.payment import offers, outcome
+from x402_trust.http.transport import BrokenExchange, Reply, Transport
+from x402_trust.payment import demands, offers, outcome
 from x402_trust.payment.offers import Offer
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.payer import Payer
-from x402_trust.payment.policy import Budget
+from x402_trust.payment.policy import MAX_VALIDITY_SECONDS, Budget
 from x402_trust.payment.wire import header_name
 from x402_trust.sellers import declared, goods
 from x402_trust.sellers.consent import Consent
@@ -32,18 +34,25 @@ from x402_trust.sellers.templates import template_of
 from x402_trust.settings import FetchLimits
 
 MAX_REDIRECTS = 5
-# A seller does its work only once it is paid.
+# A seller does its work only once it is paid. So a paid request gets at least this many times an unpaid one's time.
 PAID_TIMEOUT_FACTOR = 3
+# A seller may settle at the last moment, and then still has to send its answer.
+MARGIN_SECONDS = 20
+# Some facilitators refuse a payment whose quote has a longer description, and give no reason.
+_MAX_DESCRIPTION = 500
+_NO_REASON = re.compile(
+    r"|.*payment.*required|invalid.(payload|request)|.*verif.*fail.*|.*fail.*verif.*", re.IGNORECASE
+)
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 @dataclass(frozen=True)
 class Options:
     budget: Budget
-    for_reports: Budget
+    # None in a dry run, which buys no report.
+    for_reports: Budget | None
     policy: GatePolicy
     seconds: float
-    dry_run: bool
     unchecked: bool
 
 
@@ -65,30 +74,35 @@ class Sale:
     input: DeclaredInput | None = None
     decision: Decision | None = None
     check_usd: Decimal = Decimal(0)
+    payee_varies: bool = False
 
     def __post_init__(self) -> None:
         self.secrets: Sequence[str] = self.request.secrets
         self._first_endpoint = self.request.endpoint
         self._destination: Destination | None = None
+        # The last 402 with the time at which it came, and the last reply to a payment with that payment's header.
+        self._challenge: tuple[Reply, float] | None = None
         self._paid_reply: tuple[Reply, str] | None = None
+        self._keeps_its_quote = False
+
+    def keep_the_quote(self) -> None:
+        """Have the next attempt pay the quote that a person has just seen. A new one would name another payee."""
+        self._keeps_its_quote = True
 
     async def recall(self) -> None:
         """A delivered purchase is never cached."""
 
-    async def send(self, payment: str | None) -> Reply:
-        if payment is not None:
-            # The payment goes to the address that asked for it, and no redirect is followed after it.
-            reply = await self._send({header_name(payment): payment}, PAID_TIMEOUT_FACTOR)
-            self._paid_reply = (reply, payment)
-            return reply
+    async def ask(self) -> Reply:
+        if self._keeps_its_quote and self._challenge:
+            return _as_of_now(*self._challenge)
         for _ in range(MAX_REDIRECTS + 1):
-            # 1. Reach: public https only, at every redirect too.
+            # Only public https addresses are reached, at every redirect too.
             lists = (self.limits.trusted, self.limits.blocked)
             self._destination = await reach(self.request.url, self.transport, *lists, self.options.seconds)
-            # 2. Ask unpaid.
-            reply = await self._send({}, 1)
+            reply = await self._send({}, self.options.seconds)
             location = reply.headers.get("location")
             if not (location and reply.status in _REDIRECTS and self.request.method in ("GET", "HEAD")):
+                self._challenge = (reply, time.monotonic()) if reply.status == 402 else None
                 return reply
             self.request = self.request.redirected(location)
             self.order = replace(self.order, seller=self.request.origin, host=urls.host(self.request.url))
@@ -96,48 +110,78 @@ class Sale:
             "too_many_redirects", f"The seller redirected more than {MAX_REDIRECTS} times.", "Nothing was paid."
         )
 
+    async def pay(self, header: str, seconds_left: int) -> Reply:
+        """The payment goes to the address that asked for it, and no redirect is followed after it.
+
+        If we hung up while the payment could still be redeemed, the seller would charge for goods that nobody gets.
+        """
+        seconds = max(self.options.seconds * PAID_TIMEOUT_FACTOR, seconds_left + MARGIN_SECONDS)
+        try:
+            reply = await self._send({header_name(header): header}, seconds)
+        except BrokenExchange as broken:
+            # Bytes that were paid for and cannot be unpacked still go to the caller, in the error.
+            if broken.head and broken.head.body:
+                self._paid_reply = (broken.head, header)
+            raise
+        self._paid_reply = (reply, header)
+        return reply
+
     async def without_payment(self, reply: Reply) -> FetchResult:
-        return result_of(reply)
+        result = result_of(reply)
+        if warning := demands.of_an_mcp_tool(reply):
+            return replace(result, warnings=(warning, *result.warnings))
+        return result
 
     async def choose(self, payment_required: dict[str, Any]) -> Offer:
-        request, options = self.request, self.options
+        offer = await self._judge(payment_required)
+        assert self.decision is not None
+        if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
+            offer = await self._with_a_second_quote(offer)
+        self.order = await self.consent.to_pay(
+            self.order, self.request, offer, self.decision, payee_varies=self.payee_varies
+        )
+        return offer
 
-        # 3. Read the quote. From here on the purchase is known by the URL that really answered 402.
-        payable = offers.payable(payment_required, self.payer.limits, versions=(1, 2))
-        self.order = replace(self.order, subject=await self._endpoint(payment_required, payable))
+    def read(self, payment_required: dict[str, Any], accepted: dict[str, Any]) -> PaymentRequiredError | None:
+        """Learn what the quote says about the request. Returns the refusal if the request lacks something."""
+        self.order = replace(self.order, subject=self._endpoint(payment_required))
+        body = offers.body_of(self._challenge[0]) if self._challenge else None
+        self.input = declared.declared_input(*valid_unicode((payment_required, accepted, body)))
+        if self.options.unchecked or not (misses := list(declared.misses(self.request, self.input))):
+            return None
+        return PaymentRequiredError(
+            "invalid_input",
+            f"The seller would refuse this request after the payment: {'; '.join(misses)}.",
+            "Correct the request by the declared input. If the declaration is wrong, call again with unchecked.",
+        )
 
-        # 4. Check the input against what the quote declares.
-        self.input = declared.declared_input(payment_required, payable[0].accepted)
-        if not options.unchecked and (misses := list(declared.misses(request, self.input))):
-            raise PaymentRequiredError(
-                "invalid_input",
-                f"The seller would refuse this request after the payment: {'; '.join(misses)}.",
-                "Correct the request by the declared input. If the declaration is wrong, call again with unchecked.",
-            )
-
-        # 5. Check the caps, so that no report is bought for a purchase that would be refused.
-        await self._check_room(payable[0])
-
-        # 6. Gate: the cheapest offer that the report confirms. A dry run buys no report.
-        trusted, for_reports = request.origin in self.limits.trusted, None if options.dry_run else options.for_reports
-        case = Case(self.order, request.endpoint, payable, trusted, for_reports)
+    async def consult_the_gate(self, payable: Sequence[Offer]) -> Offer:
+        """The best offer that the report confirms."""
+        options = self.options
+        case = Case(
+            self.order, self._first_endpoint, self.request.endpoint, payable, self._is_trusted, options.for_reports
+        )
         offer, self.decision = await self.gate.judge(case, options.policy)
-        if options.dry_run or self.decision is None:
-            raise PaymentRequiredError(
-                "dry_run", f"It would cost {dollars(offer.amount)}. Nothing was signed.", "Call again without dry_run."
-            )
-        self.check_usd += self.decision.cost_usd
-        if offer is not payable[0]:
-            await self._check_room(offer)
-
-        # 7. Ask a person, on review or above the price that needs one.
-        self.order = await self.consent.to_pay(self.order, request.method, offer, payment_required, self.decision)
+        if self.decision is not None:
+            self.order = replace(self.order, subject=self.decision.resource)
+            self.check_usd += self.decision.cost_usd
+            if report := self.decision.report:
+                self.payee_varies = bool(report.stats and report.stats.pay_to_varies)
         return offer
 
     def answer_in(self, reply: Reply) -> Answer | None:
-        if not (reply.ok or reply.status in _REDIRECTS) or (reply.status == 202 and outcome.is_only_pending(reply)):
+        """Sellers settle every status under 400. A redirect to a download is delivered, and so is a 304."""
+        if not 200 <= reply.status < 400 or (reply.status == 202 and outcome.is_only_pending(reply)):
             return None
         return goods.to_save(reply, self.order, self.secrets)
+
+    def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
+        if isinstance(failure, Reply):
+            return True
+        if failure.reason == "timeout":
+            # We sign, and so wait, for five minutes at most, even if the seller has asked for longer.
+            return not any(offer.timeout_seconds > MAX_VALIDITY_SECONDS for offer in self._quoted_offers())
+        return failure.reason != "response_too_large"
 
     async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
         return goods.delivered(delivery, self.order), None
@@ -147,31 +191,92 @@ class Sale:
         return ServiceError("request_rejected", message, "Check the request before trying again.", status=reply.status)
 
     def failed_reply(self) -> FetchResult | None:
-        """The reply to a payment that brought no goods. It goes into an error, so the caller's secrets do not."""
-        if self._paid_reply is None:
-            return None
-        reply, header = self._paid_reply
-        return goods.failed(reply, [*self.secrets, header])
+        """The reply to a payment that brought no goods, or a 402 without a quote."""
+        if self._paid_reply:
+            reply, header = self._paid_reply
+            return goods.failed(reply, [*self.secrets, header])
+        if self._challenge and offers.read_payment_required(self._challenge[0]) is None:
+            return goods.failed(self._challenge[0], self.secrets)
+        return None
 
-    async def _endpoint(self, payment_required: dict[str, Any], payable: Sequence[Offer]) -> str:
+    def why_it_may_have_refused(self) -> str | None:
+        """A likely cause, if the seller has refused a payment and given no reason."""
+        if not (self._paid_reply and (reply := self._paid_reply[0]).status in (400, 402)):
+            return None
+        said = outcome.receipt_of(reply, ()).error_reason or (offers.body_of(reply) or {}).get("error") or ""
+        return on_a_long_description(self._quoted_offers()) if _NO_REASON.fullmatch(str(said)[:200]) else None
+
+    @property
+    def _is_trusted(self) -> bool:
+        return self.request.origin in self.limits.trusted
+
+    async def _judge(self, payment_required: dict[str, Any]) -> Offer:
+        payable = offers.payable(payment_required, self.payer.limits, versions=(1, 2))
+        if refusal := self.read(payment_required, payable[0].accepted):
+            raise refusal
+        # The caps come before the gate, so that no report is bought for a purchase that would be refused.
+        await self._check_room(payable[0])
+        offer = await self.consult_the_gate(payable)
+        if offer is not payable[0]:
+            await self._check_room(offer)
+        return offer
+
+    async def _with_a_second_quote(self, offer: Offer) -> Offer:
+        """No report says whether a trusted origin's payee varies. It does if two quotes in a row differ."""
+        first, reply = self._challenge, await self._send({}, self.options.seconds)
+        self._challenge = (reply, time.monotonic())
+        if reply.status != 402 or not (second := self._quoted_offers()):
+            self._challenge = first
+            return offer
+        self.payee_varies = all(other.pay_to.lower() != offer.pay_to.lower() for other in second)
+        return await self._judge(second[0].quote)
+
+    def _quoted_offers(self) -> list[Offer]:
+        """Those of the last quote that we can pay."""
+        quote = self._challenge and offers.read_payment_required(self._challenge[0])
+        try:
+            return offers.payable(quote, self.payer.limits, versions=(1, 2)) if quote else []
+        except PaymentRequiredError:
+            return []
+
+    def _endpoint(self, payment_required: dict[str, Any]) -> str:
         """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
         request = self.request
         path = (template_of(request, payment_required) or request.endpoint).removeprefix(request.origin)
         path = without(path, [each for each in self.secrets if each not in self._first_endpoint])
         # A secret may have begun with the path's first slash.
-        endpoint = f"{request.origin}/{path.removeprefix('/')}"
-        # A seller must not get out of a denial by naming a template.
-        if endpoint != request.endpoint and await self.gate.has_denied(request.endpoint, payable, self.options.policy):
-            return request.endpoint
-        return endpoint
+        return f"{request.origin}/{path.removeprefix('/')}"
 
     async def _check_room(self, offer: Offer) -> None:
         self.options.budget.check(offer.amount)
         await self.payer.room.check_caps(self.order, offer.amount)
 
-    async def _send(self, payment: dict[str, str], timeout_factor: int) -> Reply:
+    async def _send(self, payment: dict[str, str], seconds: float) -> Reply:
         request = self.request
         assert self._destination is not None
         outgoing = httpx.Request(request.method, request.url, headers=request.headers, content=request.body)
         outgoing.headers.update(payment)
-        return await self._destination.send(outgoing, self.options.seconds * timeout_factor)
+        return await self._destination.send(outgoing, seconds)
+
+
+def on_a_long_description(payable: Sequence[Offer]) -> str | None:
+    """Version 1 has the description in each offer, and version 2 in the quote's `resource`."""
+    parts = [
+        part for offer in payable for part in (offer.accepted, offer.quote.get("resource")) if isinstance(part, dict)
+    ]
+    length = max((len(text) for part in parts if isinstance(text := part.get("description"), str)), default=0)
+    if length <= _MAX_DESCRIPTION:
+        return None
+    return (
+        f"The quote's description has {length:,} characters. Some facilitators refuse one of more than "
+        f"{_MAX_DESCRIPTION}, and only the seller can shorten it."
+    )
+
+
+def _as_of_now(challenge: Reply, came_at: float) -> Reply:
+    """The time since the 402 came is added to its Date, or it would look as if our clock were wrong."""
+    if (dated := challenge.time()) is None:
+        return challenge
+    headers = challenge.headers.copy()
+    headers["date"] = formatdate(dated + time.monotonic() - came_at, usegmt=True)
+    return replace(challenge, headers=headers)

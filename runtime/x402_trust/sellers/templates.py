@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from x402_trust.base import urls
 from x402_trust.sellers.request import SellerRequest
 
-_VARIABLE = re.compile(r":\w+|\{\w+\}|\[\w+\]")
 _MAX_LENGTH = 1024
 
 
@@ -18,8 +18,5 @@ def template_of(request: SellerRequest, quote: dict[str, Any]) -> str | None:
         return None
     if not re.fullmatch(r"(/[\w.~:{}\[\]@%-]*)+", template, re.ASCII):
         return None
-    real, pattern = request.endpoint.removeprefix(request.origin).split("/"), template.split("/")
-    fits = len(real) == len(pattern) and all(
-        step == wanted or (step and _VARIABLE.fullmatch(wanted)) for step, wanted in zip(real, pattern, strict=True)
-    )
-    return request.origin + template if fits and real != pattern else None
+    path = request.endpoint.removeprefix(request.origin)
+    return request.origin + template if template != path and urls.fits(template, path) else None

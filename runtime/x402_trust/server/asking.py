@@ -12,7 +12,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from x402_trust.client import oversight
 from x402_trust.client.internal import ServerClient
-from x402_trust.sellers.consent import Approver
+from x402_trust.sellers import fields
+from x402_trust.sellers.consent import Approver, may_ask_in_the_call
+from x402_trust.sellers.request import SellerRequest
 from x402_trust.store.approvals import ANSWERS, Answer, Approval
 
 BY = "elicitation"
@@ -46,12 +48,16 @@ class Asking:
         can_ask = self._has_forms and not self._repeats and self._context.session.can_send_request
         return self._elicit if can_ask else None
 
-    async def question(self, client: ServerClient, approval: Approval) -> mcp_types.InputRequiredResult | None:
+    async def question(
+        self, client: ServerClient, approval: Approval, request: SellerRequest | None = None
+    ) -> mcp_types.InputRequiredResult | None:
         """The result that makes the host ask and repeat the call. One call asks once."""
-        if not (self._has_forms and self._repeats) or self._params.request_state is not None:
+        is_first_try = self._repeats and self._params.request_state is None
+        if not (self._has_forms and is_first_try and may_ask_in_the_call(approval)):
             return None
         ticket = await client.do(oversight.ticket_for, approval.id)
-        form = mcp_types.ElicitRequestFormParams(message=approval.question, requested_schema=_FORM)
+        message = (fields.with_values(approval, request) if request else approval).question
+        form = mcp_types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
         requests: mcp_types.InputRequests = {"approval": mcp_types.ElicitRequest(params=form)}
         return mcp_types.InputRequiredResult(input_requests=requests, request_state=ticket) if ticket else None
 

@@ -10,7 +10,7 @@ from x402_trust.base.records import Result, Verification
 from x402_trust.base.text import without
 from x402_trust.errors import ServiceError, X402TrustError
 from x402_trust.http.status import error_body, service_error
-from x402_trust.http.transport import Reply
+from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment import offers, outcome, outside
 from x402_trust.payment.offers import Offer
 from x402_trust.payment.order import Answer, Delivery, Order
@@ -80,8 +80,11 @@ class Purchase:
             return None
         return await self.saved.cached(self.request, self.settings.cache_seconds, self._warnings)
 
-    async def send(self, payment: str | None) -> Reply:
-        return await self.connection.send(self.request, {PAYMENT_HEADER: payment} if payment else {})
+    async def ask(self) -> Reply:
+        return await self.connection.send(self.request)
+
+    async def pay(self, header: str, seconds_left: int) -> Reply:
+        return await self.connection.send(self.request, {PAYMENT_HEADER: header})
 
     async def without_payment(self, reply: Reply) -> Result[Any]:
         if not reply.ok:
@@ -99,6 +102,10 @@ class Purchase:
     def answer_in(self, reply: Reply) -> Answer | None:
         only_pending = outcome.is_only_pending(reply) and not error_body(reply).keys() & {"signature", "watch_id"}
         return self.request.answer(reply.body) if reply.ok and not only_pending else None
+
+    def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
+        """The gate never judges the service, so its failures are not held against it."""
+        return False
 
     async def open(self, delivery: Delivery) -> tuple[Result[Any], Verification]:
         result = await self.decoder.open(self.request.operation, self.request.question, delivery.answer.body)

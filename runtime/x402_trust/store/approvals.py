@@ -6,6 +6,8 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import dollars, usd
 from x402_trust.base.records import Record, Usd
@@ -28,7 +30,9 @@ _LIVE = (
 class Approval(Record):
     """A payment that needs a person. `reasons` says why, by code. Times are epoch milliseconds.
 
-    `endpoint` has no query, and is a template where the seller has one.
+    `endpoint` has no query, and is a template where the seller has one. A `once` is for one request, whose fields are
+    named in `query_fields` and `body_fields`. Their values are never stored: `query` and `body_start` are set only
+    for a person who is asked during the call. With `payee_varies`, the approval covers any payee of this endpoint.
     """
 
     id: str
@@ -44,19 +48,32 @@ class Approval(Record):
     answered_by: str | None
     created_at: int
     expires_at: int
+    payee_varies: bool = False
+    query_fields: list[str] = Field(default_factory=list)
+    body_fields: list[str] = Field(default_factory=list)
+    query: str | None = Field(default=None, exclude=True, repr=False)
+    body_start: str | None = Field(default=None, exclude=True, repr=False)
 
     @property
     def question(self) -> str:
-        """For a person to read. Of the seller's words it holds only the URL, which is ASCII without spaces."""
+        """For a person to read. It shows the seller's URL, and no other text that the seller wrote."""
         chain = next(chain for chain in CHAINS.values() if chain.network == self.network)
         lines = [
             f"Pay {dollars(self.amount)} in USDC on {chain.name}?",
             f"Endpoint: {self.method} {plain(self.endpoint, 300)}",
-            f"Payee: {self.pay_to}",
+            *_part("Query", self.query, self.query_fields),
+            *_part("Body", self.body_start, self.body_fields),
+            f"Payee: {self.pay_to}" + (", or any other that this seller names" if self.payee_varies else ""),
             *([f"Agent: {self.agent}"] if self.agent else []),
             *(f"Why we ask: {plain(message, 300)}" for message in self.reasons.values()),
         ]
         return "\n".join(lines)
+
+
+def _part(name: str, start: str | None, fields: list[str]) -> list[str]:
+    if start:
+        return [f"{name}: {plain(start)}"]
+    return [f"{name} fields: {plain(', '.join(fields), 300)}"] if fields else []
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,23 @@ class Wanted:
     amount: int
     chain_id: int
     reasons: dict[str, str]
+    request_key: str
+    # The names of the request's fields, under `query` and `body`.
+    fields: dict[str, list[str]]
+    payee_varies: bool
+
+
+def find(db: Transaction, wanted: Wanted) -> Approval | None:
+    """An approval that covers the payment, or else the open question or the rejection that is about it."""
+    rows = db.execute(
+        "SELECT * FROM approvals WHERE wallet = :wallet AND endpoint = :endpoint AND method = :method"
+        f" AND chain_id = :chain_id AND coalesce(agent, '') = coalesce(:agent, '') AND {_LIVE}",
+        _row(wanted) | {"now": db.now_ms},
+    )
+    fitting = {row["status"]: row for row in rows if _covers(row, wanted)}
+    row = next((fitting[status] for status in ("always", "once", "pending", "rejected") if status in fitting), None)
+    # Where the payee varies, the one that matters is the one that would be paid now.
+    return _approval(row).model_copy(update={"pay_to": wanted.pay_to}) if row else None
 
 
 def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool) -> Approval:
@@ -76,22 +110,15 @@ def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool) -> Approval:
 
     A rejection is returned once, so that the agent hears of it. With `ask_again` a person is at hand, and is asked.
     """
-    now = db.now_ms
-    row = {**vars(wanted), "wallet": wanted.wallet.lower(), "reasons": json.dumps(wanted.reasons), "now": now}
-    rows = db.execute(
-        "SELECT * FROM approvals WHERE wallet = :wallet AND endpoint = :endpoint AND method = :method"
-        f" AND pay_to = :pay_to AND chain_id = :chain_id AND coalesce(agent, '') = coalesce(:agent, '') AND {_LIVE}",
-        row,
-    )
-    fitting = {found.status: found for found in map(_approval, rows) if _covers(found, wanted)}
-    if found := fitting.get("always") or fitting.get("once") or fitting.get("pending"):
-        return found
-    if found := fitting.get("rejected"):
+    if found := find(db, wanted):
+        if found.status != "rejected":
+            return found
         mark_told(db, found.id)
         if not ask_again:
             return found
-    del row["now"]
-    row |= {"id": secrets.token_hex(6), "status": "pending", "created_at": now, "expires_at": now + _HOUR_MS}
+    now = db.now_ms
+    row = _row(wanted) | {"id": secrets.token_hex(6), "status": "pending"}
+    row |= {"created_at": now, "expires_at": now + _HOUR_MS}
     db.execute(insertion("approvals", row), row)
     return get(db, str(row["id"]))
 
@@ -135,11 +162,13 @@ def answer(db: Transaction, approval_id: str, said: Answer, by: str) -> Approval
 
 
 def issue_ticket(db: Transaction, approval_id: str) -> str | None:
-    """A secret that no tool shows. A host that returns it with an answer proves that it was asked this question."""
-    statement = "UPDATE approvals SET ticket = coalesce(ticket, ?) WHERE id = ? AND status = 'pending'"
-    if not db.execute(statement, (f"{approval_id}.{secrets.token_hex(24)}", approval_id)).rowcount:
-        return None
-    return str(db.execute("SELECT ticket FROM approvals WHERE id = ?", (approval_id,)).fetchone()[0])
+    """A secret that no tool shows. A host that returns it with an answer proves that it was asked this question.
+
+    There is none while an earlier one is out. Some hosts never show a form, and would keep each repeat waiting.
+    """
+    ticket = f"{approval_id}.{secrets.token_hex(24)}"
+    statement = "UPDATE approvals SET ticket = ? WHERE id = ? AND status = 'pending' AND ticket IS NULL"
+    return ticket if db.execute(statement, (ticket, approval_id)).rowcount else None
 
 
 def use_ticket(db: Transaction, ticket: str, agent: str | None) -> str | None:
@@ -161,9 +190,22 @@ def listing(db: Transaction) -> list[Approval]:
     return list(map(_approval, db.execute(query, {"now": db.now_ms})))
 
 
-def _covers(found: Approval, wanted: Wanted) -> bool:
-    price_fits = wanted.amount <= found.amount if found.status == "always" else wanted.amount == found.amount
-    return price_fits and wanted.reasons.keys() <= found.reasons.keys()
+def _covers(row: Row, wanted: Wanted) -> bool:
+    if row["status"] == "always":
+        is_for_it = wanted.amount <= row["amount"]
+    else:
+        # An answer that was stored in format 2 names no request.
+        is_unnamed = row["request_key"] is None and row["status"] != "pending"
+        is_for_it = wanted.amount == row["amount"] and (is_unnamed or row["request_key"] == wanted.request_key)
+    any_payee = row["payee_varies"] and wanted.payee_varies
+    # Whoever has approved a payee that varies has approved that it changes.
+    approved = {*json.loads(row["reasons"]), *(["payee_changed"] if any_payee else [])}
+    return is_for_it and (any_payee or row["pay_to"] == wanted.pay_to) and wanted.reasons.keys() <= approved
+
+
+def _row(wanted: Wanted) -> dict[str, object]:
+    as_json = {"reasons": json.dumps(wanted.reasons), "fields": json.dumps(wanted.fields)}
+    return {**vars(wanted), "wallet": wanted.wallet.lower(), **as_json}
 
 
 def _approval(row: Row) -> Approval:
@@ -173,4 +215,6 @@ def _approval(row: Row) -> Approval:
         amount_usd=usd(row["amount"]),
         network=CHAINS[row["chain_id"]].network,
         reasons=json.loads(row["reasons"]),
+        payee_varies=row["payee_varies"],
+        **{f"{part}_fields": names for part, names in json.loads(row["fields"] or "{}").items()},
     )

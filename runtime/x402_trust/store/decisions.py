@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from x402_trust.base import urls
 from x402_trust.base.records import Quote
 from x402_trust.base.text import plain
 from x402_trust.errors import PaymentRequiredError
@@ -35,7 +36,23 @@ def insert(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, re
         "report_sha256": _keep_report(db, facts),
         "refusal": refusal,
     }
+    if row["outcome"] == "deny" and row["report_sha256"]:
+        db.execute(
+            "INSERT INTO denials VALUES (?, ?, ?)"
+            " ON CONFLICT (endpoint, resource) DO UPDATE SET report_sha256 = excluded.report_sha256",
+            (urls.route(grounds.endpoint), grounds.endpoint, row["report_sha256"]),
+        )
     return db.insert("decisions", row)
+
+
+def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, bytes | None]:
+    """The spellings of this URL on which we may hold a report, each with the report behind its last denial."""
+    rows = db.execute(
+        "SELECT url, NULL AS body FROM scored_urls WHERE api_base = :base AND url IN (:url, :route, :slashed)"
+        " UNION ALL SELECT resource, body FROM denials JOIN reports ON sha256 = report_sha256 WHERE endpoint = :route",
+        {"base": api_base, "url": url, "route": (route := urls.route(url)), "slashed": f"{route}/"},
+    )
+    return dict(sorted(((row["url"], row["body"]) for row in rows), key=lambda pair: pair[1] is not None))
 
 
 def refuse(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, refusal: PaymentRequiredError) -> None:

@@ -1,6 +1,7 @@
 """What our own payments say about a seller. The service does not check delivery, and we can."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import NamedTuple
 
 from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
@@ -8,7 +9,15 @@ from x402_trust.payment.offers import Offer
 from x402_trust.store.database import Transaction
 from x402_trust.store.payments import LAST_PAYEE, entry_of
 
-_MAX_UNDELIVERED = 20
+_MAX_FAILURES = 20
+_DELIVERIES = "FROM payments WHERE host IS NOT NULL AND answer_id IS NOT NULL AND subject = ?"
+
+
+class TrackRecord(NamedTuple):
+    """`failures` are the recent payments that brought no goods since the last that did, newest first."""
+
+    failures: list[Entry]
+    has_delivered: bool
 
 
 def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
@@ -18,19 +27,28 @@ def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
 
 def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) -> bool:
     row = db.execute(
-        "SELECT 1 FROM payments WHERE host IS NOT NULL AND answer_status < 300 AND subject = ? AND created_at >= ?"
-        " AND lower(pay_to) = ? AND amount = ? AND chain_id = ? LIMIT 1",
+        f"SELECT 1 {_DELIVERIES} AND created_at >= ? AND lower(pay_to) = ? AND amount = ? AND chain_id = ? LIMIT 1",
         (endpoint, db.now_ms - seconds * 1000, offer.pay_to.lower(), offer.amount, offer.chain.id),
     )
     return row.fetchone() is not None
 
 
-def undelivered(db: Transaction, host: str | None, endpoints: Iterable[str], days: int) -> list[Entry]:
-    """The recent payments that these endpoints, however spelt, failed to answer with a 2xx. Settled ones come first."""
+def track_record(db: Transaction, endpoints: Collection[str], days: int) -> TrackRecord:
+    """`endpoints` are one host's URLs or templates for the same thing. Any spelling of them counts."""
     rows = db.execute(
         "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND host = ? AND created_at >= ?"
-        " ORDER BY state = 'settled' DESC, created_at DESC",
-        (host, db.now_ms - days * 86_400_000),
+        " ORDER BY id DESC",
+        (urls.host(urls.parse(next(iter(endpoints)))), db.now_ms - days * 86_400_000),
     )
-    wanted = set(map(urls.endpoint, endpoints))
-    return [entry_of(row) for row in rows if urls.endpoint(row["subject"]) in wanted][:_MAX_UNDELIVERED]
+    failures = [entry_of(row) for row in rows if any(_is_about(row["subject"], each) for each in endpoints)]
+    if not failures:
+        return TrackRecord([], has_delivered=False)
+    newest = f"SELECT id {_DELIVERIES} ORDER BY created_at DESC LIMIT 1"
+    subjects = {*endpoints, *(entry.payment.subject for entry in failures[:_MAX_FAILURES])}
+    last = max((row["id"] for subject in subjects for row in db.execute(newest, (subject,))), default=0)
+    return TrackRecord([entry for entry in failures if entry.id > last][:_MAX_FAILURES], has_delivered=bool(last))
+
+
+def _is_about(subject: str, endpoint: str) -> bool:
+    """A payment is recorded under its URL or its template."""
+    return urls.route(subject) == urls.route(endpoint) or urls.fits(subject, endpoint)

@@ -1,0 +1,54 @@
+"""What a person is shown of a request that needs their approval."""
+
+from urllib.parse import unquote_plus
+
+from x402_trust.base.strict_json import parse_object
+from x402_trust.base.text import plain
+from x402_trust.errors import VerificationError
+from x402_trust.sellers.request import SellerRequest
+from x402_trust.store.approvals import Approval
+
+_MAX_NAMES = 20
+_MAX_NAME_LENGTH = 40
+_MAX_SHOWN = 300
+
+
+def names_in(request: SellerRequest) -> dict[str, list[str]]:
+    """The names of the query's and the body's fields. Unlike their values, these may be stored."""
+    names = {"query": _names_in_a_form(request.url.query), "body": _names_in_the_body(request)}
+    return {
+        part: [plain(name, _MAX_NAME_LENGTH) for name in list(dict.fromkeys(found))[:_MAX_NAMES]]
+        for part, found in names.items()
+    }
+
+
+def with_values(approval: Approval, request: SellerRequest) -> Approval:
+    """The approval for a person who is asked during the call: with the query and the start of the body."""
+    query, body = request.url.query.decode(), request.body or b""
+    start = " ".join(body[: 8 * _MAX_SHOWN].decode(errors="replace").split())
+    return approval.model_copy(
+        update={"query": _start_of(query, len(query)), "body_start": _start_of(start, len(body))}
+    )
+
+
+def _start_of(text: str, size: int) -> str | None:
+    """It says when there is more, so that a long value cannot hide what follows it unnoticed."""
+    is_whole = len(text) <= _MAX_SHOWN and size <= 8 * _MAX_SHOWN
+    return (plain(text) if is_whole else f"{plain(text, _MAX_SHOWN)} ({size:,} bytes in all)") or None
+
+
+def _names_in_the_body(request: SellerRequest) -> list[str]:
+    if not request.body:
+        return []
+    if "x-www-form-urlencoded" in request.headers.get("content-type", "").lower():
+        return _names_in_a_form(request.body)
+    try:
+        return list(parse_object(request.body))
+    except VerificationError:
+        return []
+
+
+def _names_in_a_form(form: bytes) -> list[str]:
+    """A part that has no value may itself be a secret, such as a token, so it is left out."""
+    pairs = (pair.partition("=") for pair in form.decode(errors="replace").split("&", 10 * _MAX_NAMES))
+    return [unquote_plus(name) for name, _, value in pairs if value.strip("=")]
