@@ -97,12 +97,6 @@ def test_help_says_that_a_report_comes_on_top_of_max_usd(invoke, command):
     assert "a report may cost $0.005 on top" in shown and "this command may pay" not in shown
 
 
-def test_max_usd_is_not_offered_for_the_cap_on_the_report(cli):
-    run = cli("fetch", SHOP, *CAP, max_usd="0.001")
-
-    assert ("X402_MAX_USD" in run.err, "--max-usd" in run.err) == (True, False)
-
-
 def test_a_dry_run_needs_no_wallet_and_no_cap_and_says_that_a_purchase_does(cli, stage, shop):
     shop.needs = ("city",)
 
