@@ -1,6 +1,7 @@
 """A seller's reply to a payment: what is saved of it, and how that becomes a result again."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from x402_trust.sellers.result import FetchResult, result_of
 _COOKIES = ("set-cookie", "set-cookie2")
 # The body cannot be read without these, and a caller's `format=json` must not spoil `application/json`.
 _NEVER_MASKED = ("content-type", "content-encoding")
+# A parameter in a URL's path, as in `/item;jsessionid=4711`, does the job of a cookie or a query.
+_PATH_PARAMETERS = re.compile(r'(/[^\s/;?#<>"]*;)[^\s/?#<>",]+')
 
 
 def to_save(reply: Reply, order: Order, secrets: Sequence[str]) -> Answer:
@@ -58,7 +61,8 @@ def _in_the_clear(result: FetchResult, secrets: Sequence[str]) -> dict[str, obje
 
 
 def _masked(headers: httpx.Headers, secrets: Sequence[str]) -> httpx.Headers:
-    pairs = [
-        (name, value if name in _NEVER_MASKED else without(value, secrets)) for name, value in headers.multi_items()
-    ]
+    def mask(value: str) -> str:
+        return _PATH_PARAMETERS.sub(r"\1***", without(value, secrets))
+
+    pairs = [(name, value if name in _NEVER_MASKED else mask(value)) for name, value in headers.multi_items()]
     return httpx.Headers(pairs, encoding="utf-8")
