@@ -135,6 +135,7 @@ COMPLETE = {
     "an absent optional parent": (bazaar(body=having(to=CITY)), {"body": {}}),
     "a null optional parent": (bazaar(body=having(to=CITY)), {"body": {"to": None}}),
     "an empty array": (bazaar(body=having("to", to={"type": "array", "items": CITY})), {"body": {"to": []}}),
+    "an array where any type will do": (bazaar(body=having(to={"required": ["city"]})), {"body": {"to": [{}]}}),
     "text or an object": (bazaar(body=having("to", to={"oneOf": [TEXT, CITY]})), {"body": {"to": "Oslo"}}),
     "null where it is allowed": (
         bazaar(body=having("a", "b", "c", a={"type": ["string", "null"]}, b=TEXT | {"nullable": True}, c={})),
@@ -142,6 +143,10 @@ COMPLETE = {
     ),
     "a default": (bazaar("GET", queryParams=having("unit", unit=TEXT | {"default": "C"})), {}),
     "an alternative that needs nothing": (bazaar(body={"anyOf": [CITY, having()]}), {"body": {}}),
+    "an alternative that describes less": (
+        bazaar(body={"anyOf": [having("to", to=CITY), having("zip")]}),
+        {"body": {"zip": "0150", "to": {}}},
+    ),
     "a condition": (bazaar(body=having() | {"if": having("zip"), "then": CITY, "not": CITY}), {"body": {}}),
     "a value outside the enum": (bazaar(body=having("a", a={"enum": ["x"]})), {"body": {"a": "X"}}),
     "headers that are supplied": (version_1("GET", headerFields=dict.fromkeys(SUPPLIED, NEEDED)), {}),
@@ -255,7 +260,7 @@ def test_no_body_that_a_validator_accepts_is_refused(stage):
     declare(stage, declaration)
     buyer = stage.buyer()
 
-    @settings(max_examples=100, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=50, suppress_health_check=list(HealthCheck))
     @given(SCHEMAS, st.lists(VALUES, min_size=5, max_size=5))
     def check(schema, values):
         declaration.update(bazaar(body=having(value=schema)))

@@ -89,7 +89,7 @@ def _missing_members(fields: list[InputField], members: dict[str, Any], path: st
     for field in fields:
         if not field.fields or (value := given.get(field.name)) is None:
             continue
-        if isinstance(value, list) and field.type != "object":
+        if isinstance(value, list) and "array" in (field.type or ""):
             for index, item in enumerate(value[:_MAX_ITEMS_CHECKED]):
                 if isinstance(item, dict):
                     place = f"{path}{field.name.removesuffix(WHOLE_ARRAY)}[{index}]."

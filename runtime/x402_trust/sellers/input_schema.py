@@ -180,12 +180,17 @@ class _Reader:
         if self._steps_left <= 0:
             # A member that was left unread may have a default too.
             needs = [[]]
-        return [self._field(name, members[name], needs, nesting) for name in names]
+        return [self._field(name, members[name], forms, needs, nesting) for name in names]
 
-    def _field(self, name: str, forms: list[_Form], needs: list[list[str]], nesting: int) -> InputField:
-        """`needs` has the required names of each form of the enclosing object."""
+    def _field(
+        self, name: str, forms: list[_Form], parents: list[_Form], needs: list[list[str]], nesting: int
+    ) -> InputField:
+        """`parents` are the forms of the enclosing object, and `needs` has the required names of each."""
         items = [item for form in forms if "array" in form.types for item in self.forms(form.keywords.get("items"))]
         objects = [form for form in forms + items if not form.types or "object" in form.types]
+        if any(name not in parent.properties for parent in parents):
+            # An alternative that does not describe this field takes any value for it.
+            objects.append(_Form())
         description = next((form.keywords["description"] for form in forms if "description" in form.keywords), None)
         defaults = [form.keywords["default"] for form in forms if form.has_default]
         substitutes = _substitutes(name, needs)
@@ -202,7 +207,8 @@ class _Reader:
         )
 
     def _forms_of_member(self, forms: list[_Form], name: str) -> list[_Form]:
-        found = [each for form in forms if name in form.properties for each in self.forms(form.properties[name])]
+        naming = [form for form in forms if name in form.properties or name in form.required]
+        found = [each for form in naming for each in self.forms(form.properties.get(name))]
         return found if len(found) <= _MAX_ALTERNATIVES else [_Form()]
 
     def _referred(self, reference: str) -> Json:
