@@ -22,12 +22,25 @@ MCP_PACKAGES := \
 	@modelcontextprotocol/inspector@2.12.0 \
 	@modelcontextprotocol/sdk@1.32.3
 MCPB_PACKAGES := @anthropic-ai/mcpb@2.1.2
+SELLER_PACKAGES := \
+	@hono/node-server@2.2.0 \
+	@x402/core@2.27.0 \
+	@x402/evm@2.27.0 \
+	@x402/express@2.27.0 \
+	@x402/extensions@2.27.0 \
+	@x402/hono@2.27.0 \
+	express@5.3.0 \
+	hono@4.13.28 \
+	mppx@0.17.4 \
+	viem@2.58.13 \
+	x402-express@1.2.0
 
 stamp = $(TOOLS)/$(1)/.installed-$(firstword $(shell echo '$(2)' | cksum))
 NODE := $(call stamp,node,$(NODE_VERSION))
 ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
 MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
 MCPB := $(call stamp,mcpb,$(MCPB_PACKAGES))
+SELLERS := $(call stamp,sellers,$(SELLER_PACKAGES))
 COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
@@ -52,7 +65,7 @@ test-chain: $(DEV) $(ANVIL)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
 # The bundle's test runs uv offline, so its cache is filled first.
-test-interop: $(DEV) $(MCP_CLIENTS) bundle
+test-interop: $(DEV) $(MCP_CLIENTS) $(SELLERS) bundle
 	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
@@ -160,7 +173,8 @@ $(DOCKERFILE_LINTER): PACKAGES := $(DOCKERFILE_PACKAGES)
 $(ANVIL): PACKAGES := $(ANVIL_PACKAGES)
 $(MCP_CLIENTS): PACKAGES := $(MCP_PACKAGES)
 $(MCPB): PACKAGES := $(MCPB_PACKAGES)
-$(ANVIL) $(MCP_CLIENTS) $(MCPB) $(DOCKERFILE_LINTER): $(NODE)
+$(SELLERS): PACKAGES := $(SELLER_PACKAGES)
+$(ANVIL) $(MCP_CLIENTS) $(MCPB) $(SELLERS) $(DOCKERFILE_LINTER): $(NODE)
 	@echo "Installing $(PACKAGES) into $(@D)" >&2
 	@rm -rf $(@D) && mkdir -p $(@D)
 	@$(WITH_TOOLS) npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier \

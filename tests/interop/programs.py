@@ -8,12 +8,13 @@ import pytest
 from tests.support.needs import ROOT
 
 MODULES = ROOT / ".tools" / "mcp" / "node_modules"
+SELLER_MODULES = ROOT / ".tools" / "sellers" / "node_modules"
 
 
-def installed(path):
-    if not (MODULES / path).exists():
+def installed(path, modules=MODULES):
+    if not (modules / path).exists():
         pytest.fail(f"{path} is not installed: run `make test-interop`")
-    return MODULES / path
+    return modules / path
 
 
 def run(name, *arguments, home):

@@ -15,7 +15,7 @@ from x402.http.middleware.fastapi import payment_middleware
 from x402.http.types import RouteConfig
 from x402.mechanisms.evm.exact import register_exact_evm_facilitator, register_exact_evm_server
 from x402.mechanisms.evm.types import TransactionReceipt
-from x402.schemas import PaymentPayload, PaymentRequirements
+from x402.schemas import parse_payment_payload, parse_payment_requirements
 
 from tests.support.stage import Loopback, Raw, Seen, wait_for
 from x402_trust.base.chains import BASE
@@ -47,8 +47,8 @@ class Facilitator(Loopback):
         if seen.target == "/supported":
             result = self._official.get_supported()
         else:
-            payload = PaymentPayload.model_validate(seen.json["paymentPayload"])
-            terms = PaymentRequirements.model_validate(seen.json["paymentRequirements"])
+            payload = parse_payment_payload(seen.json["paymentPayload"])
+            terms = parse_payment_requirements(payload.x402_version, seen.json["paymentRequirements"])
             act, log = {
                 "/verify": (self._official.verify, self.verdicts),
                 "/settle": (self._official.settle, self.settlements),
@@ -61,7 +61,7 @@ class Books:
     """A chain for the facilitator, in the books of a stage's token. Only the facilitator checks signatures."""
 
     def __init__(self, token):
-        self._token = token
+        self.token = token
 
     def get_addresses(self):
         return [PAY_TO]
@@ -70,24 +70,45 @@ class Books:
         return b"token" if address.lower() == BASE.usdc.lower() else b""
 
     def read_contract(self, _address, _abi, _function, payer, _payee, units, _after, _before, nonce, *_signature):
-        if (payer.lower(), f"0x{nonce.hex()}") in self._token.used:
+        if (payer.lower(), f"0x{nonce.hex()}") in self.token.used:
             raise RuntimeError("execution reverted: authorization is used")
-        if self._token.balances[payer.lower()] < units:
+        if self.token.balances[payer.lower()] < units:
             raise RuntimeError("execution reverted: transfer amount exceeds balance")
 
     def write_contract(self, *call, data_suffix=None):
         self.read_contract(*call)
         payer, payee, units, _after, _before, nonce = call[3:9]
-        self._token.used.add((payer.lower(), f"0x{nonce.hex()}"))
-        self._token.balances[payer.lower()] -= units
-        self._token.balances[payee.lower()] += units
+        self.token.used.add((payer.lower(), f"0x{nonce.hex()}"))
+        self.token.balances[payer.lower()] -= units
+        self.token.balances[payee.lower()] += units
         return f"0x{secrets.token_hex(32)}"
 
     def wait_for_transaction_receipt(self, transaction):
         return TransactionReceipt(status=1, block_number=1, tx_hash=transaction)
 
 
-class Paywall:
+class Site:
+    """An ASGI application on a free loopback port."""
+
+    def __init__(self, app):
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        wait_for(lambda: self._server.started)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._server.should_exit = True
+        self._thread.join()
+
+
+class Paywall(Site):
     """A site behind the official middleware. `respond(seen)` gives the Response to whatever that lets through."""
 
     def __init__(self, facilitator, routes, respond):
@@ -109,14 +130,7 @@ class Paywall:
             return JSONResponse(response.body, response.status, response.headers)
 
         app.router.on_shutdown.append(self._facilitator.aclose)
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port = listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
-        self._thread.start()
-        wait_for(lambda: self._server.started)
+        super().__init__(app)
 
     @property
     def payments(self):
@@ -127,13 +141,6 @@ class Paywall:
         headers = {name: seen.headers[name] for name in ("content-type", "payment-signature") if name in seen.headers}
         reply = httpx.request(seen.method, self.url + seen.target, content=seen.body, headers=headers, trust_env=False)
         return Raw(reply.status_code, reply.content, {n: v for n, v in reply.headers.items() if "payment" in n})
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._server.should_exit = True
-        self._thread.join()
 
 
 def seller(facilitator, pay_to, units, goods):
