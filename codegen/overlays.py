@@ -59,6 +59,7 @@ class Subject(Entry):
 class ToolEntry(Entry):
     title: Text
     description: Text
+    effect: Literal["reads", "polls", "adds", "overwrites"] = "reads"
     arguments: dict[ArgumentName, Argument] = Field(default_factory=dict)
 
 
@@ -66,7 +67,6 @@ class ServiceTool(ToolEntry):
     route: Annotated[str, StringConstraints(pattern=r"^(GET|POST|PUT|PATCH|DELETE) /\S*$")]
     unlisted: Text | None = None
     answer: SchemaName | None = None
-    effect: Literal["reads", "polls", "adds", "overwrites"] = "reads"
     signed: bool = True
     marker: Text | None = None
     subject: Subject | None = None

@@ -111,7 +111,9 @@ def plan_tools(contract: Contract, overlay: Overlay, answers: dict[str, Answer],
     for name, local in overlay.tools.local.items():
         where = place("tools.yaml", "local", name)
         description, parameters = _description(name, local, routes, where), _parameters(local, {}, None, [], where)
-        tools.append(Tool(name, local.title, description, parameters, local.spends, "reads", local.open_world, None))
+        tools.append(
+            Tool(name, local.title, description, parameters, local.spends, local.effect, local.open_world, None)
+        )
 
     for tool in tools:
         if keyword.iskeyword(tool.method) or sum(other.arguments == tool.arguments for other in tools) > 1:

@@ -88,6 +88,8 @@ local:
       {price x402_trust_score} for a report that is then reused. Publishes an unknown URL, without its query.
     spends: true
     open_world: true
+    # It can send any method, and DELETE is one.
+    effect: overwrites
     arguments:
       url: {type: string, required: true}
       method: {type: string, description: "Default: GET, or POST with a body"}

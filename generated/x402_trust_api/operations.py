@@ -1322,7 +1322,7 @@ LOCAL_TOOLS: Mapping[str, Tool] = {
         arguments="FetchArguments",
         spends=True,
         read_only=False,
-        destructive=False,
+        destructive=True,
         idempotent=False,
         open_world=True,
     ),

@@ -97,3 +97,14 @@ def test_it_waits_for_a_payment_that_is_being_sent_again(stage, client, cli):
         pool.submit(lambda: (wait_for(lambda: stage.rows("freezes")), time.sleep(0.3), hold.release()))
 
         assert cli("freeze", "--json").json["out"] == []
+
+
+def test_it_stops_a_payment_that_another_wallet_has_signed(stage, cli):
+    stage.on_paid = lambda *_: DROP
+    failure(PaymentUnknownError, stage.client().trust_score, resource=url(1))
+    header = stage.requests[-1].headers["payment-signature"]
+    assert cli("freeze").code == 0
+
+    refusal = failure(PaymentRequiredError, stage.client(private_key=None).trust_score, resource=url(1), payment=header)
+
+    assert (refusal.reason, len(stage.payments)) == ("frozen", 1)

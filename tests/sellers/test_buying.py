@@ -13,7 +13,8 @@ import pytest
 
 from tests.support.stage import DROP, GOODS, SHOP, Hold, Raw, b64, failure, once, settle_then, url, wait_for, when_paid
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError, SettingsError
-from x402_trust.store.copying import RECORDS
+from x402_trust.store.database import FORMAT_VERSION
+from x402_trust.store.migrate import tables_of
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -228,7 +229,7 @@ def test_no_header_query_or_body_reaches_the_service_a_log_an_error_or_the_ledge
     except (PaymentUnknownError, PaymentRequiredError) as error:
         told = f"{error} {error.response and error.response.text}"
 
-    stored = repr([stage.rows(table) for table in RECORDS])
+    stored = repr([stage.rows(table) for table in tables_of(FORMAT_VERSION)])
     headers = [base64.b64decode(row["header"] + "==") for row in stage.rows() if row["header"]]
     to_the_service = repr([seen for seen in stage.seen if seen.host == "127.0.0.1"])
     assert "SECRET" not in told + stored + repr(headers) + to_the_service + caplog.text

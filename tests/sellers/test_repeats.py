@@ -1,8 +1,10 @@
 """Which calls are the same purchase, and what a repeat gets when the seller is slow or has changed."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from nacl.secret import SecretBox
 
 from tests.support.stage import DROP, SHOP, Hold, Raw, failure, once, settle_then, wait_for, when_paid
 from x402_trust import PaymentUnknownError
@@ -80,3 +82,23 @@ def test_a_payment_that_followed_a_redirect_is_sent_there_again(stage):
     failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
 
     assert (stage.buyer().fetch(SHOP).status_code, stage.signed) == (200, 15_000)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_goods_that_could_not_be_written_are_free_on_a_repeat(stage, cli):
+    failed = cli("fetch", SHOP, "--max-usd", "0.05", "--json", "-o", "/dev/full")
+
+    repeat = cli("fetch", SHOP, "--max-usd", "0.05", "--json")
+
+    assert (failed.json["payment"]["id"], repeat.json["charged"]) == (repeat.json["payment"]["id"], False)
+    assert len(stage.sales) == 1
+
+
+def test_an_unforeseen_error_after_a_payment_names_it_and_leaves_it_open(stage, monkeypatch):
+    buyer, decrypt = stage.buyer(), SecretBox.decrypt
+    with monkeypatch.context() as patch:
+        # The answer's headers are unsealed once it has been saved, and that now fails.
+        patch.setattr(SecretBox, "decrypt", lambda *arguments: 1 / (not stage.sales) and decrypt(*arguments))
+        error = failure(PaymentUnknownError, buyer.fetch, url=SHOP)
+
+    assert (buyer.fetch(SHOP).payment.nonce, len(stage.sales)) == (error.payment.nonce, 1)

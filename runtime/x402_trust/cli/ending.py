@@ -13,12 +13,13 @@ from x402_trust.cli.names import OPTIONS
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.views import money, obstacles
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.payment.handover import Handover
 
 _WHAT_WAS_PAID = "`x402-trust spend` shows whether anything was paid, and `x402-trust saved` has any answer that was."
 
 
 @contextmanager
-def reported(screen: Screen) -> Iterator[None]:
+def reported(screen: Screen, handover: Handover) -> Iterator[None]:
     try:
         yield
     except typer.Exit:
@@ -30,12 +31,15 @@ def reported(screen: Screen) -> Iterator[None]:
         _fail(screen, error)
     except OSError as error:
         message = f"Reading or writing failed ({error.strerror})."
-        _fail(screen, X402TrustError("io_error", message, _WHAT_WAS_PAID), with_json=False)
+        _fail(
+            screen, X402TrustError("io_error", message, _WHAT_WAS_PAID, payment=handover.keep_open()), with_json=False
+        )
     except Exception as error:
         # An unforeseen error's own text could hold anything, so only its type and place are told.
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = f"x402-trust failed unexpectedly ({type(error).__name__} in {place.name}, line {place.lineno})."
-        _fail(screen, X402TrustError("internal_error", message, f"Please report it. {_WHAT_WAS_PAID}"))
+        hint = f"Please report it. {_WHAT_WAS_PAID}"
+        _fail(screen, X402TrustError("internal_error", message, hint, payment=handover.keep_open()))
 
 
 def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> NoReturn:

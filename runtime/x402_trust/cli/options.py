@@ -114,7 +114,8 @@ def _with_session(command: Command) -> Callable[..., None]:
     ) -> None:
         common: Common = context.obj.updated(as_json, sandbox, max_usd)
         screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
-        with reported(screen), Session(screen, common.max_usd) as session:
+        session = Session(screen, common.max_usd)
+        with reported(screen, session.handover), session:
             command(session, **arguments)
 
     _, *own = inspect.signature(command).parameters.values()

@@ -39,7 +39,7 @@ class Session:
         self.cap = "max_usd"
         self._stack = ExitStack()
         self._internal: InternalClient | None = None
-        self._handover = Handover()
+        self.handover = Handover()
 
     @cached_property
     def settings(self) -> Settings:
@@ -116,14 +116,14 @@ class Session:
         self.screen.show(view(result.data), money.receipt(result, kept=not self.sandbox))
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(self._handover.collecting())
+        self._stack.enter_context(self.handover.collecting())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         # After an interrupt or a failure to write, payments stay open and the same command gets its answer free.
         has_exit_code = isinstance(error, typer.Exit) and error.exit_code != Exit.CLOSED_PIPE
         if error is None or has_exit_code or isinstance(error, X402TrustError):
-            self._handover.complete()
+            self.handover.complete()
         # Closing a client waits until every payment in flight has been answered and saved.
         with saving_after_interrupt(self.screen) if isinstance(error, KeyboardInterrupt) else nullcontext():
             self._stack.close()

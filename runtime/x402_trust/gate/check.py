@@ -23,8 +23,7 @@ from x402_trust.payment.order import Grounds
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
 from x402_trust.settings import SET_A_WALLET, Limits
-from x402_trust.store import controls, decisions
-from x402_trust.store.database import Transaction
+from x402_trust.store import decisions
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 
@@ -52,7 +51,7 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
         return _without_report("private_address", "The host is private, so it was not looked up.", policy, facts)
 
     # A URL that has been denied is looked up as it was spelt then.
-    denial = await denials.find(service, resource, offers, policy)
+    denial = await denials.find(service, resource, offers, policy, {})
     facts["resource"] = judged = denial.resource if denial else resource
     found = await look_up(service, judged, offers, policy, fresh=valid.get("fresh"))
     if not found.is_verified and denial and denial.is_recent:
@@ -65,16 +64,12 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
     with suppress(StoreError):
         decision = await with_experience(service, decision, resource, policy)
         # The caller's own payer acts on this decision, as under `guard`, and a freeze has to stop that too.
-        if found.is_verified and await service.database.glance(_is_frozen, wallet):
+        if found.is_verified and await service.payer.ledger.is_frozen(wallet):
             decision = stricter(decision, [reason("frozen", "deny", _FROZEN)], policy)
         if wallet:
             grounds = Grounds(judged, None, decision.to_json())
             await service.database.note(decisions.insert, wallet, service.agent, grounds)
     return decision
-
-
-def _is_frozen(db: Transaction, wallet: str) -> bool:
-    return controls.of_wallet(db, wallet)[0]
 
 
 def _why_we_could_not_pay(quote: object, judged: int | None, limits: Limits) -> str | None:

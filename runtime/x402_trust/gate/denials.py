@@ -1,6 +1,6 @@
 """Finding a denial that still stands, so that no other spelling of a URL, no template and no pruning gets round it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,6 +22,8 @@ DENIAL_SECONDS = 24 * 3600
 
 _SCORE = OPERATIONS[SCORE]
 
+Reports = Mapping[str, Result[TrustReport] | None]
+
 
 class Denial(NamedTuple):
     """`resource` is the spelling under which the report was bought. Only a newer report on that one lifts it."""
@@ -34,12 +36,18 @@ class Denial(NamedTuple):
         return (self.report.age_seconds or 0) <= DENIAL_SECONDS
 
 
-async def find(service: TrustService, url: str, offers: Sequence[Terms], policy: GatePolicy) -> Denial | None:
-    """Our newest report on some spelling of this URL, if that report denies these offers."""
+async def find(
+    service: TrustService, url: str, offers: Sequence[Terms], policy: GatePolicy, at_hand: Reports
+) -> Denial | None:
+    """Our newest report on some spelling of this URL, if that report denies these offers.
+
+    `at_hand` has the saved reports that the caller has loaded already, by URL, so that none is verified twice.
+    """
     with suppress(StoreError):
         spellings = await service.database.glance(decisions.judged_spellings, service.settings.api_base, url)
         for resource, kept in spellings.items():
-            report = await saved_report(service, resource, DENIAL_SECONDS) or await _opened(service, resource, kept)
+            saved = at_hand[resource] if resource in at_hand else await saved_report(service, resource, DENIAL_SECONDS)
+            report = saved or await _opened(service, resource, kept)
             if report and denies(report, offers, policy, service.now_ms()):
                 return Denial(resource, report)
     return None

@@ -110,15 +110,16 @@ class SellerGate:
 
     async def _last_report(self, case: Case, policy: GatePolicy) -> tuple[str, Result[TrustReport] | None]:
         """The URL to judge, and our recent report on it. A denied URL is judged in place of its stand-ins."""
-        denial = await denials.find(self._service, case.url, case.terms, policy)
+        subject, max_age = case.order.subject, max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
+        saved = await denials.saved_report(self._service, subject, max_age)
+        denial = await denials.find(self._service, case.url, case.terms, policy, {subject: saved})
         if denial is None and urls.route(case.first_url) != urls.route(case.url):
             # The quote is another endpoint's, so only the verdict on the first counts, and not its terms.
-            denial = await denials.find(self._service, case.first_url, [Terms()], policy)
+            denial = await denials.find(self._service, case.first_url, [Terms()], policy, {})
             denial = denial if denial and denial.is_recent else None
         if denial:
             return denial.resource, denial.report if denial.is_recent else None
-        max_age = max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
-        return case.order.subject, await denials.saved_report(self._service, case.order.subject, max_age)
+        return subject, saved
 
     def _facts(self, endpoint: str) -> dict[str, object]:
         return {"resource": endpoint, "sandbox": self._service.sandbox}

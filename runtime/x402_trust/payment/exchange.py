@@ -78,6 +78,7 @@ class Exchange(Generic[T]):
                 while not (entry := await self._standing.taken_over(clocks)):
                     # 4. Choose the offer, and see that it is within the cap of this one call.
                     offer = await self._seller.choose(quote)
+                    await self._payer.room.check_budget(self._seller.order, offer.amount, self._flight.budget)
                     nonce, echo = wire.prepare(offer.accepted, offer.quote)
                     with self._flight.budget.holding(offer.amount) as spend:
                         # 5. In one transaction, check the other caps and the balance, and count the amount.
@@ -217,7 +218,7 @@ class Exchange(Generic[T]):
                     return await self._recover(entry)
                 payment = entry.payment
         meaning = outcome.meaning(said, repeated=repeated, state=payment.state)
-        self._flight.entry_to_close = payment.id if meaning.final else None
+        self._flight.entry_to_close = payment if meaning.final else None
         cause = reply if isinstance(reply, BrokenExchange) else None
         raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time()) from cause
 
@@ -239,7 +240,7 @@ class Exchange(Generic[T]):
     async def _recover(self, entry: Entry) -> T:
         """The outcome of a payment that an earlier call made."""
         self._flight.paid = True
-        self._flight.entry_to_close = entry.id
+        self._flight.entry_to_close = entry.payment
         try:
             delivery = await self._ledger.delivery(entry.answer_id or 0)
         except X402TrustError as error:
@@ -257,7 +258,7 @@ class Exchange(Generic[T]):
     async def _open(self, delivery: Delivery) -> T:
         payment, saved_id = delivery.payment, delivery.saved_id
         assert payment is not None
-        self._flight.entry_to_close = payment.id
+        self._flight.entry_to_close = payment
         try:
             result, verification = await self._seller.open(replace(delivery, warnings=tuple(self._warnings)))
         except X402TrustError as error:

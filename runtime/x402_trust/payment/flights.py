@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any
 
+from x402_trust.base.records import Payment
 from x402_trust.payment.policy import Budget
 
 
@@ -20,7 +21,7 @@ class Flight:
         self.joinable = True
         # Set by the work: whether its outcome is that of a payment, and the entry to close once a caller has it.
         self.paid = False
-        self.entry_to_close: int | None = None
+        self.entry_to_close: Payment | None = None
         self._claimed = False
         self.task = asyncio.create_task(work(self))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from x402_trust.base.records import Payment
 from x402_trust.base.threads import program_is_ending
 from x402_trust.errors import X402TrustError
 
@@ -16,8 +17,8 @@ _current: ContextVar["Handover | None"] = ContextVar("x402_trust_handover", defa
 
 class Handover:
     def __init__(self) -> None:
-        # By order: its entry's id, and a function that closes such an entry or opens it again.
-        self._payments: dict[str, tuple[int, Callable[[int, bool], None]]] = {}
+        # For each order: its payment, and a function that closes a payment by its id, or opens it again.
+        self._payments: dict[str, tuple[Payment, Callable[[int, bool], None]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._payments)
@@ -31,13 +32,19 @@ class Handover:
             _current.reset(token)
 
     def complete(self) -> None:
-        for entry_id, set_closed in list(self._payments.values()):
-            set_closed(entry_id, True)
+        for payment, set_closed in list(self._payments.values()):
+            set_closed(payment.id or 0, True)
 
     def take_back(self) -> None:
         """The caller has said that it did not take the answer after all."""
-        for entry_id, set_closed in list(self._payments.values()):
-            set_closed(entry_id, False)
+        for payment, set_closed in list(self._payments.values()):
+            set_closed(payment.id or 0, False)
+
+    def keep_open(self) -> Payment | None:
+        """The answers will not reach the caller, so a repeat must get them free. Returns the last payment, if any."""
+        payments = [payment for payment, _ in self._payments.values()]
+        self._payments.clear()
+        return payments[-1] if payments else None
 
 
 @contextmanager
@@ -65,12 +72,17 @@ def on_return(*, own: bool = False) -> Iterator[None]:
     returned()
 
 
-def add(order: str, entry_id: int, set_closed: Callable[[int, bool], None]) -> None:
+def add(order: str, payment: Payment, set_closed: Callable[[int, bool], None]) -> None:
     if (handover := _current.get()) is not None:
-        handover._payments[order] = (entry_id, set_closed)
+        handover._payments[order] = (payment, set_closed)
+
+
+def keep_open() -> Payment | None:
+    """`Handover.keep_open` on the handover that is collecting."""
+    return None if (handover := _current.get()) is None else handover.keep_open()
 
 
 def remove(order: str) -> int | None:
     """The entry whose answer this call has already had for the order, if any."""
     handover = _current.get()
-    return handover._payments.pop(order)[0] if handover and order in handover._payments else None
+    return handover._payments.pop(order)[0].id if handover and order in handover._payments else None

@@ -102,6 +102,9 @@ class Ledger(Protocol):
     async def usage(self, wallet: str, order: Order) -> Usage:
         """What counts against the caps that apply to this order."""
 
+    async def is_frozen(self, wallet: str) -> bool:
+        """For a client without a wallet: whether any wallet is frozen."""
+
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure: ...
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:

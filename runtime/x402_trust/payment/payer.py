@@ -59,15 +59,17 @@ class Payer:
         return await self._fly(key, order, budget, lambda flight: Exchange(self, seller, flight).run())
 
     async def pass_on(self, seller: Seller[T], payment: Payment, header: str) -> tuple[T, bool]:
-        """As `buy`, with a payment that another wallet has signed. Our caps have no say in it."""
+        """As `buy`, with a payment that another wallet has signed. Our caps have no say in it, but a freeze has."""
+        with suppress(StoreError):
+            policy.check_not_frozen(await self.ledger.is_frozen(self.address))
 
         def work(flight: Flight) -> Coroutine[Any, Any, T]:
             return Exchange(self, seller, flight).deliver(payment, header, 0, repeated=False)
 
         return await self._fly((seller.order.key, header), seller.order, Budget(0), work)
 
-    def close_on_handover(self, order: str, entry_id: int) -> None:
-        handover.add(order, entry_id, partial(self._set_closed_soon, asyncio.get_running_loop()))
+    def close_on_handover(self, order: str, payment: Payment) -> None:
+        handover.add(order, payment, partial(self._set_closed_soon, asyncio.get_running_loop()))
 
     def why_off(self) -> PaymentRequiredError | None:
         return policy.why_off(self._settings, has_wallet=self.wallet is not None)
@@ -95,7 +97,7 @@ class Payer:
         if not (first or flight.paid):
             # Whatever ended the flight, such as a cap, may hold only for the caller whose flight it was.
             return await self._fly(object(), order, budget, work)
-        if flight.entry_to_close:
+        if flight.entry_to_close and flight.entry_to_close.id:
             self.close_on_handover(order.identity, flight.entry_to_close)
         return flight.task.result(), first
 

@@ -120,7 +120,7 @@ class _Batch:
                 await self._take(result, resources)
                 if result.payment and result.payment.id:
                     # The call that bought this answer may have been cancelled. Now a caller gets it.
-                    self._service.payer.close_on_handover(f"answer {answer_id}", result.payment.id)
+                    self._service.payer.close_on_handover(f"answer {answer_id}", result.payment)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
                     self._fail(awaiting_its_key(error, answer_id), resources)

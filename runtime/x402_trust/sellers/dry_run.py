@@ -61,15 +61,11 @@ async def _of_the_offers(sale: Sale, payable: list[Offer]) -> tuple[Offer, list[
     try:
         offer = await sale.consult_the_gate(payable)
         first = 0 if sale.decision is not None else REPORT_PRICE
-        refusals += await sale.payer.room.obstacles(sale.order, offer.amount, first)
+        refusals += await sale.payer.room.obstacles(sale.order, offer.amount, first, offer.chain)
         if objection := await sale.consent.objection(
             sale.order, sale.request, offer, sale.decision, payee_varies=sale.payee_varies
         ):
             refusals.append(objection)
     except StoreError as error:
         refusals.append(policy.without_ledger(error))
-    try:
-        sale.options.budget.check(offer.amount)
-    except PaymentRequiredError as too_dear:
-        refusals.insert(0, too_dear)
-    return offer, refusals
+    return offer, sale.options.budget.refusals(offer.amount) + refusals

@@ -10,8 +10,7 @@ import httpx
 
 from x402_trust.base.records import Obstacle, Payment, Quote
 from x402_trust.gate.decision import Decision
-from x402_trust.http.content_type import codec_for
-from x402_trust.http.content_type import media_type as media_type
+from x402_trust.http.content_type import codec_for, media_type
 from x402_trust.http.transport import Reply
 from x402_trust.sellers.declared import DeclaredInput
 

@@ -248,7 +248,7 @@ class Sale:
         return f"{request.origin}/{path.removeprefix('/')}"
 
     async def _check_room(self, offer: Offer) -> None:
-        self.options.budget.check(offer.amount)
+        await self.payer.room.check_budget(self.order, offer.amount, self.options.budget)
         await self.payer.room.check_caps(self.order, offer.amount)
 
     async def _send(self, payment: dict[str, str], seconds: float) -> Reply:

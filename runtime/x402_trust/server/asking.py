@@ -34,7 +34,10 @@ _FORM = {
 
 
 class Asking:
-    def __init__(self, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams) -> None:
+    def __init__(
+        self, client: ServerClient, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
+    ) -> None:
+        self._client = client
         self._context = context
         self._params = params
         modes = capabilities.elicitation if (capabilities := context.session.client_capabilities) else None
@@ -48,27 +51,30 @@ class Asking:
         can_ask = self._has_forms and not self._repeats and self._context.session.can_send_request
         return self._elicit if can_ask else None
 
-    async def question(
-        self, client: ServerClient, approval: Approval, request: SellerRequest | None = None
-    ) -> mcp_types.InputRequiredResult | None:
+    async def question(self, approval: Approval, request: SellerRequest) -> mcp_types.InputRequiredResult | None:
         """The result that makes the host ask and repeat the call. One call asks once."""
         is_first_try = self._repeats and self._params.request_state is None
         if not (self._has_forms and is_first_try and may_ask_in_the_call(approval)):
             return None
-        ticket = await client.do(oversight.ticket_for, approval.id)
-        message = (fields.with_values(approval, request) if request else approval).question
+        ticket = await self._client.do(oversight.ticket_for, approval.id)
+        message = fields.with_values(approval, request).question
         form = mcp_types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
         requests: mcp_types.InputRequests = {"approval": mcp_types.ElicitRequest(params=form)}
         return mcp_types.InputRequiredResult(input_requests=requests, request_state=ticket) if ticket else None
 
-    async def take_answer(self, client: ServerClient) -> None:
+    async def take_answer(self) -> None:
         """Record the answer that a repeated call carries."""
         if self._repeats and (ticket := self._params.request_state):
             reply = (self._params.input_responses or {}).get("approval")
-            await client.do(oversight.answer_with_ticket, ticket, _answer_in(reply), BY)
+            await self._client.do(oversight.answer_with_ticket, ticket, _answer_in(reply), BY)
 
     async def _elicit(self, approval: Approval) -> Answer | None:
-        return _answer_in(await self._context.session.elicit_form(approval.question, _FORM, self._context.request_id))
+        """The ticket stays out until the host replies. If it never does, a repeat of the call is not kept waiting."""
+        if (ticket := await self._client.do(oversight.ticket_for, approval.id)) is None:
+            return None
+        reply = await self._context.session.elicit_form(approval.question, _FORM, self._context.request_id)
+        await self._client.do(oversight.answer_with_ticket, ticket, None, BY)
+        return _answer_in(reply)
 
 
 def _answer_in(reply: object) -> Answer | None:

@@ -27,6 +27,7 @@ from x402_trust.client.shapes import (
     x402_quote_json,
 )
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.payment import handover
 from x402_trust.planner.batch import Progress
 from x402_trust.sandbox.advice import correct_hint
 from x402_trust.sellers.fetch import describe
@@ -119,7 +120,7 @@ class Calls:
             client, arguments = self._client(call.agent), understand(tool, params.arguments or {}, params.meta or {})
             if tool.name == FETCH:
                 with reporting_the_wait(context.session):
-                    return await self._fetch(client, validate(tool, arguments), Asking(context, params), call)
+                    return await self._fetch(client, validate(tool, arguments), Asking(client, context, params), call)
             return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
             document = self._marked(error_json(error, self._goods.header_limit))
@@ -128,18 +129,19 @@ class Calls:
                 return Outcome(x402_quote_json(document), is_error=True)
             return Outcome(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
         except Exception as error:
-            return Outcome(self._marked(_internal(error).to_json()), is_error=True)
+            unforeseen = _internal(error)
+            return Outcome(self._marked(unforeseen.to_json()), is_error=True, payment=unforeseen.payment)
 
     async def _fetch(
         self, client: ServerClient, arguments: dict[str, Any], asking: Asking, call: Call
     ) -> Outcome | mcp_types.InputRequiredResult:
         fetch = replace(describe(**arguments), approver=asking.approver, asked_by=BY)
         call.host = fetch.request.url.host
-        await asking.take_answer(client)
+        await asking.take_answer()
         try:
             result = await client.buy(fetch)
         except PaymentRequiredError as refusal:
-            if refusal.approval and (question := await asking.question(client, refusal.approval, fetch.request)):
+            if refusal.approval and (question := await asking.question(refusal.approval, fetch.request)):
                 return question
             if self._sandbox:
                 correct_hint(refusal, "A host that shows forms asks its user during the call.")
@@ -270,4 +272,5 @@ def _internal(error: Exception) -> X402TrustError:
         "internal_error",
         f"x402-trust failed unexpectedly ({type(error).__name__}).",
         "Please report it. x402_spend shows whether anything was paid, and x402_saved has any answer that was.",
+        payment=handover.keep_open(),
     )

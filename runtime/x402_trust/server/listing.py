@@ -59,8 +59,7 @@ def describe(tool: Tool) -> mcp_types.Tool:
         output_schema=_DECISION if tool.name == "x402_check" else _PAID if tool.spends else _ANY_OBJECT,
         annotations=mcp_types.ToolAnnotations(
             read_only_hint=tool.read_only,
-            # A fetch can send any method, and DELETE is one.
-            destructive_hint=tool.destructive or tool.name == FETCH,
+            destructive_hint=tool.destructive,
             idempotent_hint=tool.idempotent,
             open_world_hint=tool.open_world,
         ),

@@ -53,6 +53,11 @@ def wallets(db: Transaction) -> list[str]:
     return [row["wallet"] for row in rows if row["wallet"] != EVERY_WALLET]
 
 
+def is_frozen(db: Transaction, wallet: str) -> bool:
+    """A client without a wallet can still pass on or guard another's payments, so any freeze binds it."""
+    return of_wallet(db, wallet)[0] if wallet else db.execute("SELECT 1 FROM freezes LIMIT 1").fetchone() is not None
+
+
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
     """Whether it is frozen, and its budget."""
     frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet.lower()}).fetchone()

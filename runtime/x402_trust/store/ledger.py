@@ -38,6 +38,9 @@ class SqlLedger:
     async def usage(self, wallet: str, order: Order) -> Usage:
         return await self._database.glance(usage.read, wallet, order.agent, order.host)
 
+    async def is_frozen(self, wallet: str) -> bool:
+        return await self._database.glance(controls.is_frozen, wallet)
+
     async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure:
         return await self._database.glance(payments.exposure, wallet, chain_id, now)
 
@@ -141,8 +144,7 @@ class SqlLedger:
 
 
 def _check_not_frozen(db: Transaction, entry: Entry) -> None:
-    frozen, _ = controls.of_wallet(db, entry.authorization.payer)
-    policy.check_not_frozen(frozen)
+    policy.check_not_frozen(controls.is_frozen(db, entry.authorization.payer))
 
 
 def _said(paid: Payment) -> dict[str, object]:

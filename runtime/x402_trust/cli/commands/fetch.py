@@ -20,6 +20,7 @@ from x402_trust.cli.views.declared import declared
 from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP, obstacles_of
 from x402_trust.cli.waiting import DelayedNote
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.payment import handover
 from x402_trust.sandbox.advice import correct_hint
 
 if TYPE_CHECKING:
@@ -142,6 +143,8 @@ def _save(path: Path, result: FetchResult) -> None:
     try:
         files.write_bytes(path, result.content)
     except ArgumentError as error:
+        # The payment stays open, so the same command with another path gets the answer free.
+        handover.keep_open()
         error.payment, error.saved_id = result.payment, result.saved_id
         raise
 
