@@ -34,6 +34,31 @@ def truncated(stage):
     stage.state_file.write_bytes(stage.state_file.read_bytes()[:10_000])
 
 
+def cut_to_one_byte(stage):
+    stage.state_file.write_bytes(b"S")
+
+
+def without_its_last_byte(stage):
+    stage.state_file.write_bytes(stage.state_file.read_bytes()[:-1])
+
+
+def emptied_beside_its_log(stage):
+    with closing(sqlite3.connect(stage.state_file)) as db:
+        db.executescript("UPDATE payments SET closed = 0")
+        log = stage.state_file.with_name(f"{stage.state_file.name}-wal")
+        content = log.read_bytes()
+    log.write_bytes(content)
+    stage.state_file.write_bytes(b"")
+
+
+def bad_byte_in_its_schema(stage):
+    stage.state_file.write_bytes(stage.state_file.read_bytes().replace(b"TABLE payments", b"TABL\xff payments"))
+
+
+def bad_byte_in_a_column_name(stage):
+    stage.state_file.write_bytes(stage.state_file.read_bytes().replace(b"tx_hash ", b"tx_hasx "))
+
+
 def overwritten_pages(stage):
     content = stage.state_file.read_bytes()
     stage.state_file.write_bytes(content[:4096] + b"\xff" * 8192 + content[12_288:])
@@ -46,7 +71,19 @@ def another_programs(stage):
 
 
 @pytest.mark.state_file
-@pytest.mark.parametrize("spoil", [newer, garbage, truncated, overwritten_pages, another_programs])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        *(newer, garbage, truncated, overwritten_pages, another_programs),
+        *(
+            cut_to_one_byte,
+            without_its_last_byte,
+            emptied_beside_its_log,
+            bad_byte_in_its_schema,
+            bad_byte_in_a_column_name,
+        ),
+    ],
+)
 def test_a_newer_or_damaged_file_is_refused_and_left_untouched(stage, spoil):
     with stage.client() as client:
         client.trust_score(resource=url(1))
@@ -58,6 +95,32 @@ def test_a_newer_or_damaged_file_is_refused_and_left_untouched(stage, spoil):
     assert (refusal.reason, len(stage.payments)) == ("ledger_unavailable", 1)
     assert ("newer" if spoil is newer else "damaged") in refusal.message and "X402_TRUST_STATE_DIR" in refusal.hint
     assert stage.state_file.read_bytes() == content
+
+
+@pytest.mark.state_file
+@pytest.mark.parametrize(("table", "column"), [("payments", "subject"), ("answers", "question"), ("watches", "secret")])
+def test_a_bad_byte_in_a_text_is_a_typed_error_that_does_not_quote_it(stage, table, column):
+    client = stage.client(max_usd="0.20")
+    watch = client.watch_create(endpoint=url(1))
+    [text] = [row[column] for row in stage.rows(table)]
+    stage.alter(f"UPDATE {table} SET {column} = CAST(? AS TEXT)", text.encode() + b"\xff")
+    read = {
+        "payments": client.spend,
+        "answers": lambda: client.saved(id=watch.saved_id),
+        "watches": lambda: client.watch_events(watch_id=watch.data.watch_id),
+    }
+
+    refusal = failure(SettingsError, read[table])
+
+    assert (refusal.reason, "damaged" in refusal.message, text in str(refusal)) == ("ledger_unavailable", True, False)
+
+
+@pytest.mark.state_file
+def test_an_empty_file_is_new_as_another_process_may_have_just_made_it(stage, client):
+    stage.state_dir.mkdir()
+    stage.state_file.touch()
+
+    assert client.trust_score(resource=url(1)).charged
 
 
 @pytest.mark.state_file

@@ -51,6 +51,19 @@ def tables_of(version: int) -> Mapping[str, int]:
         return {name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in order.static_order()}
 
 
+@cache
+def columns_of(version: int) -> frozenset[tuple[str, str]]:
+    """The columns that a format has, each with the name of its table."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrate(db, version)
+        return columns_in(db)
+
+
+def columns_in(db: sqlite3.Connection) -> frozenset[tuple[str, str]]:
+    query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+    return frozenset((table, column) for table, column in db.execute(query))
+
+
 def script(name: str) -> str:
     return files(__package__).joinpath("migrations", f"{name}.sql").read_text("utf-8")
 

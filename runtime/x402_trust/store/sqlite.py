@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
 from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Row, Snapshot, Transaction, insertion
-from x402_trust.store.migrate import APPLICATION_ID, format_of, migrate
+from x402_trust.store.migrate import APPLICATION_ID, columns_in, columns_of, format_of, migrate
 
 FILE_NAME = "x402-trust.sqlite3"
 # Other processes hold the write lock for milliseconds, never over a network call.
@@ -198,6 +198,8 @@ class SqliteDatabase(Database):
             raise self._damaged("its end is cut off")
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise self._damaged("it fails SQLite's integrity check")
+        if not columns_in(db) >= columns_of(format_of(db)):
+            raise self._damaged("a table or a column is missing")
         return format_of(db)
 
     def _log_bytes(self) -> int:
