@@ -1,13 +1,12 @@
 """`state copy`: the backup, and the way between a file and PostgreSQL."""
 
-import sqlite3
 import stat
-from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
 from tests.support.stage import DROP, SHOP, failure, once, url, when_paid
+from tests.support.states import TABLES, dump
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 SETTINGS = {"max_usd": "0.20", "agent": "ann"}
@@ -30,12 +29,6 @@ def lost(stage, shop, cli, add_agent):
     return failure(PaymentUnknownError, buyer.fetch, url=SHOP).payment
 
 
-def dump(path):
-    with closing(sqlite3.connect(path)) as db:
-        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        return {name: sorted(db.execute(f"SELECT * FROM {name}")) for name in tables}
-
-
 def assert_goes_on(stage, lost, **place):
     buyer = stage.buyer(**SETTINGS, **place)
     assert buyer.fetch(SHOP).payment.id == lost.id
@@ -47,7 +40,7 @@ def assert_goes_on(stage, lost, **place):
 def test_a_backup_is_private_and_whole_and_can_be_restored(stage, cli, lost, tmp_path):
     run = cli("state", "copy", "--to", tmp_path / "backup.db", "--json")
 
-    counts = {table: len(stage.rows(table)) for table in dump(tmp_path / "backup.db") if table != "sqlite_sequence"}
+    counts = {table: len(stage.rows(table)) for table in dump(tmp_path / "backup.db")}
     assert run.json["rows"] == counts and all(counts[table] for table in RECORDS)
     assert stat.S_IMODE((tmp_path / "backup.db").stat().st_mode) == 0o600
     assert cli("state", "copy", "--from", tmp_path / "backup.db", "--to", f"{tmp_path}/new/").code == 0
@@ -80,3 +73,21 @@ def test_everything_goes_from_a_file_to_postgres_and_back(stage, cli, lost, post
         assert (there.code, back.code, postgres.password in there.out + there.err) == (0, 0, False)
         assert dump(tmp_path / "a.db") == dump(tmp_path / "b.db")
         assert_goes_on(stage, lost, database_url=other.url)
+
+
+def test_a_source_without_a_state_is_refused_and_gets_none(stage, cli, tmp_path):
+    run = cli("state", "copy", "--to", tmp_path / "backup.db")
+
+    assert (run.code, "no state" in run.err, (tmp_path / "backup.db").exists()) == (2, True, False)
+    assert not (stage.database.execute(TABLES) if stage.database else stage.state_dir.exists())
+
+
+def test_a_damaged_source_is_named_and_the_target_stays_empty(stage, cli, client, tmp_path):
+    client.trust_score(resource=url(1))
+    cli("state", "copy", "--to", source := tmp_path / "source.db")
+    source.write_bytes(source.read_bytes().replace(b"x402_trust_score", b"x402_trust_scor\xff"))
+
+    run = cli("state", "copy", "--from", source, "--to", tmp_path / "target.db", "--json")
+
+    assert f"{source} is damaged" in run.out + run.err
+    assert not dump(tmp_path / "target.db")["payments"]

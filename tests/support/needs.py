@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+LAST_WITH_FORMAT = {1: "810b655", 2: "95e2748"}
 
 
 def missing(reason):
@@ -30,10 +31,10 @@ def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
 
 
-def released(home):
-    """Unpacks 810b655, the last release with format 1, and gives the variable that makes a process run it."""
+def released(home, version=1):
+    """Unpacks the last release with this format, and gives the variable that makes a process run it."""
     archive = subprocess.run(
-        [program("git"), "archive", "810b655", "runtime", "generated"], cwd=ROOT, capture_output=True
+        [program("git"), "archive", LAST_WITH_FORMAT[version], "runtime", "generated"], cwd=ROOT, capture_output=True
     )
     if archive.returncode:
         pytest.skip("this checkout has no history")

@@ -26,22 +26,42 @@ def _programs():
     return initdb.parent if initdb else missing("PostgreSQL is not installed; make test-postgres installs it")
 
 
+# PostgreSQL and PgBouncer refuse to run as root.
+_USER = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
+
+
+def _new_home():
+    home = Path(tempfile.mkdtemp(prefix="x402-postgres-"))
+    if _USER:
+        shutil.chown(home, "nobody")
+    return home
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _answers(url):
+    with suppress(psycopg.OperationalError), psycopg.connect(url):
+        return True
+
+
 class Postgres:
-    def __init__(self):
-        self._programs = _programs()
-        self._home = Path(tempfile.mkdtemp(prefix="x402-postgres-"))
+    def __init__(self, primary=None):
+        """With a `primary`, this server is a standby that follows it."""
+        self._programs, self._home, self.port = _programs(), _new_home(), _free_port()
         self._names = itertools.count()
-        self.password = f"pw{secrets.token_hex(8)}"
+        self.password = primary.password if primary else f"pw{secrets.token_hex(8)}"
         (self._home / "password").write_text(self.password)
-        # PostgreSQL refuses to run as root.
-        self._user = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
-        if self._user:
-            shutil.chown(self._home, "nobody")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        options = ["--username=x402", f"--pwfile={self._home}/password", "--auth=scram-sha-256", "--encoding=UTF8"]
-        initdb = [self._programs / "initdb", self._home / "data", "--no-sync", "--locale=C", *options]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._user)
+        if primary:
+            command = [self._programs / "pg_basebackup", "--write-recovery-conf", "--checkpoint=fast"]
+            command += ["--dbname", primary.url("postgres")]
+        else:
+            command = [self._programs / "initdb", "--username=x402", f"--pwfile={self._home}/password"]
+            command += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+        command += ["--no-sync", "--pgdata", self._home / "data"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **_USER)
         self.start()
 
     def url(self, name):
@@ -49,12 +69,33 @@ class Postgres:
 
     def start(self):
         command = [self._programs / "postgres", "-D", self._home / "data", "-p", str(self.port), "-h", "127.0.0.1"]
-        self._process = subprocess.Popen([*command, "-k", ""], stderr=subprocess.DEVNULL, **self._user)
-        wait_for(self._is_ready, 60)
+        self._process = subprocess.Popen([*command, "-k", ""], stderr=subprocess.DEVNULL, **_USER)
+        wait_for(lambda: _answers(self.url("postgres")), 60)
 
-    def _is_ready(self):
-        with suppress(psycopg.OperationalError), psycopg.connect(self.url("postgres")):
-            return True
+    def execute(self, statement):
+        return Database(self.url("postgres")).execute(statement)
+
+    @contextmanager
+    def pooler(self, database, mode):
+        """Runs PgBouncer, and gives the URL of `database` through it."""
+        program = (
+            shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer") or missing("no pgbouncer is installed")
+        )
+        home, port = _new_home(), _free_port()
+        (home / "users").write_text(f'"x402" "{self.password}"\n')
+        (home / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {home}/users\npool_mode = {mode}\nserver_round_robin = 1\n"
+        )
+        url = database.url.replace(f":{self.port}/", f":{port}/")
+        with subprocess.Popen([program, home / "pgbouncer.ini"], stderr=subprocess.DEVNULL, **_USER) as process:
+            try:
+                wait_for(lambda: _answers(url))
+                yield url
+            finally:
+                process.kill()
+                shutil.rmtree(home)
 
     def signal(self, number):
         """To the server and every backend: SIGSTOP is a hung machine."""
@@ -81,11 +122,11 @@ class Postgres:
     @contextmanager
     def database(self):
         database = Database(self.url(name := f"test{next(self._names)}"))
-        Database(self.url("postgres")).execute(f"CREATE DATABASE {name} STRATEGY wal_log")
+        self.execute(f"CREATE DATABASE {name} STRATEGY wal_log")
         # So that `set_clock` can stand in for the server's own function.
         database.execute(f"ALTER DATABASE {name} SET search_path = public, pg_catalog")
         yield database
-        Database(self.url("postgres")).execute(f"DROP DATABASE {name} WITH (FORCE)")
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def __enter__(self):
         return self

@@ -2,17 +2,22 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
 class Relay:
-    """Once, at the first message with these bytes: `lose_reply_to` ends the connection, and `stall_at` silences it."""
+    """Once, at the first message with these bytes: `lose_reply_to` ends the connection, and `stall_at` silences it.
+
+    Each new connection is held up for `connect_seconds`, as by a database that has to wake up.
+    """
 
     def __init__(self, database, port):
         self._listener, self._port = socket.create_server(("127.0.0.1", 0)), port
         self._sockets = [self._listener]
         self.url = database.url.replace(f":{port}/", f":{self._listener.getsockname()[1]}/") + "?sslmode=disable"
         self.lose_reply_to = self.stall_at = None
+        self.connect_seconds = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -25,6 +30,7 @@ class Relay:
                     threading.Thread(target=direction, args=(client, server, losing), daemon=True).start()
 
     def _requests(self, client, server, losing):
+        time.sleep(self.connect_seconds)
         with suppress(OSError):
             while data := client.recv(65536):
                 if self.stall_at and self.stall_at in data:
