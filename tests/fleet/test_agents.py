@@ -5,9 +5,9 @@ import json
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.fleet.test_copy import RECORDS
 from tests.support.stage import DROP, SHOP, failure, once, url, when_paid
 from x402_trust import PaymentRequiredError, PaymentUnknownError
-from x402_trust.store.copying import RECORDS
 
 pytestmark = pytest.mark.usefixtures("shop")
 

@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from x402_trust.base.records import Payment
 from x402_trust.caps.catalogue import AGENT_DAY, WALLET_DAY
@@ -44,8 +42,7 @@ class Budget(NamedTuple):
     wallets: list[WalletBudget]
 
 
-@dataclass(frozen=True)
-class Freeze:
+class Freeze(NamedTuple):
     # The authorizations that are signed, unresolved and not yet expired.
     out: list[Payment]
     # Where the ledger is, and whether any wallet has ever paid from it.
@@ -53,9 +50,6 @@ class Freeze:
     has_paid: bool
     # Set if the freeze may have missed the programs that it was meant for.
     warning: str | None
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.out, self.place))
 
 
 async def open_approvals(core: Core) -> list[Approval]:

@@ -30,8 +30,8 @@ UNDELIVERED_DAYS = 7
 _LISTED = 10
 _AGENTS_SHARE = (Meter("agent_in_process", LIFETIME), Meter("agent_in_process", LIFETIME, "calls"))
 _WITHOUT_A_KEY = (
-    "There is no key here, so these figures are those of every wallet in the ledger. A program that pays may have "
-    "further caps in its own X402_MAX_* variables, which cannot be seen from here."
+    "Neither X402_PRIVATE_KEY_FILE nor X402_PRIVATE_KEY is set here, so these figures are those of every wallet in the "
+    "ledger. A program that pays may have further caps in its own X402_MAX_* variables, which cannot be seen from here."
 )
 
 
@@ -170,9 +170,8 @@ async def account(core: Core) -> Spend:
             for reading in each
         ],
         warnings=[
-            *([str(off)] if off else []),
+            *([_WITHOUT_A_KEY if wallets and off.reason == "no_wallet" else str(off)] if off else []),
             *core.settings.warnings,
-            *([_WITHOUT_A_KEY] if wallets and not address else []),
             *unknown_balances,
             *to_repeat,
             *dict.fromkeys(warning for reading in each or [own] for warning in _blocked(reading, address)),
