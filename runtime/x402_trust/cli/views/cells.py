@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.constrain import Constrain
+from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -107,7 +109,9 @@ def table(
     return grid if grid.row_count else Text(empty)
 
 
-def records(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "Nothing was found.") -> Text:
+def records(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "Nothing was found."
+) -> RenderableType:
     """Like `table`, but the values after the last column get a line each under their row, so that a URL stays whole."""
     grid = [[cell(name.lstrip(">"), "bold") for name in headers], *([*map(cell, row)] for row in rows)]
     widths = [max(row[column].cell_len for row in grid) for column in range(len(headers))]
@@ -118,8 +122,8 @@ def records(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str
         shown.append(Text("  ").join(row[: len(headers)]))
         shown[-1].rstrip()
         shown += [Text("    ") + detail for detail in row[len(headers) :] if detail.plain not in ("", NOTHING)]
-    shown.insert(1, Text("-" * (sum(widths) + 2 * len(widths) - 2), "dim"))
-    return lines(*shown) if len(grid) > 1 else Text(empty)
+    rule = Constrain(Rule(style="none"), sum(widths) + 2 * (len(widths) - 1))
+    return Group(shown[0], rule, *shown[1:]) if len(grid) > 1 else Text(empty)
 
 
 def facts(*rows: tuple[object, object]) -> Table:
