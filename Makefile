@@ -44,6 +44,7 @@ SELLERS := $(call stamp,sellers,$(SELLER_PACKAGES))
 COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
+PGBOUNCER := $(TOOLS)/pgbouncer/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
 ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet tests/manual/test_commands.py
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
@@ -69,7 +70,7 @@ test-interop: $(DEV) $(MCP_CLIENTS) $(SELLERS) bundle
 	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
-test-postgres: $(DEV) $(POSTGRES)
+test-postgres: $(DEV) $(POSTGRES) $(PGBOUNCER)
 	$(BIN)/python -m pytest --numprocesses auto --postgres -m 'not state_file' $(ON_POSTGRES) $(ARGS)
 
 # Calls the real service, so no other target and no CI runs it. See docs/live.md.
@@ -153,6 +154,15 @@ $(POSTGRES):
 			--override-channels --channel conda-forge postgresql >&2; \
 	else \
 		apt-get update >&2 && apt-get install --yes postgresql >&2 && mkdir $(@D); \
+	fi
+	@touch $@
+
+# Without pgbouncer its three tests skip, except in CI.
+$(PGBOUNCER):
+	@mkdir -p $(@D)
+	@if ! PATH="$$PATH:/usr/sbin" command -v pgbouncer >/dev/null && command -v apt-get >/dev/null; then \
+		[ "$$(id -u)" = 0 ] || sudo=sudo; \
+		$$sudo apt-get update >&2 && $$sudo apt-get install --yes --no-install-recommends pgbouncer >&2; \
 	fi
 	@touch $@
 

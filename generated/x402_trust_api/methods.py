@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from x402_trust.base.records import Result
+from x402_trust.records.calls import Result
 from x402_trust_api import models
 
 

@@ -22,16 +22,16 @@ _LAZY = {
     "x402_trust.settings": ["Settings"],
     "x402_trust.client.asynchronous": ["AsyncClient"],
     "x402_trust.client.blocking": ["Client"],
-    "x402_trust.gate.decision": ["Decision", "OtherOffer", "SellerTerms"],
+    "x402_trust.records.decision": ["Decision", "OtherOffer", "SellerTerms"],
     "x402_trust.gate.rules": ["GatePolicy"],
-    "x402_trust.gate.reasons": ["Reason", "ReasonCode"],
-    "x402_trust.client.spend": ["Caps", "Spend"],
-    "x402_trust.payment.wallet": ["Signer"],
+    "x402_trust.records.reasons": ["Reason", "ReasonCode"],
+    "x402_trust.owner.spend": ["CapLevel", "Caps", "Spend", "WalletSpend"],
+    "x402_trust.methods.evm.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
-    "x402_trust.base.records": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
-    "x402_trust.sellers.declared": ["DeclaredInput", "InputField"],
-    "x402_trust.sellers.result": ["FetchResult"],
-    "x402_trust.store.approvals": ["Approval"],
+    "x402_trust.records.calls": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
+    "x402_trust.records.declared": ["DeclaredInput", "InputField"],
+    "x402_trust.records.fetch": ["FetchResult"],
+    "x402_trust.records.approval": ["Approval"],
     "x402_trust.store.answers": ["SavedAnswer"],
     "x402_trust.store.watches": ["WatchRecord"],
     "x402_trust.verification.offline": ["verify", "verify_webhook"],
@@ -39,20 +39,20 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from x402_trust import models
-    from x402_trust.base.records import Obstacle, Payment, Plan, Quote, Result, Step, Unscored, Verification
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
-    from x402_trust.client.spend import Caps, Spend
-    from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
-    from x402_trust.gate.reasons import Reason, ReasonCode
     from x402_trust.gate.rules import GatePolicy
-    from x402_trust.payment.wallet import Signer
+    from x402_trust.methods.evm.wallet import Signer
+    from x402_trust.owner.spend import CapLevel, Caps, Spend, WalletSpend
     from x402_trust.planner.scores import ScoreRow, Scores
-    from x402_trust.sellers.declared import DeclaredInput, InputField
-    from x402_trust.sellers.result import FetchResult
+    from x402_trust.records.approval import Approval
+    from x402_trust.records.calls import Obstacle, Payment, Plan, Quote, Result, Step, Unscored, Verification
+    from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
+    from x402_trust.records.declared import DeclaredInput, InputField
+    from x402_trust.records.fetch import FetchResult
+    from x402_trust.records.reasons import Reason, ReasonCode
     from x402_trust.settings import Settings
     from x402_trust.store.answers import SavedAnswer
-    from x402_trust.store.approvals import Approval
     from x402_trust.store.watches import WatchRecord
     from x402_trust.verification.offline import verify, verify_webhook
 else:
@@ -73,6 +73,7 @@ __all__ = [
     "Approval",
     "ArgumentError",
     "AsyncClient",
+    "CapLevel",
     "Caps",
     "Client",
     "Decision",
@@ -103,6 +104,7 @@ __all__ = [
     "Unscored",
     "Verification",
     "VerificationError",
+    "WalletSpend",
     "WatchRecord",
     "X402TrustError",
     "__version__",

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from x402_trust.base.records import Obstacle, Payment, Plan, Quote
-    from x402_trust.gate.decision import Decision
-    from x402_trust.sellers.declared import DeclaredInput
-    from x402_trust.sellers.result import FetchResult
-    from x402_trust.store.approvals import Approval
+    from x402_trust.records.approval import Approval
+    from x402_trust.records.calls import Obstacle, Payment, Plan, Quote
+    from x402_trust.records.decision import Decision
+    from x402_trust.records.declared import DeclaredInput
+    from x402_trust.records.fetch import FetchResult
+
+E = TypeVar("E", bound="X402TrustError")
 
 
 class X402TrustError(Exception):
@@ -25,10 +28,6 @@ class X402TrustError(Exception):
     response: FetchResult | None = None
     # What else a refused or failed fetch has noticed.
     warnings: tuple[str, ...] = ()
-    # Whether it ended a fetch, whose results have shapes of their own.
-    _from_fetch = False
-    # Whether a fetch's payment may have been charged, and is too old for a repeat to send it again.
-    _repeat_may_pay = False
 
     def __init__(
         self, reason: str, message: str, hint: str, *, status: int | None = None, payment: Payment | None = None
@@ -80,8 +79,6 @@ class PaymentRequiredError(X402TrustError):
     cap: str | None = None
     # If more than one thing stands in the way, such as two caps: all of them, beginning with this refusal's own.
     obstacles: tuple[Obstacle, ...] = ()
-    # The reservation that was given up, if the refusal came after one.
-    _reserved: Payment | None = None
 
     def to_json(self) -> dict[str, Any]:
         refusal = {"paid": False, "status": 402, "reason": self.reason, "hint": self.hint, "detail": self.message}
@@ -110,3 +107,16 @@ class ServiceError(X402TrustError):
 
 class VerificationError(X402TrustError):
     """The answer is not proven to be the service's answer to this question. It is withheld."""
+
+
+def with_facts(error: E, **facts: object) -> E:
+    """A new error like this one, with these attributes.
+
+    An error is never changed once it has been made, because identical calls that share a purchase also share its error.
+    """
+    if unknown := [name for name in facts if not hasattr(error, name)]:
+        raise TypeError(f"{type(error).__name__} has no attribute {unknown[0]}")
+    new = copy(error)
+    vars(new).update(facts)
+    new.args, new.__cause__ = (new.reason, new.message, new.hint), error.__cause__
+    return new.with_traceback(error.__traceback__)

@@ -19,8 +19,8 @@ from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequi
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
 from x402_trust.errors import SettingsError, X402TrustError
-from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
+from x402_trust.records.decision import Decision
 
 __all__ = ["decision_of", "guard"]
 

@@ -16,7 +16,7 @@ from x402_trust.base import parsers, urls
 from x402_trust.base.money import usd
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
-from x402_trust.client.core import Core
+from x402_trust.core import Core
 from x402_trust.sandbox.catalogue import Endpoint
 from x402_trust.sandbox.market import Stall
 from x402_trust.sandbox.service import SandboxService

@@ -49,7 +49,7 @@ def fill(env, count):
     settings = Settings.from_env(env)
     with Client(settings) as client:
         client.fetch(SHOP)
-    same = "api_base, tool, subject, wallet, chain_id, pay_to, amount, valid_before, state, closed, tx_hash, host"
+    same = "api_base, tool, subject, wallet, network, pay_to, amount, valid_before, state, closed, tx_hash, host"
     same += ", signature, answer_id, answer_status, answer_sha256, decision_id"
     with closing(open_database(place_of(settings))) as database, database.transaction("write") as db, db.loading():
         db.execute("UPDATE payments SET closed = 1")

@@ -16,8 +16,8 @@ from x402_trust import Settings, X402TrustError
 from x402_trust.base import parsers
 from x402_trust.base.money import usd
 from x402_trust.client.internal import InternalClient
-from x402_trust.payment.policy import check_on
-from x402_trust.payment.wallet import Wallet
+from x402_trust.methods.evm.wallet import Wallet
+from x402_trust.payment.policy import why_off
 from x402_trust.settings import VARIABLES
 
 INTERRUPTED = 130
@@ -77,7 +77,8 @@ def _settings(budget):
         return Settings.from_env(max_usd=0, verify="require")
     unset = [name for name in ("max_usd", "max_total_usd") if not os.environ.get(VARIABLES[name], "").strip()]
     settings = Settings.from_env(verify="require", **dict.fromkeys(unset, usd(budget)))
-    check_on(settings, has_wallet=Wallet.of(settings) is not None)
+    if refusal := why_off(settings, has_wallet=Wallet.of(settings) is not None):
+        raise refusal
     total = settings._limits.total
     return replace(settings, max_total_usd=usd(budget)) if total is None or total > budget else settings
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from codegen.generate.answers import sketched
 from tests.live.fields import departures
 from x402_trust import PaymentRequiredError
-from x402_trust.base.chains import BASE, CHAINS
+from x402_trust.base.chains import BASE, CHAINS, NETWORKS
 from x402_trust.base.money import dollars
 from x402_trust.http.status import error_body
+from x402_trust.methods.eip3009.method import MIN_VALIDITY_SECONDS, Eip3009
 from x402_trust.payment import offers
-from x402_trust.payment.policy import MIN_VALIDITY_SECONDS
 from x402_trust.payment.wire import decode_header
 from x402_trust.settings import OFFICIAL_API_BASE
 
@@ -34,7 +34,10 @@ _RECEIPT = {"success": "boolean", "transaction": "string", "network": "string", 
 
 def offer_in(quote, limits):
     """The offer that the client would pay, were the user's own lists of chains and payees no obstacle."""
-    return offers.payable(quote, replace(limits, chains=tuple(CHAINS), payees=None), versions=(2,))[0]
+    methods = [Eip3009(replace(limits, chains=tuple(CHAINS), payees=None), None, None)]
+    if not (payable := offers.payable(quote, methods, versions=(2,))):
+        raise offers.unpayable(quote, methods, versions=(2,))
+    return payable[0]
 
 
 def quote_differences(reply, quote, route, limits):
@@ -52,10 +55,10 @@ def quote_differences(reply, quote, route, limits):
         return
     if offer.amount != route.price:
         yield f"The price is {dollars(offer.amount)}, and we list {dollars(route.price)}."
-    if offer.chain != BASE:
-        yield f"The offer is on {offer.chain.name}, and we expect {BASE.name}."
+    if (chain := NETWORKS[offer.network]) != BASE:
+        yield f"The offer is on {chain.name}, and we expect {BASE.name}."
     extra = offer.accepted.get("extra") or {}
-    if (domain := (extra.get("name"), extra.get("version"))) != (ours := (offer.chain.usdc_name, "2")):
+    if (domain := (extra.get("name"), extra.get("version"))) != (ours := (chain.usdc_name, "2")):
         yield f"The EIP-712 domain is {domain}, and we sign for {ours}."
     if offer.timeout_seconds < MIN_VALIDITY_SECONDS:
         yield f"maxTimeoutSeconds is {offer.timeout_seconds}, and we sign for at least {MIN_VALIDITY_SECONDS}."

@@ -13,10 +13,12 @@ from tests.live.questions import Questions, handles
 from x402_trust import PaymentRequiredError, X402TrustError
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import dollars
+from x402_trust.caps.call import CallCap
 from x402_trust.http.status import service_error
+from x402_trust.payment.clocks import Clocks
+from x402_trust.payment.demands import without_a_quote
+from x402_trust.payment.method import RpcError
 from x402_trust.payment.offers import read_payment_required
-from x402_trust.payment.policy import Budget, Clocks
-from x402_trust.payment.rpc import RpcError
 from x402_trust.service.request import build, validate
 from x402_trust_api.operations import OPERATIONS
 
@@ -95,7 +97,8 @@ class Trial:
     def _check_quote(self, route, reply):
         place = name_of(route)
         try:
-            quote = read_payment_required(reply)
+            if (quote := read_payment_required(reply)) is None:
+                raise without_a_quote(reply, "service", ())
         except X402TrustError as error:
             self._findings.differs(place, error.message)
             return
@@ -156,7 +159,7 @@ class Trial:
     async def _buy(self, operation, route):
         print(f"Buying {name_of(route)}", flush=True)
         start = len(self._captures.exchanges)
-        document = await self._call(operation, route, Budget(self._price(route)))
+        document = await self._call(operation, route, CallCap(self._price(route)))
         for capture in self._captures.exchanges[start:]:
             if capture.reply and capture.reply.status == 402 and not capture.added:
                 self._check_quote(route, capture.reply)
@@ -221,8 +224,8 @@ class Trial:
             chain = chains[payment.network]
             while True:
                 try:
-                    await core.payer.rpc.confirm(chain)
-                    used, trouble = await core.payer.rpc.is_used(chain, payment.payer, payment.nonce, None), None
+                    await core.rpc.confirm(chain)
+                    used, trouble = await core.rpc.is_used(chain, payment.payer, payment.nonce, None), None
                 except RpcError as error:
                     used, trouble = False, error
                 if used or time.monotonic() >= deadline:

@@ -278,3 +278,11 @@ def test_an_item_of_a_template_is_not_told_to_fill_in_placeholders(stage):
     question = refusal(stage.buyer(), "https://shop.example.com/users/7").approval.question
 
     assert ("knows only this endpoint's template" in question, "placeholder" in question) == (True, False)
+
+
+def test_json_that_is_sent_as_a_form_is_not_stored_as_a_field_name(stage):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+
+    refusal(stage.buyer(), headers=form, body='{"key":"SECRET","link":"a=b"}')
+
+    assert "SECRET" not in repr(stage.rows("approvals"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from tests.support.stage import Raw, failure
+from tests.support.stage import SHOP, Raw, failure
 from x402_trust import PaymentRequiredError
 
 HOST = "https://shop.example.com"
@@ -97,3 +97,45 @@ def test_an_old_denial_is_looked_into_again_and_a_newer_report_lifts_it(stage, b
     stall.endpoint = replace(stall.endpoint, verdict="proceed")
     clock.jump(7200)
     assert (buyer.fetch(DENIED).charged, stage.reports) == (True, [DENIED] * 3)
+
+
+@pytest.mark.parametrize("later", [None, "/v1/:other"])
+def test_a_denial_of_a_template_outlives_that_template(stage, internet, later):
+    stage.seller(f"{HOST}/v1/{{name}}", verdict="avoid")
+    buyer = stage.buyer(approve=lambda _: "always")
+    assert is_denied(stage, buyer, DENIED)
+    name_a_template(stage, later)
+
+    assert is_denied(stage, buyer, f"{HOST}/v1/y")
+    assert len(stage.reports) == 1
+
+
+def redirect(stage, target):
+    stage.on_seller = lambda seen, serve: Raw(307, b"", {"Location": target}) if seen.target == "/item" else serve()
+
+
+def test_a_swapped_payee_is_still_denied_after_a_redirect_on_the_same_origin(stage, shop):
+    shop.pay_to = stage.seller(f"{SHOP}2", verdict="unverified").pay_to = "0x" + "9" * 40
+    buyer = stage.buyer(gate_on_review="allow")
+    assert is_denied(stage, buyer, SHOP)
+    redirect(stage, f"{SHOP}2")
+
+    assert is_denied(stage, buyer, SHOP)
+
+
+def test_the_report_that_lifts_a_denial_does_not_vouch_for_where_the_url_now_leads(stage, shop, clock):
+    honest, shop.endpoint = shop.endpoint, replace(shop.endpoint, verdict="avoid")
+    target = stage.seller("https://other.example.com/bad", verdict="avoid", pay_to=honest.pay_to).endpoint.resource
+    assert is_denied(stage, stage.buyer(), SHOP)
+    clock.jump(7200)
+    shop.endpoint = honest
+    redirect(stage, target)
+
+    assert (is_denied(stage, stage.buyer(), SHOP), stage.reports) == (True, [SHOP, SHOP, target])
+
+
+def test_a_mistyped_url_that_cannot_be_paid_does_not_deny_the_right_one(stage, shop):
+    mistyped = stage.seller(f"{HOST}/Item", verdict="not-payable").endpoint.resource
+    assert stage.client().check(resource=mistyped).decision == "deny"
+
+    assert stage.buyer().fetch(SHOP).charged

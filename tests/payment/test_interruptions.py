@@ -26,7 +26,7 @@ def dying(write):
         def die_if(now):
             if not left and moment == now:
                 os.kill(os.getpid(), signal.SIGKILL)
-        if write.__name__ == "stamp":
+        if write.__name__ == "write_one":
             # Its one statement is its commit.
             die_if("before")
         result = await write(self, lambda db: (work(db, *args, **kwargs), die_if("before"))[0])
@@ -34,7 +34,7 @@ def dying(write):
         return result
     return write_and_die
 
-for kind in ("write", "note", "stamp"):
+for kind in ("write", "write_unsynced", "write_one"):
     setattr(Database, kind, dying(getattr(Database, kind)))
 Client().trust_score(resource=sys.argv[3])
 """

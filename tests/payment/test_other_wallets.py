@@ -10,7 +10,8 @@ from tests.support.host import payload
 from tests.support.stage import DROP, b64, failure, url
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError
 from x402_trust.base.chains import BASE
-from x402_trust.payment.wire import Authorization, decode_header
+from x402_trust.methods.eip3009.transfer import Transfer
+from x402_trust.payment.wire import decode_header, payment_header
 
 
 class Remote:
@@ -35,8 +36,10 @@ class Broken(Remote):
 def pay(payment_required):
     account, offer = Account.create(), payment_required["accepts"][0]
     expiry, nonce = int(time.time()) + 60, "0x" + secrets.token_hex(32)
-    terms = Authorization(BASE, account.address, offer["payTo"], int(offer["amount"]), expiry, nonce)
-    return terms.header(bytes(account.sign_typed_data(full_message=terms.typed_data()).signature), offer, {})
+    terms = Transfer(BASE, account.address, offer["payTo"], int(offer["amount"]), expiry, nonce)
+    return payment_header(
+        terms.payload(bytes(account.sign_typed_data(full_message=terms.typed_data()).signature)), offer, {}
+    )
 
 
 @pytest.mark.parametrize("make", [Account.create, Remote, AsyncRemote])

@@ -19,8 +19,9 @@ from tests.support.strategies import json_values
 from x402_trust import ArgumentError, PaymentRequiredError, PaymentUnknownError, ServiceError, Settings
 from x402_trust.base.chains import BASE, CHAINS
 from x402_trust.base.money import dollars
+from x402_trust.methods.eip3009.method import Eip3009
+from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.payment.offers import payable
-from x402_trust.payment.wire import Authorization
 
 USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"
 OTHER = "0x" + "22" * 20
@@ -47,7 +48,7 @@ UNPAYABLE = [
 
 def test_our_typed_data_has_the_digest_of_a_payment_that_settled_on_base():
     vector = json.loads(upstream("vectors/eip3009-base-mainnet.json").read_text())
-    terms = Authorization(BASE, *(vector["message"][name] for name in ("from", "to", "value", "validBefore", "nonce")))
+    terms = Transfer(BASE, *(vector["message"][name] for name in ("from", "to", "value", "validBefore", "nonce")))
     message = encode_typed_data(full_message=terms.typed_data())
     assert "0x" + keccak(b"\x19" + b"".join(message)).hex() == vector["digest"]
     assert Account.recover_message(message, signature=vector["signature"]) == vector["recoveredSigner"]
@@ -257,9 +258,9 @@ offers = st.dictionaries(st.sampled_from([*OFFER, "extra"]), json_values | st.in
 
 @given(st.lists(offers.map(lambda changes: OFFER | changes) | json_values, max_size=5))
 def test_whatever_is_offered_only_exact_usdc_on_base_is_chosen(accepts):
-    try:
-        offer = payable({"x402Version": 2, "accepts": accepts}, Settings()._limits, (2,))[0]
-    except PaymentRequiredError:
+    method = Eip3009(Settings()._limits, None, None)
+    offer = next(iter(payable({"x402Version": 2, "accepts": accepts}, [method])), None)
+    if offer is None:
         assert OFFER not in accepts
         return
     assert offer.accepted in accepts

@@ -14,7 +14,7 @@ from tests.support.signer import Signer
 from tests.support.stage import DROP, failure, once, url
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 from x402_trust.base.chains import CHAINS
-from x402_trust.payment.wire import Authorization
+from x402_trust.methods.eip3009.transfer import Transfer
 
 addresses = st.binary(min_size=20, max_size=20).map(lambda raw: f"0x{raw.hex().title()}")
 words = st.integers(0, 2**256 - 1)
@@ -22,14 +22,14 @@ words = st.integers(0, 2**256 - 1)
 
 @given(st.sampled_from(list(CHAINS.values())), addresses, addresses, words, words, words)
 def test_our_digest_is_the_one_that_eth_account_signs(chain, payer, pay_to, amount, valid_before, nonce):
-    terms = Authorization(chain, payer.lower(), pay_to, amount, valid_before, f"0x{nonce:064x}")
+    terms = Transfer(chain, payer.lower(), pay_to, amount, valid_before, f"0x{nonce:064x}")
 
     assert terms.digest() == keccak(b"\x19" + b"".join(encode_typed_data(full_message=terms.typed_data())))
 
 
 def test_our_own_key_signs_byte_for_byte_as_eth_account_does(stage, client):
     paid = client.trust_score(resource=url(1)).payment
-    terms = Authorization(CHAINS[8453], stage.address, paid.pay_to, paid.amount, paid.valid_before, paid.nonce)
+    terms = Transfer(CHAINS[8453], stage.address, paid.pay_to, paid.amount, paid.valid_before, paid.nonce)
 
     theirs = Account.sign_typed_data(stage.private_key, full_message=terms.typed_data())
 

@@ -16,7 +16,7 @@ from tests.proof.simulation import TIMEOUT_SECONDS, WALLET, Fate, Simulation, si
 from tests.proof.witness import ROWS, Caps, Purchase, is_final
 from tests.proof.world import HOST, KIOSK, RPC_HOST, SHOP
 from x402_trust.base import urls
-from x402_trust.payment.wire import Authorization
+from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.sandbox.market import Stall
 from x402_trust.store import controls
 from x402_trust.store.database import SYNCED
@@ -118,7 +118,7 @@ class Schedule(Fate):
             return (429, {}, b"") if chance.random() < 0.4 else world.serve(request, lag=chance.choice((3, 400)))
         if not signed:
             return world.serve(request)
-        nonce = signed.terms.nonce
+        nonce = signed.terms.reference
         if not cheats or chance.random() < 0.4:
             reply = (self._replays or {}).get(nonce) or world.serve(request)
             if self._replays is not None and reply[0] == 200:
@@ -183,7 +183,7 @@ class Schedule(Fate):
     def _freeze(self, frozen):
         simulation, witness = self.simulation, self.simulation.witness
         with self._store.transaction("write") as db:
-            (controls.freeze if frozen else controls.unfreeze)(db, WALLET.address)
+            (controls.freeze if frozen else controls.unfreeze)(db, simulation.world.wallet)
             witness.committed(simulation.world, db.execute(ROWS), synced=True)
         witness.frozen_at = (witness.frozen_at or witness.now()) if frozen else None
         simulation.log("-", "frozen" if frozen else "unfrozen", count="freeze" if frozen else None)
@@ -215,7 +215,7 @@ class Memory:
             db.execute("ROLLBACK TO synced")
             self.power_failed = False
         db.now_ms = int(time.time() * 1000)
-        if kind in ("glance", "read"):
+        if kind in ("read_latest", "read"):
             yield db
             return
         db.execute("SAVEPOINT work")
@@ -238,7 +238,7 @@ class _QuickWallet:
     address = WALLET.address
 
     @staticmethod
-    async def sign(terms):
+    async def sign(_message):
         return bytes(65)
 
 
@@ -247,7 +247,7 @@ def soaking():
     """For speed, no elliptic curve is computed, and a URL is parsed once."""
     with (
         simulating(),
-        patch.object(Authorization, "signer", lambda terms, _: terms.payer),
+        patch.object(Transfer, "signer", lambda terms, _: terms.payer),
         patch.object(httpx._urls, "urlparse", cache(httpx._urls.urlparse)),
         patch.object(urls, "parse", cache(urls.parse)),
         patch.object(Stall, "serves", lambda stall, url: url.host in stall.endpoint.resource),

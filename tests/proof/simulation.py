@@ -18,13 +18,12 @@ import httpx
 from tests.proof.virtual import VirtualLoop
 from tests.proof.witness import ROWS, Call, Purchase, Witness
 from tests.proof.world import HOST, RPC_HOST, Request, World, nonce_in
-from x402_trust import PaymentRequiredError, Settings, X402TrustError
+from x402_trust import PaymentRequiredError, Settings, X402TrustError, core
 from x402_trust.caps.catalogue import WALLET_DAY
-from x402_trust.client import core
 from x402_trust.http.transport import BrokenExchange, Reply
-from x402_trust.payment import exchange, handover, payer, standing
-from x402_trust.payment.ledger import PATIENCE_SECONDS, StoreError
-from x402_trust.payment.wallet import Wallet
+from x402_trust.methods.evm.wallet import Wallet
+from x402_trust.payment import exchange, handover, payer, recovery
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, StoreError
 from x402_trust.sellers.fetch import describe
 from x402_trust.store import usage
 from x402_trust.store.database import SYNCED, Database
@@ -126,7 +125,8 @@ class Process:
         self._asked_at = {}
         simulation.acting = self
         self.core = core.Core(simulation.settings, pinned_keys=simulation.world.service.keys)
-        self.core.payer.wallet.sign = self._sign
+        for method in self.core.payer.methods.values():
+            method.sign = partial(self._sign, method.sign)
         self._call_service, self.core.service.call = self.core.service.call, self._call_for_the_gate
 
     def kill(self):
@@ -157,7 +157,7 @@ class Process:
         if fault == "cancellation" and (caller := _caller.get()):
             caller.cancel()
         if fault == "stop":
-            self._stopped_until = simulation.loop.time() + PATIENCE_SECONDS + 1
+            self._stopped_until = simulation.loop.time() + HEARTBEAT_TIMEOUT_SECONDS + 1
         if fault == "crash":
             simulation.fate.crash(self)
             raise asyncio.CancelledError
@@ -176,7 +176,7 @@ class Process:
         simulation.acting = self
         with self.store.transaction(kind) as db:
             result = work(db)
-            writes = kind not in ("glance", "read")
+            writes = kind not in ("read_latest", "read")
             self.step(f"commit {name}" if writes else f"read {name}", _store_error)
             rows = db.execute(ROWS).fetchall() if writes else None
         if writes:
@@ -211,12 +211,12 @@ class Process:
         await self.pause("received")
         return reply
 
-    async def _sign(self, terms):
+    async def _sign(self, sign, prepared):
         witness = self.simulation.witness
         self.step("sign", _signer_error)
-        witness.signing(terms, _call.get(), self.name)
+        witness.signing(prepared.terms, _call.get(), self.name)
         await self.pause("signer")
-        signature = await self.simulation.wallet.sign(terms)
+        signature = await sign(prepared)
         self._asked_at[asyncio.current_task()] = witness.now()
         self.step("signed", _signer_error)
         await self.pause("signed")
@@ -245,13 +245,13 @@ class Process:
             return await self.core.sellers.fetch(describe(purchase.subject, **key))
         return await self._call_service(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
 
-    async def _call_for_the_gate(self, tool, arguments, budget):
+    async def _call_for_the_gate(self, tool, arguments, *others):
         """A report is a purchase of its own, and the gate is its caller."""
         witness = self.simulation.witness
         call = Call(Purchase(f"report for {_call.get().purchase.name}", tool, arguments["resource"]), witness.now())
         token = _call.set(call)
         try:
-            result = await self._call_service(tool, arguments, budget)
+            result = await self._call_service(tool, arguments, *others)
         except X402TrustError as error:
             witness.told(call, error)
             raise
@@ -307,9 +307,9 @@ def simulating():
         (time, "monotonic", lambda: _running.loop.time()),
         (core, "open_database", lambda _: _Watched(_running.acting)),
         (core, "Transport", lambda _: _Network(_running.acting)),
-        (core.Wallet, "of", lambda *_: Wallet(WALLET.address, None)),
+        (core.Wallet, "of", lambda *_: _running.wallet),
         # A call that waits for a dead one would otherwise spend most of a run on looking.
-        (standing, "_POLL_SECONDS", 0.7),
+        (recovery, "_POLL_SECONDS", 0.7),
         (usage, "this_process", lambda: _running.acting.name),
         *((module, "delay_exit", lambda _: lambda *_: None) for module in (exchange, payer)),
     ]
@@ -322,19 +322,19 @@ def simulating():
 @lru_cache(maxsize=4096)
 def _settings(caps, **others):
     usd = {name: f"{units / 1e6:.6f}" for name, units in vars(caps).items()}
-    settings = Settings(
-        api_base=f"https://{HOST}",
-        base_rpc_url=f"https://{RPC_HOST}",
-        state_dir="/unused",
-        timeout_ms=TIMEOUT_SECONDS * 1000,
-        max_usd=usd["per_call"],
-        fetch_max_usd=usd["per_call"],
-        max_total_usd=usd["total"],
-        max_calls=caps.calls,
-        max_daily_usd=usd["daily"],
-        fetch_host_daily_usd=usd["host_daily"],
-        **others,
-    )
+    values = {
+        "api_base": f"https://{HOST}",
+        "base_rpc_url": f"https://{RPC_HOST}",
+        "state_dir": "/unused",
+        "timeout_ms": TIMEOUT_SECONDS * 1000,
+        "max_usd": usd["per_call"],
+        "fetch_max_usd": usd["per_call"],
+        "max_total_usd": usd["total"],
+        "max_calls": caps.calls,
+        "max_daily_usd": usd["daily"],
+        "fetch_host_daily_usd": usd["host_daily"],
+    }
+    settings = Settings(**values | others)
     assert not settings.problems
     return settings
 

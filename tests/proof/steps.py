@@ -22,6 +22,8 @@ class Scenario:
     purchase: Purchase
     room: int
     resent: bool = False
+    # Settings that replace those of the simulation, as pairs of name and value.
+    settings: tuple = ()
 
 
 SCENARIOS = {
@@ -108,7 +110,7 @@ async def _call_and_close(process, purchase):
 
 def _prepared(scenario, path):
     caps = Caps(per_call=_WATCH, total=scenario.room, calls=3, daily=scenario.room, host_daily=scenario.room)
-    simulation = Simulation(caps, _LosesThePayment(), lambda: SqliteDatabase(path))
+    simulation = Simulation(caps, _LosesThePayment(), lambda: SqliteDatabase(path), **dict(scenario.settings))
     if scenario.resent:
         earlier = simulation.start()
         simulation.run(earlier.call(scenario.purchase))

@@ -1,5 +1,6 @@
 """The proof can fail: each of these is a fault put into the money path on purpose, and it has to be caught."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -8,63 +9,59 @@ from tests.proof import soak
 from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
 from tests.proof.witness import CAPS, CHAIN, FREEZE, ONCE
-from x402_trust.payment.exchange import Exchange
-from x402_trust.payment.ledger import Look
-from x402_trust.payment.reconciler import Reconciler
+from x402_trust.methods.eip3009.method import Eip3009
+from x402_trust.payment.dispatch import Dispatch
+from x402_trust.payment.ledger import SearchResult
+from x402_trust.payment.method import Signed
 from x402_trust.store import controls, payments
 from x402_trust.store.ledger import SqlLedger
 
 
 def signs_before_reserving(patch):
-    reserve = SqlLedger.reserve
+    async def prepare_and_sign(self, offer, clocks):
+        await self.sign(prepared := await original(self, offer, clocks))
+        return prepared
 
-    async def sign_first(self, offer, clocks):
-        async def sign_and_reserve(search, terms, *others):
-            await self._payer.sign(terms)
-            return await reserve(self._ledger, search, terms, *others)
-
-        self._ledger.reserve = sign_and_reserve
-        return await original(self, offer, clocks)
-
-    original = Exchange._reserve
-    patch(Exchange, "_reserve", sign_first)
+    original = Eip3009.prepare
+    patch(Eip3009, "prepare", prepare_and_sign)
 
 
 def sends_before_committing(patch):
-    async def commit_nothing(self, entry, signature, header):
-        return replace(entry, header=header)
+    async def commit_nothing(self, entry, signed):
+        return replace(entry, header=signed.header)
 
-    async def commit_afterwards(self, payment, header, *, repeated):
+    async def commit_afterwards(self, parcel):
         try:
-            return await deliver(self, payment, header, repeated=repeated)
+            return await send(self, parcel)
         finally:
-            await commit(self._ledger, await self._ledger.get(payment.id), "0x", self._seller.order.seal(header))
+            signed = Signed("0x", self._seller.order.seal(parcel.header))
+            await commit(self._ledger, await self._ledger.get(parcel.payment.id), signed)
 
-    commit, deliver = SqlLedger.commit_signature, Exchange.deliver
+    commit, send = SqlLedger.commit_signature, Dispatch.send
     patch(SqlLedger, "commit_signature", commit_nothing)
-    patch(Exchange, "deliver", commit_afterwards)
+    patch(Dispatch, "send", commit_afterwards)
 
 
 def closes_before_the_hand_over(patch):
-    async def close_and_open(self, delivery):
+    async def close_and_open(self, delivery, terms):
         await self._ledger.set_closed(delivery.payment.id, closed=True)
-        return await original(self, delivery)
+        return await original(self, delivery, terms)
 
-    original = Exchange._open
-    patch(Exchange, "_open", close_and_open)
+    original = Dispatch._open
+    patch(Dispatch, "_open", close_and_open)
 
 
 def skips_the_standing_payment(patch):
-    patch(payments, "standing", lambda db, search: Look(None, 0, None))
+    patch(payments, "find_reusable", lambda db, search: SearchResult(None, 0, None))
 
 
 def voids_on_a_refusal(patch):
-    async def void(self, reply, payment, header, *, repeated):
-        await self._ledger.record_proof(payment.id, used=False)
-        return await original(self, reply, payment, header, repeated=repeated)
+    async def void(self, parcel, failure):
+        await self._ledger.record_proof(parcel.payment.id, None)
+        return await original(self, parcel, failure)
 
-    original = Exchange._unanswered
-    patch(Exchange, "_unanswered", void)
+    original = Dispatch._unanswered
+    patch(Dispatch, "_unanswered", void)
 
 
 def checks_the_caps_only_before_the_reservation(patch):
@@ -76,11 +73,11 @@ def checks_the_caps_only_before_the_reservation(patch):
 
 
 def voids_by_our_own_clock(patch):
-    def prove(self, entry, block):
-        return original(self, entry, block and replace(block, timestamp=self._ledger.time()))
+    def prove(self, terms, block):
+        return original(self, terms, block and replace(block, timestamp=time.time()))
 
-    original = Reconciler._prove
-    patch(Reconciler, "_prove", prove)
+    original = Eip3009._prove
+    patch(Eip3009, "_prove", prove)
 
 
 def overlooks_a_freeze_after_the_reservation(patch):

@@ -89,7 +89,7 @@ def test_a_key_whose_payment_expired_unused_does_not_take_an_answer_that_another
 def test_a_key_does_not_come_to_stand_for_two_payments(simulation):
     # The first call with the key could share the plain purchase, which the second is too late to see.
     simulation.fate = Script(["receive 402 to request"])
-    simulation.loop.call_later(4, simulation.fate.stops.append, "read standing")
+    simulation.loop.call_later(4, simulation.fate.stops.append, "read search")
     slow, plain, quick, repeat = calls(simulation, (0, KEYED), (1, PLAIN), (6, KEYED), (20, KEYED))
     assert slow.content == quick.content == repeat.content != plain.content
 

@@ -94,9 +94,9 @@ class Witness:
             self.violations.append(f"{invariant}: {detail}")
 
     def signing(self, terms, call, process):
-        counted = terms.nonce in self._ever_counted
+        counted = terms.reference in self._ever_counted
         self.require(counted, CAPS, f"{call.purchase.name} was signed before its amount was counted")
-        self.signed[terms.nonce] = Signed(terms, call, process, self.now(), purchases={call.purchase})
+        self.signed[terms.reference] = Signed(terms, call, process, self.now(), purchases={call.purchase})
 
     def committed(self, world, rows, *, synced):
         self._rows = {row["nonce"]: dict(row) for row in rows}
@@ -182,11 +182,11 @@ def is_final(outcome):
 
 def _is_live(signed, world):
     """It has left its process, and it has been or can be charged."""
-    return signed.host and (signed.terms.nonce in world.books.used_at or world.can_redeem(signed.terms))
+    return signed.host and (signed.terms.reference in world.books.used_at or world.can_redeem(signed.terms))
 
 
 def _may_pay_anew(older, newer, world):
     """Without a key, a payment serves until some caller has its outcome, or it expires with no answer saved."""
     saved_before = older.saved_at and older.saved_at < newer.call.began
-    lapsed = older.terms.valid_before <= world.latest_time() and not saved_before
+    lapsed = older.terms.expires_at <= world.latest_time() and not saved_before
     return not newer.call.purchase.keyed and (older.told or lapsed)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import httpx
 
-from x402_trust.payment.rpc import AUTHORIZATION_STATE
+from x402_trust.methods.eip3009.method import transfer_of
+from x402_trust.methods.evm.rpc import AUTHORIZATION_STATE
 from x402_trust.payment.wire import PAYMENT_HEADER
 from x402_trust.sandbox.catalogue import Endpoint
 from x402_trust.sandbox.chain import Token
@@ -80,12 +81,12 @@ class World:
         self.clocks.skew = self.clocks.skew if skew is None else skew
 
     def can_redeem(self, terms):
-        return terms.nonce not in self.books.used_at and self.true_time() < terms.valid_before
+        return terms.reference not in self.books.used_at and self.true_time() < terms.expires_at
 
     def redeem(self, terms):
         """Whoever holds an authorization can do this, whatever they have told us."""
         if self.can_redeem(terms) and self.books.balance >= terms.amount:
-            self.token.settle(terms)
+            self.token.settle(transfer_of(terms))
 
     def serve(self, request, lag=0):
         """An honest reply, as status, headers and body. The RPC's node is `lag` seconds behind the chain."""
@@ -99,8 +100,9 @@ class World:
 
 
 def nonce_in(request):
-    header = request.headers.get(PAYMENT_HEADER)
-    return header and json.loads(base64.b64decode(header))["payload"]["authorization"]["nonce"]
+    """The reference of the payment in a request, whatever its method."""
+    payload = (header := request.headers.get(PAYMENT_HEADER)) and json.loads(base64.b64decode(header))["payload"]
+    return payload and (payload.get("serial") or payload["authorization"]["nonce"])
 
 
 class _Token(Token):

@@ -260,3 +260,12 @@ def test_a_paid_redirect_or_304_is_delivered(stage, shop, reply):
     results = [stage.buyer().fetch(SHOP) for _ in range(2)]
 
     assert [(r.status_code, r.payment.delivered, r.decision.allowed) for r in results] == [(reply[0], True, True)] * 2
+
+
+def test_a_free_answer_with_json_in_text_in_json_is_handed_over(stage):
+    message = {"accepts": []}
+    for _ in range(12):
+        message = {"jsonrpc": json.loads("[" * 60 + json.dumps(json.dumps(message)) + "]" * 60)}
+    stage.on_seller = lambda *_: Raw(200, json.dumps(message).encode())
+
+    assert stage.buyer().fetch(SHOP).json() == message

@@ -28,6 +28,8 @@ BASE_SEPOLIA = Chain(
 )
 CHAINS = {chain.id: chain for chain in (BASE, BASE_SEPOLIA)}
 
+NETWORKS = {chain.network: chain for chain in CHAINS.values()}
+
 # The names that x402 version 1 gave to networks. Sellers still use them, in quotes of either version.
 _VERSION_1_CHAIN_IDS = {
     "abstract": 2741,
@@ -72,3 +74,8 @@ def caip2(network: str) -> str:
     """The CAIP-2 name of a network, however either version spells it. An unknown bare name comes back in lower case."""
     namespace, colon, reference = network.partition(":")
     return f"{namespace.lower()}:{reference}" if colon else _VERSION_1_NETWORKS.get(network.lower(), network.lower())
+
+
+def name_of(network: str) -> str:
+    """A network's name for people, such as Base. One that we do not know keeps its CAIP-2 name."""
+    return NETWORKS[network].name if network in NETWORKS else network

@@ -90,8 +90,12 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 
 def _listed(value: object) -> list[str]:
+    return [word.lower() for word in _words(value)]
+
+
+def _words(value: object) -> list[str]:
     text = " ".join(map(str, value)) if isinstance(value, list | tuple | set | frozenset) else str(value)
-    return re.findall(r"[^\s,;]+", text.lower())
+    return re.findall(r"[^\s,;]+", text)
 
 
 def chains(value: object) -> tuple[int, ...]:
@@ -103,7 +107,7 @@ def chains(value: object) -> tuple[int, ...]:
 
 
 def payees(value: object) -> frozenset[str]:
-    if not (addresses := _listed(value)) or not all(map(EVM_ADDRESS.fullmatch, addresses)):
+    if not (addresses := _words(value)) or not all(re.fullmatch(EVM_ADDRESS.pattern, a, re.I) for a in addresses):
         raise ValueError("must list 0x addresses, separated by commas")
     return frozenset(addresses)
 

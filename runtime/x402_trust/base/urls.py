@@ -83,6 +83,10 @@ def route(text: str) -> str:
     return (re.sub(r"\.(?=(:\d+)?$)", "", origin(url)) + quote(path, safe="/:@!$&'()*+,=[]")).lower()
 
 
+def is_template(text: str) -> bool:
+    return any(map(_VARIABLE.fullmatch, text.split("/")))
+
+
 def fits(template: str, path: str) -> bool:
     """Whether a path such as `/users/7` is the template's, such as `/users/:id`. Whole URLs can be compared too."""
     wanted, given = template.split("/"), path.split("/")

@@ -1,6 +1,6 @@
 """What a cap is, and what has to be known in order to check one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -34,6 +34,23 @@ class Meter(NamedTuple):
     measure: Literal["units", "calls"] = "units"
 
 
+class Hold(NamedTuple):
+    """Room that is kept for a purchase while its report is being bought."""
+
+    spender: Spender
+    units: int
+    # A host's cap counts the report only until the purchase is made, so it needs less room than the others.
+    host_units: int
+    calls: int
+
+    def share_of(self, meter: Meter, spender: Spender) -> int:
+        """How much this takes from a meter of another spender's."""
+        same_wallet = self.spender.wallet == spender.wallet or meter.scope in ("process", "agent_in_process")
+        if not (same_wallet and self.spender.name_in(meter.scope) == spender.name_in(meter.scope)):
+            return 0
+        return self.calls if meter.measure == "calls" else self.host_units if meter.scope == "host" else self.units
+
+
 class Controls(NamedTuple):
     """What the wallet's owner has stored. `agent_daily` is None if the spender is not one of the owner's agents."""
 
@@ -49,6 +66,11 @@ class Usage:
     spender: Spender
     controls: Controls
     used: Mapping[Meter, int]
+    # In a reading for one order: the room that is kept for other purchases.
+    holds: Sequence[Hold] = ()
+
+    def held(self, meter: Meter) -> int:
+        return sum(hold.share_of(meter, self.spender) for hold in self.holds)
 
     @property
     def agent_is_unknown(self) -> bool:

@@ -1,4 +1,4 @@
-"""Every cap that the ledger enforces. The cap for one call needs no ledger, and is `payment.policy.Budget`."""
+"""Every cap that the ledger enforces. The cap for one call needs no ledger, and is in `call.py`."""
 
 from x402_trust.caps.cap import Cap, Meter
 from x402_trust.caps.windows import LAST_24_HOURS, LIFETIME
@@ -64,6 +64,6 @@ CAPS = [
         set_by="X402_FETCH_HOST_DAILY_USD",
         reason="host_cap",
         message="This host has been paid {used} of {limit} in the last 24 hours; {more} more is over the cap.",
-        hint="Wait, or raise X402_FETCH_HOST_DAILY_USD.",
+        hint="Wait, or raise X402_FETCH_HOST_DAILY_USD. It also counts reports on this host that led to no purchase.",
     ),
 ]

@@ -17,6 +17,8 @@ class Level:
     spender: Spender
     limit: int
     used: int
+    # The part of `used` that is only kept for purchases that are under way.
+    held: int = 0
 
     @property
     def name(self) -> str:
@@ -40,20 +42,24 @@ class Level:
     def allows(self, amount: int, calls: int = 1) -> bool:
         return self.after(amount, calls).used <= self.limit
 
-    def refusal(self, amount: int) -> PaymentRequiredError:
+    def refusal(self, amount: int, report: int = 0) -> PaymentRequiredError:
         message = self.cap.message.format(
             name=self.spender.name_in(self.cap.meter.scope),
-            used=self.shown(self.used),
+            used=self.shown(self.after(report).used if report else self.used),
             limit=self.shown(self.limit),
             more=dollars(amount),
         )
+        if report:
+            message += f" That counts the report that would be bought first, for {dollars(report)}."
+        if self.held:
+            message += f" That counts {self.shown(self.held)} for purchases that are under way."
         return PaymentRequiredError(self.cap.reason, message, self.cap.hint)
 
 
 def levels(usage: Usage, limits: Limits) -> list[Level]:
     """The caps in force, in the catalogue's order. Of two caps on the same meter, the lower comes first."""
     in_force = [
-        Level(cap, usage.spender, limit, usage.used[cap.meter])
+        Level(cap, usage.spender, limit, usage.used[cap.meter] + usage.held(cap.meter), usage.held(cap.meter))
         for cap in CAPS
         if cap.meter in usage.used and (limit := cap.limit(limits, usage.controls)) is not None
     ]
@@ -68,10 +74,13 @@ def refusals(
 
     `first` is the price of a payment to the service that would have to come before them, such as for a report.
     """
-    in_force = levels(usage, limits)
-    if first:
-        in_force = [level if level.cap.meter.scope == "host" else level.after(first) for level in in_force]
-    return [*blocks(usage), *(level.refusal(amount) for level in in_force if not level.allows(amount, calls))]
+    found = blocks(usage)
+    for level in levels(usage, limits):
+        # A host's cap counts a report only until its purchase is made, so it never needs room for both.
+        report = 0 if level.cap.meter.scope == "host" else first
+        if not (level.after(report) if report else level).allows(amount, calls):
+            found.append(level.refusal(amount, report))
+    return found
 
 
 def blocks(usage: Usage) -> list[PaymentRequiredError]:

@@ -11,15 +11,16 @@ from x402_trust.base.text import keys_in, without
 from x402_trust.cli.exits import Exit, exit_for
 from x402_trust.cli.names import OPTIONS
 from x402_trust.cli.screen import Screen
+from x402_trust.cli.session import Session
 from x402_trust.cli.views import money, obstacles
-from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
-from x402_trust.payment.handover import Handover
+from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError, with_facts
 
 _WHAT_WAS_PAID = "`x402-trust spend` shows whether anything was paid, and `x402-trust saved` has any answer that was."
 
 
 @contextmanager
-def reported(screen: Screen, handover: Handover) -> Iterator[None]:
+def reported(session: Session) -> Iterator[None]:
+    screen, handover = session.screen, session.handover
     try:
         yield
     except typer.Exit:
@@ -28,24 +29,25 @@ def reported(screen: Screen, handover: Handover) -> Iterator[None]:
         screen.note(f"Interrupted. {_WHAT_WAS_PAID}")
         raise typer.Exit(Exit.INTERRUPTED) from None
     except X402TrustError as error:
-        _fail(screen, error)
+        _fail(session, error)
     except OSError as error:
         message = f"Reading or writing failed ({error.strerror})."
         _fail(
-            screen, X402TrustError("io_error", message, _WHAT_WAS_PAID, payment=handover.keep_open()), with_json=False
+            session, X402TrustError("io_error", message, _WHAT_WAS_PAID, payment=handover.keep_open()), with_json=False
         )
     except Exception as error:
         # An unforeseen error's own text could hold anything, so only its type and place are told.
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = f"x402-trust failed unexpectedly ({type(error).__name__} in {place.name}, line {place.lineno})."
         hint = f"Please report it. {_WHAT_WAS_PAID}"
-        _fail(screen, X402TrustError("internal_error", message, hint, payment=handover.keep_open()))
+        _fail(session, X402TrustError("internal_error", message, hint, payment=handover.keep_open()))
 
 
-def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> NoReturn:
+def _fail(session: Session, error: X402TrustError, *, with_json: bool = True) -> NoReturn:
+    screen = session.screen
     if isinstance(error, ArgumentError):
         keys = keys_in(error.message)
-        error.message, error._faults = without(error.message, keys), without(dict(error._faults), keys)
+        error = with_facts(error, message=without(error.message, keys), _faults=without(dict(error._faults), keys))
     screen.warn(*error.warnings)
     refused = isinstance(error, PaymentRequiredError)
     screen.note(f"{'Not paid' if refused else 'Error'}: {_message(error)}", "bold red")
@@ -57,11 +59,11 @@ def _fail(screen: Screen, error: X402TrustError, *, with_json: bool = True) -> N
         screen.note(f"The answer was {money.not_delivered(error.payment.http_status)}.", "")
     if error.saved_id is not None:
         screen.note(f"The answer was kept as saved answer {error.saved_id}.", "")
-    _advise(screen, error)
+    _advise(screen, error, fetching=session.is_fetch)
     if screen.as_json and with_json:
-        from x402_trust.client.shapes import error_json
+        from x402_trust.client.shapes import fetch_error_json
 
-        screen.json(screen.marked(error_json(error)))
+        screen.json(screen.marked(fetch_error_json(error) if session.is_fetch else error.to_json()))
     raise typer.Exit(exit_for(error)) from None
 
 
@@ -72,9 +74,9 @@ def _message(error: X402TrustError) -> str:
     return f"Invalid arguments: {'; '.join(faults)}."
 
 
-def _advise(screen: Screen, error: X402TrustError) -> None:
+def _advise(screen: Screen, error: X402TrustError, *, fetching: bool) -> None:
     """The error's hint, and then the obstacles that its message has not named."""
-    fetching, found = error._from_fetch, error.obstacles if isinstance(error, PaymentRequiredError) else ()
+    found = error.obstacles if isinstance(error, PaymentRequiredError) else ()
     # The hint of a refusal by several caps holds each one's hint, and none of them may be lost.
     hint = error.hint if found else obstacles.advice(error, fetching=fetching)
     for obstacle in found:

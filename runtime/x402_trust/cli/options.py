@@ -115,7 +115,7 @@ def _with_session(command: Command) -> Callable[..., None]:
         common: Common = context.obj.updated(as_json, sandbox, max_usd)
         screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
         session = Session(screen, common.max_usd)
-        with reported(screen, session.handover), session:
+        with reported(session), session:
             command(session, **arguments)
 
     _, *own = inspect.signature(command).parameters.values()

@@ -17,9 +17,9 @@ from x402_trust.cli.exits import Exit
 from x402_trust.cli.views.cells import cell
 
 if TYPE_CHECKING:
-    from x402_trust.store.approvals import Answer
+    from x402_trust.records.approval import Choice
 
-_ANSWERS: "dict[str, Answer]" = {"once": "once", "y": "once", "yes": "once", "always": "always", "no": "no", "n": "no"}
+_ANSWERS: "dict[str, Choice]" = {"once": "once", "y": "once", "yes": "once", "always": "always", "no": "no", "n": "no"}
 _SANDBOX = Text("SANDBOX: invented data, play money", "bold magenta")
 # A command counts as one word. It stands in backticks, or it sets a variable and ends the message.
 _WORD = re.compile(r"(?:export |\$env:)X402_.*|(?:`[^`\n]*`|\S)+")
@@ -107,7 +107,7 @@ class Screen:
         self._err.print(cell(f"{question} [y/N] ", "bold"), end="")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def choose(self, question: str) -> "Answer | None":
+    def choose(self, question: str) -> "Choice | None":
         """Ask about a payment. Anything but the three answers leaves it waiting for `approve`."""
         self.note_lines(question)
         self._err.print(cell("Answer once, always or no: ", "bold"), end="")

@@ -14,7 +14,7 @@ import typer
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.views import money
 from x402_trust.cli.waiting import saving_after_interrupt
-from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.payment.handover import Handover
 from x402_trust.settings import Settings
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
     from x402_trust import Client, Plan, Result
     from x402_trust.cli.screen import Screen
-    from x402_trust.client.core import Core
     from x402_trust.client.internal import InternalClient
+    from x402_trust.core import Core
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,15 +35,15 @@ class Session:
         self.screen = screen
         self.sandbox = screen.sandbox
         self.max_usd = max_usd
-        # The field of the settings that --max-usd replaces.
-        self.cap = "max_usd"
+        # `fetch` has results of its own shape, and its --max-usd is the cap for the seller.
+        self.is_fetch = False
         self._stack = ExitStack()
         self._internal: InternalClient | None = None
         self.handover = Handover()
 
     @cached_property
     def settings(self) -> Settings:
-        overrides = {} if self.max_usd is None else {self.cap: self.max_usd}
+        overrides = {} if self.max_usd is None else {"fetch_max_usd" if self.is_fetch else "max_usd": self.max_usd}
         return Settings.from_env(**overrides, **({"api_base": Settings.api_base} if self.sandbox else {}))
 
     @cached_property
@@ -62,9 +62,7 @@ class Session:
     def confirm(self, question: str, plan: Plan | None = None) -> None:
         """Ask the person at the terminal, and end the command unless they agree to pay."""
         if not self.screen.confirm(question):
-            refusal = PaymentRequiredError("declined", "You declined.", "Nothing was signed.")
-            refusal.plan = plan
-            raise refusal
+            raise with_facts(PaymentRequiredError("declined", "You declined.", "Nothing was signed."), plan=plan)
 
     def run(self, call: Callable[[InternalClient], Coroutine[Any, Any, T]]) -> T:
         """For what the command line does and the library does not offer."""

@@ -8,21 +8,21 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, Self, TypeVar, overload
 
-from x402_trust.base.records import Result
-from x402_trust.client.core import Core
 from x402_trust.client.engine import Engine, Work
-from x402_trust.client.spend import Spend, account
 from x402_trust.client.transport import PayingTransport
+from x402_trust.core import Core
 from x402_trust.gate.check import check
-from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy, default_policy
-from x402_trust.payment.wallet import Signer
+from x402_trust.methods.evm.wallet import Signer
+from x402_trust.owner.spend import Spend, account
 from x402_trust.planner.batch import Progress, score_many
 from x402_trust.planner.scores import Scores
+from x402_trust.records.calls import Result
+from x402_trust.records.decision import Decision
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import describe
 from x402_trust.sellers.request import Body, Headers
-from x402_trust.sellers.result import FetchResult
 from x402_trust.service.request import validate
 from x402_trust.service.watches import Page
 from x402_trust.settings import Settings

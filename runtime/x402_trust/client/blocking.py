@@ -4,17 +4,17 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Self, TypeVar, overload
 
-from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient
-from x402_trust.client.spend import Spend
 from x402_trust.client.transport import PayingTransport
-from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
-from x402_trust.payment.wallet import Signer
+from x402_trust.methods.evm.wallet import Signer
+from x402_trust.owner.spend import Spend
 from x402_trust.planner.scores import Scores
+from x402_trust.records.calls import Result
+from x402_trust.records.decision import Decision
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.request import Body, Headers
-from x402_trust.sellers.result import FetchResult
 from x402_trust.settings import Settings
 from x402_trust.store.answers import SavedAnswer
 from x402_trust.store.watches import WatchRecord

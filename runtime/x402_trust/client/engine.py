@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from x402_trust.base.threads import DaemonThreads, callers_loop
-from x402_trust.client.core import Core
+from x402_trust.core import Core
 from x402_trust.errors import SettingsError
 from x402_trust.payment import handover
 

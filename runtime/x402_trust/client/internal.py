@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from x402_trust.base.records import Result
 from x402_trust.client.asynchronous import AsyncClient
-from x402_trust.client.core import Core
 from x402_trust.client.engine import Work
+from x402_trust.core import Core
+from x402_trust.records.calls import Result
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
-from x402_trust.sellers.result import FetchResult
 from x402_trust.service.request import build, validate
 from x402_trust_api.operations import Operation
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from x402_trust.base.content_type import media_type
 from x402_trust.base.money import UNITS_PER_USD, dollars
-from x402_trust.base.records import Result
 from x402_trust.base.text import plain
-from x402_trust.errors import PaymentRequiredError, X402TrustError
-from x402_trust.gate.decision import Decision
-from x402_trust.http.content_type import media_type
+from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.planner.scores import ScoreRow, Scores
+from x402_trust.records.calls import Result
+from x402_trust.records.decision import Decision
+from x402_trust.records.fetch import FetchResult, text_of
 from x402_trust.sellers.headers import MAX_SHOWN_BYTES, by_name, within
-from x402_trust.sellers.result import FetchResult, text_of
 from x402_trust.service.decoding import failed
 
 Json = dict[str, Any]
@@ -60,8 +60,7 @@ def scores_json(scores: Scores) -> Json:
             f"This plan costs {price}. Nothing was signed.",
             f"Call again without dry_run to buy it. X402_MAX_USD must be at least {price[1:]}.",
         )
-        refusal.plan = scores.plan
-        return refusal.to_json() | marks
+        return with_facts(refusal, plan=scores.plan).to_json() | marks
     plan = scores.plan.to_json()
     return {
         "paid": True,
@@ -139,14 +138,10 @@ def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json
     marks = _warnings(result.warnings) | _present(sandbox=result.sandbox)
     if result.quote:
         price = dollars(int((result.quote.amount_usd or 0) * UNITS_PER_USD))
-        refusal = PaymentRequiredError(
-            "dry_run", f"It costs {price}. Nothing was signed.", "Call again without dry_run."
-        )
-        refusal.quote, refusal.input, refusal.decision = result.quote, result.input, result.decision
-        if obstacles := result.obstacles:
-            refusal.obstacles = obstacles
-            refusal.hint = "Remove the `obstacles`, then call again without dry_run."
-        return _refusal(refusal) | marks
+        hint = f"{'Remove the `obstacles`, then call' if result.obstacles else 'Call'} again without dry_run."
+        refusal = PaymentRequiredError("dry_run", f"It costs {price}. Nothing was signed.", hint)
+        facts = {name: getattr(result, name) for name in ("quote", "input", "decision", "obstacles")}
+        return _refusal(with_facts(refusal, **facts)) | marks
     payment, decision = result.payment, result.decision
     document: Json = {"paid": payment is not None, "status": result.status_code}
     document |= {"contentType": media_type(result.headers.get("content-type")) or None, "bytes": len(result.content)}
@@ -161,9 +156,7 @@ def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json
     return document | headers_json(by_name(result.headers), header_limit) | marks | _STRANGERS
 
 
-def error_json(error: X402TrustError, header_limit: int = MAX_SHOWN_BYTES) -> Json:
-    if not error._from_fetch:
-        return error.to_json()
+def fetch_error_json(error: X402TrustError, header_limit: int = MAX_SHOWN_BYTES) -> Json:
     document = _refusal(error) if isinstance(error, PaymentRequiredError) else _failure(error, header_limit)
     return document | _warnings(error.warnings)
 

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from x402_trust.base import urls
+from x402_trust.base.content_type import codec_for, media_type
 from x402_trust.client.engine import Engine
-from x402_trust.client.shapes import error_json
+from x402_trust.client.shapes import fetch_error_json
 from x402_trust.errors import ArgumentError, PaymentRequiredError, ServiceError, SettingsError, X402TrustError
 from x402_trust.gate.rules import GatePolicy
-from x402_trust.http.content_type import codec_for, media_type
 from x402_trust.http.transport import BrokenExchange
+from x402_trust.payment.outcome import Outcome
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers import request as requests
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
-from x402_trust.sellers.result import FetchResult
 
 # httpx2 takes any transport, and its type hints only its own. To type checkers, a subclass of Any is one of those too.
 if TYPE_CHECKING:
@@ -49,14 +50,14 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         try:
             call = self._fetch(request, request.read())
-            return _answer(self._engine.block(lambda core: core.sellers.fetch(call)), request)
+            return _respond(self._engine.block(lambda core: core.sellers.outcome_of(call)), call, request)
         except X402TrustError as error:
             return _failure(error, request)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
             call = self._fetch(request, await request.aread())
-            return _answer(await self._engine.run(lambda core: core.sellers.fetch(call)), request)
+            return _respond(await self._engine.run(lambda core: core.sellers.outcome_of(call)), call, request)
         except X402TrustError as error:
             return _failure(error, request)
 
@@ -74,6 +75,15 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
         )
 
 
+def _respond(outcome: Outcome[FetchResult], call: Fetch, request: httpx.Request) -> httpx.Response:
+    if isinstance(outcome.value, FetchResult):
+        return _answer(outcome.value, request)
+    error, payment = outcome.value, outcome.value.payment
+    # If the payment is too old to be sent again, the library's retry would sign another.
+    retry_may_pay = payment and payment.state != "void" and not (outcome.seconds_to_repeat or call.idempotency_key)
+    return _final(error, request) if retry_may_pay else _failure(error, request)
+
+
 def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
     if result.quote:
         message = "The seller answered a payment with a redirect, and asks for another payment there."
@@ -88,7 +98,7 @@ def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
 
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """Libraries retry after an exception or a 5xx. That is wanted only while a repeat cannot pay again."""
-    if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost" or error._repeat_may_pay:
+    if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost":
         return _final(error, request)
     if _follows_a_payment(request):
         return _failed_after_redirect(error.message, request)
@@ -114,7 +124,7 @@ def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response
 
 def _final(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """The error as a 402, which no library retries. Libraries for JSON APIs show its `error.message`."""
-    content = json.dumps(error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
+    content = json.dumps(fetch_error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
     result = FetchResult(402, httpx.Headers({"content-type": "application/json"}), content)
     return _response(result, request, error, cookies=False)
 

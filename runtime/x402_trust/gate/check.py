@@ -9,20 +9,22 @@ from x402_trust.base import urls
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.text import plain
-from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.errors import X402TrustError
 from x402_trust.gate import choice, comparison, denials, rules, terms
-from x402_trust.gate.decision import Decision, OtherOffer, SellerTerms
 from x402_trust.gate.experience import stricter, with_experience
 from x402_trust.gate.lookup import Lookup, look_up
-from x402_trust.gate.reasons import Reason, ReasonCode, reason
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
+from x402_trust.methods.addresses import spelling
 from x402_trust.payment.ledger import StoreError
-from x402_trust.payment.offers import payable
-from x402_trust.payment.order import Grounds
+from x402_trust.payment.offers import payable, unpayable
+from x402_trust.payment.order import DecisionRecord
+from x402_trust.records.calls import Result
+from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
+from x402_trust.records.reasons import Reason, ReasonCode, reason
 from x402_trust.service.calls import TrustService
-from x402_trust.service.request import invalid, validate
-from x402_trust.settings import SET_A_WALLET, Limits
+from x402_trust.service.request import SCORE, invalid, validate
+from x402_trust.settings import SET_A_WALLET
 from x402_trust.store import decisions
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
@@ -46,39 +48,65 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
         resource = urls.without_secrets(url)
     except ValueError as error:
         raise invalid(_TOOL, f"resource {error}") from None
-    facts: dict[str, Any] = {"resource": resource, "sandbox": service.sandbox}
     if urls.is_private(url):
+        facts = {"resource": resource, "sandbox": service.sandbox}
         return _without_report("private_address", "The host is private, so it was not looked up.", policy, facts)
 
-    # A URL that has been denied is looked up as it was spelt then.
-    denial = await denials.find(service, resource, offers, policy, {})
-    facts["resource"] = judged = denial.resource if denial else resource
-    found = await look_up(service, judged, offers, policy, fresh=valid.get("fresh"))
-    if not found.is_verified and denial and denial.is_recent:
-        found = Lookup(denial.report, found.error)
-    decision = decide(found, offers, policy, facts, service.now_ms(), quoted=quote is not None)
-    if quote is not None and (warning := _why_we_could_not_pay(quote, decision.offer_index, service.payer.limits)):
+    decision = await _by_report(
+        service, resource, offers, policy, fresh=bool(valid.get("fresh")), quoted=quote is not None
+    )
+    if quote is not None and (warning := _why_we_could_not_pay(service, quote, decision.offer_index)):
         decision = decision.model_copy(update={"warnings": [*decision.warnings, warning]})
-
-    wallet = service.payer.address
     with suppress(StoreError):
         decision = await with_experience(service, decision, resource, policy)
-        # The caller's own payer acts on this decision, as under `guard`, and a freeze has to stop that too.
-        if found.is_verified and await service.payer.ledger.is_frozen(wallet):
-            decision = stricter(decision, [reason("frozen", "deny", _FROZEN)], policy)
-        if wallet:
-            grounds = Grounds(judged, None, decision.to_json())
-            await service.database.note(decisions.insert, wallet, service.agent, grounds)
+    if decision.report is not None:
+        decision = stricter(decision, await _freeze(service), policy)
+    if wallet := service.payer.wallet:
+        with suppress(StoreError):
+            record = DecisionRecord(decision.resource, None, decision.to_json())
+            await service.database.write_unsynced(decisions.insert, wallet, service.agent, record)
     return decision
 
 
-def _why_we_could_not_pay(quote: object, judged: int | None, limits: Limits) -> str | None:
-    """A check also serves other payers, so an offer that `fetch` would skip is only a warning."""
-    document = dict(terms.document_of(quote))
+async def _by_report(
+    service: TrustService, resource: str, offers: Sequence[Terms], policy: GatePolicy, *, fresh: bool, quoted: bool
+) -> Decision:
+    """If another spelling of the URL has been denied, its report can go on denying, but cannot allow."""
+    denial = await denials.find(service, resource, offers, policy, {})
+
+    async def judge(url: str) -> Decision:
+        async def get_report(anew: bool) -> Result[TrustReport]:
+            return await service.call(SCORE, {"resource": url, "fresh": fresh or anew})
+
+        found = await look_up(service, url, offers, policy, get_report)
+        if not found.is_verified and denial and denial.resource == url and denial.is_recent:
+            # An outage of the service must not soften a denial into a review.
+            found = Lookup(denial.report, found.error)
+        facts = {"resource": url, "sandbox": service.sandbox}
+        return decide(found, offers, policy, facts, service.now_ms(), quoted=quoted)
+
+    if denial is None or denial.resource == resource:
+        return await judge(resource)
+    if (of_the_other := await judge(denial.resource)).reasons[0].level == "deny":
+        return of_the_other
+    decision = await judge(resource)
+    return decision.model_copy(update={"cost_usd": decision.cost_usd + of_the_other.cost_usd})
+
+
+async def _freeze(service: TrustService) -> list[Reason]:
+    """The caller's own payer acts on a check, as it does under `guard`. So a freeze has to stop that payer too."""
     try:
-        ours = [offer.accepted for offer in payable(document, limits, versions=(1, 2))]
-    except PaymentRequiredError as refusal:
-        return f"`fetch` cannot pay this quote. {refusal.message}"
+        is_frozen = await service.payer.ledger.is_frozen(service.payer.wallet)
+    except StoreError as error:
+        return [reason("frozen", "deny", f"It is not known whether payments are frozen. {error}")]
+    return [reason("frozen", "deny", _FROZEN)] if is_frozen else []
+
+
+def _why_we_could_not_pay(service: TrustService, quote: object, judged: int | None) -> str | None:
+    """A check also serves other payers, so an offer that `fetch` would skip is only a warning."""
+    document, methods = dict(terms.document_of(quote)), service.payer.methods.values()
+    if not (ours := [offer.accepted for offer in payable(document, methods)]):
+        return f"`fetch` cannot pay this quote. {unpayable(document, methods).message}"
     if judged is None or document["accepts"][judged] in ours:
         return None
     return f"`fetch` cannot pay the offer that was judged, accepts[{judged}], and would take another."
@@ -184,7 +212,7 @@ def _dollars(offer: Terms, report: TrustReport | None) -> Decimal | None:
         return None
     given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report) if report else Terms())
     currency = (given.network or seen.network, given.asset or seen.asset)
-    if any(currency == (chain.network, chain.usdc.lower()) for chain in CHAINS.values()):
+    if any(currency == (chain.network, spelling(chain.usdc)) for chain in CHAINS.values()):
         return usd(offer.amount)
     value = report and report.advertised and report.advertised.amount_usd
     if currency == (seen.network, seen.asset) and value and seen.amount:

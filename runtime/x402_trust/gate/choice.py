@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from x402_trust.gate import comparison, rules
-from x402_trust.gate.reasons import Outcome, Reason, reason, shown
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
+from x402_trust.records.reasons import Outcome, Reason, reason, shown
 from x402_trust_api.models import TrustReport
 
 

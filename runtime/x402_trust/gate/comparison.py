@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from x402_trust.base.chains import EVM_ADDRESS, caip2
-from x402_trust.gate.reasons import Reason, ReasonCode, reason, shown
 from x402_trust.gate.terms import Terms, units
+from x402_trust.methods.addresses import spelling
+from x402_trust.records.reasons import Reason, ReasonCode, reason, shown
 from x402_trust_api.models import TrustReport
 
 _SOLANA_ADDRESS = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,44}")
@@ -64,9 +65,9 @@ def normal(terms: Terms) -> Terms:
     """One spelling for terms that mean the same."""
     return replace(
         terms,
-        pay_to=terms.pay_to and _address(terms.pay_to),
+        pay_to=terms.pay_to and spelling(terms.pay_to),
         network=terms.network and caip2(terms.network),
-        asset=terms.asset and _address(terms.asset),
+        asset=terms.asset and spelling(terms.asset),
     )
 
 
@@ -80,7 +81,7 @@ def _payee(report: TrustReport, given: Terms, seen: Terms) -> Iterator[Reason]:
         return
     stats = report.stats
     varies = stats and stats.pay_to_varies
-    if varies and given.pay_to in map(_address, stats.pay_to_distinct30d or ()):
+    if varies and given.pay_to in map(spelling, stats.pay_to_distinct30d or ()):
         return
     message = f"The payee is {shown(given.pay_to)}, and the observed one is {shown(seen.pay_to)}."
     if seen.pay_to is None:
@@ -151,11 +152,6 @@ def _scheme(given: Terms, seen: Terms) -> Iterator[Reason]:
     if given.scheme in (None, "exact") and given.transfer_method not in (None, "eip3009"):
         message = f"The offer is paid by {shown(given.transfer_method)}, not EIP-3009, which no report can confirm."
         yield reason("transfer_method_unconfirmed", "review", message)
-
-
-def _address(text: str) -> str:
-    """Letter case is a checksum in an EVM address, and part of the address on Solana."""
-    return text.lower() if EVM_ADDRESS.fullmatch(text.lower()) else text
 
 
 def _unconfirmed(code: ReasonCode, term: str) -> Reason:

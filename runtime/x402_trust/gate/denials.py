@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from x402_trust.base.records import Result
 from x402_trust.errors import X402TrustError
 from x402_trust.gate import choice, rules
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
+from x402_trust.records.calls import Result
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
 from x402_trust.store import decisions
@@ -39,17 +39,20 @@ class Denial(NamedTuple):
 async def find(
     service: TrustService, url: str, offers: Sequence[Terms], policy: GatePolicy, at_hand: Reports
 ) -> Denial | None:
-    """Our newest report on some spelling of this URL, if that report denies these offers.
+    """Our newest report on this URL, on another spelling of it or on its template, if that report denies these offers.
 
     `at_hand` has the saved reports that the caller has loaded already, by URL, so that none is verified twice.
     """
     with suppress(StoreError):
-        spellings = await service.database.glance(decisions.judged_spellings, service.settings.api_base, url)
+        spellings = await service.database.read_latest(decisions.judged_spellings, service.settings.api_base, url)
         for resource, kept in spellings.items():
             saved = at_hand[resource] if resource in at_hand else await saved_report(service, resource, DENIAL_SECONDS)
             report = saved or await _opened(service, resource, kept)
             if report and denies(report, offers, policy, service.now_ms()):
-                return Denial(resource, report)
+                denial = Denial(resource, report)
+                # A mistyped URL cannot be paid either, and that says nothing about the right one.
+                if resource == url or (denial.is_recent and report.data.recommendation != "not-payable"):
+                    return denial
     return None
 
 

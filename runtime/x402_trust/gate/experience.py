@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from x402_trust.gate import rules
-from x402_trust.gate.decision import Decision
-from x402_trust.gate.reasons import Reason, reason
 from x402_trust.gate.rules import GatePolicy
+from x402_trust.records.decision import Decision
+from x402_trust.records.reasons import Reason, reason
 from x402_trust.service.calls import TrustService
 from x402_trust.store import experience
 
@@ -16,15 +16,15 @@ DISTRUST_DAYS = 7
 async def with_experience(service: TrustService, decision: Decision, url: str, policy: GatePolicy) -> Decision:
     """One failure after a delivery is a warning, as it may be the caller's mistake. Anything worse needs a review."""
     database, endpoints = service.database, (url, decision.resource)
-    record = await database.glance(experience.track_record, endpoints, DISTRUST_DAYS)
+    record = await database.read_latest(experience.track_record, endpoints, DISTRUST_DAYS)
     if unresolved := [entry for entry in record.failures if entry.state != "settled"]:
         # A seller that refuses a request usually takes no money, so the chain is asked first.
         await service.payer.reconciler.resolve(unresolved)
-        record = await database.glance(experience.track_record, endpoints, DISTRUST_DAYS)
+        record = await database.read_latest(experience.track_record, endpoints, DISTRUST_DAYS)
 
     # A payment that has not expired, and that the chain does not show as used, can still be sent again.
     now = database.time()
-    failures = [e.payment for e in record.failures if e.state == "settled" or e.authorization.valid_before < now]
+    failures = [e.payment for e in record.failures if e.state == "settled" or e.terms.expires_at < now]
     if not failures:
         return decision
     took = "took" if any(payment.state == "settled" for payment in failures) else "may have taken"

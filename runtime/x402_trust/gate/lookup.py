@@ -2,26 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from x402_trust.base.records import Result
 from x402_trust.errors import X402TrustError
 from x402_trust.gate import choice
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment.ledger import StoreError
-from x402_trust.payment.policy import Budget
+from x402_trust.records.calls import Result
 from x402_trust.service.calls import TrustService
-from x402_trust.service.request import SCORE
-from x402_trust.settings import Settings
-from x402_trust.store import answers
-from x402_trust.store.database import Transaction
+from x402_trust.store import unconfirmed
 from x402_trust_api.models import TrustReport
 
 # After this many reports in one cache time that did not confirm an endpoint's terms, new terms buy no other.
-_MAX_IN_VAIN = 2
+_MAX_UNCONFIRMED = 2
+
+# Gets the report from the cache or buys it. With True, it buys a fresh one in any case.
+GetReport = Callable[[bool], Awaitable[Result[TrustReport]]]
 
 
 @dataclass(frozen=True)
@@ -41,76 +40,59 @@ async def look_up(
     resource: str,
     offers: Sequence[Terms],
     policy: GatePolicy,
+    get_report: GetReport,
     *,
-    fresh: bool | None = None,
     saved: Result[TrustReport] | None = None,
-    budget: Budget | None = None,
     we_pay: bool = False,
 ) -> Lookup:
     """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into.
 
-    `saved` is one to start from in place of the cache's. If `we_pay`, only the offer that we would choose matters.
+    `saved` is a report to start from, in place of asking the cache. If `we_pay`, only the offer that we would choose
+    matters.
     """
 
     def difference() -> str | None:
         judged = [offers[choice.choose(result.data, offers)]] if we_pay else offers
-        return _difference(resource, result, judged)
+        return _difference(result, judged)
 
-    anew = {"resource": resource, "fresh": True}
     try:
-        result = saved or await service.call(SCORE, {"resource": resource, "fresh": fresh}, budget)
+        result = saved or await get_report(False)
         if (result.age_seconds or 0) > policy.max_age_seconds:
-            result = await service.call(SCORE, anew, budget)
+            result = await get_report(True)
     except X402TrustError as error:
         return Lookup(None, error)
 
-    if result.cached and await _is_new_difference(service, difference()):
+    if result.cached and await _is_worth_a_report(service, resource, difference()):
         try:
-            result = await service.call(SCORE, anew, budget)
+            result = await get_report(True)
         except X402TrustError as error:
-            # The saved report still stands, so that a failure cannot soften a denial into a review.
+            # The saved report still decides, so that a failure cannot soften a denial into a review.
             if error.payment:
-                await _remember(service, difference(), error.saved_id or result.saved_id)
+                await _remember(service, resource, difference())
             return Lookup(result, error)
     if not result.cached:
-        await _remember(service, difference(), result.saved_id)
+        await _remember(service, resource, difference())
     return Lookup(result)
 
 
-def _difference(resource: str, result: Result[TrustReport], offers: Sequence[Terms]) -> str | None:
-    """A name for the way in which the offers differ from the report, or None if they do not.
-
-    It goes into the index of scored URLs, so that every process sees it for as long as the report is cached. No real
-    URL in that index has a fragment.
-    """
+def _difference(result: Result[TrustReport], offers: Sequence[Terms]) -> str | None:
+    """A name for the way in which the offers differ from the report, or None if they do not."""
     found = choice.differences(result.data, offers) if result.verification.verified else []
-    return f"{resource}#{hashlib.sha256(json.dumps(found).encode()).hexdigest()}" if found else None
+    return hashlib.sha256(json.dumps(found).encode()).hexdigest() if found else None
 
 
-async def _is_new_difference(service: TrustService, difference: str | None) -> bool:
+async def _is_worth_a_report(service: TrustService, resource: str, difference: str | None) -> bool:
     if difference:
         with suppress(StoreError):
-            noted = await service.database.read(_noted, service.settings, [difference, *_marks(difference)])
-            return difference not in noted and len(noted) < _MAX_IN_VAIN
+            settings = service.settings
+            earlier = await service.database.read(
+                unconfirmed.recent, settings.api_base, resource, settings.cache_seconds
+            )
+            return difference not in earlier and len(earlier) < _MAX_UNCONFIRMED
     return False
 
 
-async def _remember(service: TrustService, difference: str | None, saved_id: int | None) -> None:
-    def note(db: Transaction, difference: str, saved_id: int) -> None:
-        noted = _noted(db, service.settings, _marks(difference))
-        unused = [mark for mark in _marks(difference) if mark not in noted]
-        answers.index_scores(db, service.settings.api_base, [difference, *unused[:1]], saved_id)
-
-    if difference and saved_id:
+async def _remember(service: TrustService, resource: str, difference: str | None) -> None:
+    if difference:
         with suppress(StoreError):
-            await service.database.write(note, difference, saved_id)
-
-
-def _marks(difference: str) -> list[str]:
-    """Further entries of that index. Each counts one report that did not confirm this endpoint's terms."""
-    return [f"{difference.partition('#')[0]}#{n}" for n in range(_MAX_IN_VAIN)]
-
-
-def _noted(db: Transaction, settings: Settings, names: list[str]) -> set[str]:
-    found = answers.scored(db, settings.api_base, names, settings.cache_seconds)
-    return {name for names in found.values() for name in names}
+            await service.database.write(unconfirmed.add, service.settings.api_base, resource, difference)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from x402_trust.errors import SettingsError
 from x402_trust.gate import comparison
-from x402_trust.gate.reasons import NEEDS_THE_OWNER, Outcome, Reason, ReasonCode, reason, shown
 from x402_trust.gate.terms import Terms
+from x402_trust.records.reasons import NEEDS_THE_OWNER, Outcome, Reason, ReasonCode, reason, shown
 from x402_trust.settings import Settings
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import ENUMS

@@ -3,22 +3,23 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from decimal import Decimal
+from functools import cached_property, partial
 from weakref import WeakValueDictionary
 
 from x402_trust.base import urls
-from x402_trust.base.records import Result
+from x402_trust.caps.call import CallCap
 from x402_trust.gate import check, choice, denials, rules, terms
-from x402_trust.gate.decision import Decision
 from x402_trust.gate.experience import stricter, with_experience
 from x402_trust.gate.lookup import Lookup, look_up
-from x402_trust.gate.reasons import reason
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment import handover
-from x402_trust.payment.offers import Offer
+from x402_trust.payment.method import Offer
 from x402_trust.payment.order import Order
-from x402_trust.payment.policy import Budget
+from x402_trust.records.calls import Result
+from x402_trust.records.decision import Decision
+from x402_trust.records.reasons import reason
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
 from x402_trust.store import experience
@@ -46,13 +47,13 @@ class Case:
     offers: Sequence[Offer]
     trusted: bool
     # None if no report may be bought.
-    for_reports: Budget | None
+    for_reports: CallCap | None
 
     @cached_property
     def terms(self) -> list[Terms]:
         accepts = self.offers[0].quote["accepts"]
         quoted = tuple(terms.from_offer(each) for each in accepts[: terms.MAX_OFFERS] if isinstance(each, dict))
-        return [Terms(o.pay_to, o.amount, o.chain.network, o.chain.usdc, "exact", beside=quoted) for o in self.offers]
+        return [Terms(o.pay_to, o.amount, o.network, o.asset, o.method.scheme, beside=quoted) for o in self.offers]
 
 
 class SellerGate:
@@ -73,8 +74,8 @@ class SellerGate:
         return offer, None if decision is None else await with_experience(self._service, decision, case.url, policy)
 
     async def _trusting(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision]:
-        last = await self._service.database.read(experience.last_payee, self._payer.address, case.order.seller)
-        as_before = [n for n, offer in enumerate(case.offers) if last is None or offer.pay_to.lower() == last.lower()]
+        last = await self._service.database.read(experience.last_payee, self._payer.wallet, case.order.seller)
+        as_before = [n for n, offer in enumerate(case.offers) if last is None or offer.pays(last)]
         index = as_before[0] if as_before else 0
         trusted = reason("trusted_origin", "allow", "The origin is in X402_FETCH_TRUSTED, so it needs no report.")
         changed = reason("payee_changed", "review", f"This trusted origin was last paid at {last}, another payee.")
@@ -82,10 +83,38 @@ class SellerGate:
         return case.offers[index], stricter(decision, [] if as_before else [changed], policy)
 
     async def _by_report(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision | None]:
-        service, offers = self._service, case.terms
-        endpoint, last = await self._last_report(case, policy)
-        saved, now = last, service.now_ms()
-        age = max(saved.age_seconds or 0, rules.age_seconds(saved.data, now) or 0) if saved else 0
+        subject, max_age = case.order.subject, max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
+        saved = await denials.saved_report(self._service, subject, max_age)
+        denial, extra_cost = await self._denial(case, policy, {subject: saved}), Decimal(0)
+        if denial and denial.resource == subject:
+            saved = denial.report if denial.is_recent else saved
+        elif denial:
+            # The report on another URL than the one that answered can go on denying the purchase, but cannot allow it.
+            offer, decision = await self._on(denial.resource, denial.report if denial.is_recent else None, case, policy)
+            if decision is None or decision.reasons[0].level == "deny" or denial.resource == case.url:
+                return offer, decision
+            extra_cost = decision.cost_usd
+        offer, decision = await self._on(subject, saved, case, policy)
+        if decision is not None and extra_cost:
+            decision = decision.model_copy(update={"cost_usd": decision.cost_usd + extra_cost})
+        return offer, decision
+
+    async def _denial(self, case: Case, policy: GatePolicy, at_hand: denials.Reports) -> denials.Denial | None:
+        """A denial of the URL that answered, or of the URL that redirected to it."""
+        denial = await denials.find(self._service, case.url, case.terms, policy, at_hand)
+        if denial or urls.route(case.first_url) == urls.route(case.url):
+            return denial
+        # Another origin may well have another payee, so there only the verdict on the first URL counts.
+        same_origin = urls.origin(urls.parse(case.first_url)) == case.order.seller
+        denial = await denials.find(self._service, case.first_url, case.terms if same_origin else [Terms()], policy, {})
+        return denial if denial and denial.is_recent else None
+
+    async def _on(
+        self, endpoint: str, last: Result[TrustReport] | None, case: Case, policy: GatePolicy
+    ) -> tuple[Offer, Decision | None]:
+        """Judge the offers by the report on `endpoint`. `last` is our recent report on it, if we have one."""
+        service, offers, now = self._service, case.terms, self._service.now_ms()
+        saved, age = last, max(last.age_seconds or 0, rules.age_seconds(last.data, now) or 0) if last else 0
         if saved and age > policy.max_age_seconds:
             offer = case.offers[choice.choose(saved.data, offers)]
             if age <= PROVEN_REPORT_SECONDS and await self._has_delivered(endpoint, offer, saved.age_seconds or 0):
@@ -94,12 +123,8 @@ class SellerGate:
                 saved = None
 
         found = Lookup(saved)
-        if budget := case.for_reports:
-            if saved is None:
-                await self._payer.room.check_with_report(case.order, case.offers[0], REPORT_PRICE)
-            # The gate has the report once it is here, whatever becomes of the purchase.
-            with handover.on_return(own=True):
-                found = await look_up(service, endpoint, offers, policy, saved=saved, budget=budget, we_pay=True)
+        if case.for_reports:
+            found = await self._look_up(endpoint, saved, case, policy)
             if not found.is_verified and last and denials.denies(last, offers, policy, now):
                 # An outage of the service must not soften an old denial into a review.
                 found = Lookup(last, found.error)
@@ -108,18 +133,22 @@ class SellerGate:
         index = choice.choose(found.result.data, offers) if found.result and found.is_verified else 0
         return case.offers[index], check.decide(found, [offers[index]], policy, self._facts(endpoint), service.now_ms())
 
-    async def _last_report(self, case: Case, policy: GatePolicy) -> tuple[str, Result[TrustReport] | None]:
-        """The URL to judge, and our recent report on it. A denied URL is judged in place of its stand-ins."""
-        subject, max_age = case.order.subject, max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
-        saved = await denials.saved_report(self._service, subject, max_age)
-        denial = await denials.find(self._service, case.url, case.terms, policy, {subject: saved})
-        if denial is None and urls.route(case.first_url) != urls.route(case.url):
-            # The quote is another endpoint's, so only the verdict on the first counts, and not its terms.
-            denial = await denials.find(self._service, case.first_url, [Terms()], policy, {})
-            denial = denial if denial and denial.is_recent else None
-        if denial:
-            return denial.resource, denial.report if denial.is_recent else None
-        return subject, saved
+    async def _look_up(
+        self, endpoint: str, saved: Result[TrustReport] | None, case: Case, policy: GatePolicy
+    ) -> Lookup:
+        hold_room = partial(self._payer.preflight.hold, case.order, case.offers[0], REPORT_PRICE)
+
+        async def get_report(fresh: bool) -> Result[TrustReport]:
+            if saved:
+                await hold_room()
+            return await self._service.call(SCORE, {"resource": endpoint, "fresh": fresh}, case.for_reports, case.order)
+
+        if saved is None:
+            # If there is no room for the report and the purchase, the cap refuses the call, and no person is asked.
+            await hold_room()
+        # The gate is the report's caller. So the report's payment is closed here, whatever becomes of the purchase.
+        with handover.on_return(own=True):
+            return await look_up(self._service, endpoint, case.terms, policy, get_report, saved=saved, we_pay=True)
 
     def _facts(self, endpoint: str) -> dict[str, object]:
         return {"resource": endpoint, "sandbox": self._service.sandbox}

@@ -4,9 +4,9 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain, without
-from x402_trust.errors import ServiceError, VerificationError
+from x402_trust.errors import ServiceError, VerificationError, with_facts
+from x402_trust.http.strict_json import parse_object
 from x402_trust.http.transport import Reply
 
 _MAX_ERROR_BODY_BYTES = 64 * 1024
@@ -53,8 +53,7 @@ def service_error(reply: Reply, secrets: Collection[str]) -> ServiceError:
         reason, what, hint = "request_rejected", "rejected the request", "Correct the request before trying again."
     kind = NotCharged if status == 400 and error_body(reply).get("notCharged") is True else ServiceError
     error = kind(reason, f"The service {what} (HTTP {status}).{remark(reply, secrets)}", hint, status=status)
-    error.retry_after = wait
-    return error
+    return with_facts(error, retry_after=wait)
 
 
 def _retry_after(reply: Reply) -> int | None:

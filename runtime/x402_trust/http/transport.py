@@ -20,7 +20,7 @@ import httpx
 import truststore
 
 from x402_trust.base import urls
-from x402_trust.errors import ServiceError
+from x402_trust.errors import ServiceError, with_facts
 from x402_trust.http.compression import ACCEPT_ENCODING, DamagedBody, layers_to_unpack, unpack
 from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
 from x402_trust.version import __version__
@@ -146,8 +146,7 @@ class Transport:
             return await _whole_reply(head, body, limit, peer)
         finally:
             self._busy -= Counter([route])
-        broken.head = head
-        raise broken
+        raise with_facts(broken, head=head)
 
     async def aclose(self) -> None:
         while self._pools:

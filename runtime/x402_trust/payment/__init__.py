@@ -1,1 +1,4 @@
-"""Paying over x402. It knows no seller and no database. Start reading at `exchange.py`."""
+"""Paying over x402. Start reading at `exchange.py`.
+
+This package knows its surroundings only as interfaces: a `Seller`, a `Method` of paying, a `Body`, and the `Ledger`.
+"""

@@ -55,14 +55,14 @@ def _plain_words(reply: Reply, secrets: Sequence[str]) -> str:
     return "" if words[:1] in ("", "<", "{") else f' It said: "{plain(words, _MAX_QUOTED)}".'
 
 
-def _quote_in(part: Any) -> dict[str, Any] | None:
-    """Sellers put it into the result, the result's text, its `_meta` or an error's data."""
-    if isinstance(part, str):
-        part = decode_header(part) if part.startswith("{") else None
+def _quote_in(part: Any, *, inside_text: bool = False) -> dict[str, Any] | None:
+    """Sellers put it into the result, the result's text, its `_meta` or an error's data. Text in text is not read."""
+    if isinstance(part, str) and part.startswith("{") and not inside_text:
+        return _quote_in(decode_header(part), inside_text=True)
     if isinstance(part, dict) and "x402Version" in part and isinstance(part.get("accepts"), list):
         return part
     members = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    return next(filter(None, map(_quote_in, members)), None)
+    return next(filter(None, (_quote_in(member, inside_text=inside_text) for member in members)), None)
 
 
 def _price(quote: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""One purchase, from the order to the answer. `Exchange.run` has the steps, in the order in which they happen.
+"""One purchase, from the order to the answer. The step numbers are those of docs/payments.md.
 
 Three rules make a crash at any point safe:
 
@@ -7,191 +7,148 @@ Three rules make a crash at any point safe:
 - The payment stays open until a caller has its answer, so a repeat finds it and signs nothing new.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from x402_trust.base.chains import CHAINS
-from x402_trust.base.records import Payment, Verification
 from x402_trust.base.threads import delay_exit, program_is_ending
-from x402_trust.errors import PaymentRequiredError, X402TrustError
-from x402_trust.http.transport import BrokenExchange, Reply
-from x402_trust.payment import demands, offers, outcome, policy, wire
-from x402_trust.payment.flights import Flight
+from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
+from x402_trust.payment import demands, offers, policy
+from x402_trust.payment.account import Account
+from x402_trust.payment.clocks import Clocks
+from x402_trust.payment.dispatch import Dispatch, Parcel
 from x402_trust.payment.ledger import Entry, Funds, StoreError
-from x402_trust.payment.offers import Offer
-from x402_trust.payment.order import Answer, Delivery, Seller
-from x402_trust.payment.policy import Clocks
-from x402_trust.payment.rpc import RpcError
-from x402_trust.payment.standing import Standing, attending
-from x402_trust.payment.unsaved import Waiting
-from x402_trust.payment.wire import Authorization, Receipt, read_receipt
-
-if TYPE_CHECKING:
-    from x402_trust.payment.payer import Payer
+from x402_trust.payment.method import Offer, Prepared, RpcError
+from x402_trust.payment.order import Seller
+from x402_trust.payment.outcome import Outcome
+from x402_trust.payment.recovery import Recovery, heartbeat
+from x402_trust.payment.single_flight import Flight
+from x402_trust.records.calls import Payment
 
 T = TypeVar("T")
 
-# A payment that settles while the balance is read is both gone from it and counted as in flight, so read again.
-_BALANCE_READS = 3
-
 
 class Exchange(Generic[T]):
-    def __init__(self, payer: Payer, seller: Seller[T], flight: Flight) -> None:
-        self._payer = payer
-        self._ledger = payer.ledger
+    """Steps 1 to 6, which end with a signed payment. `Dispatch` has steps 7 to 10, which follow."""
+
+    def __init__(self, account: Account, seller: Seller[T], flight: Flight) -> None:
+        self._account = account
+        self._ledger = account.ledger
+        self._preflight = account.preflight
         self._seller = seller
         self._flight = flight
-        self._standing = Standing(payer, seller, flight)
-        self._warnings: list[str] = []
+        self._recovery = Recovery(account, seller)
+        self._dispatch = Dispatch(account, seller, flight)
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
         self._reserved: Payment | None = None
+        self._warnings: list[str] = []
         self._exit_is_delayed = False
 
-    async def run(self) -> T:
-        # 1. An answer that is already here is not bought again: one that no caller has had yet, or a cached one.
-        if waiting := self._payer.unsaved.get(self._seller.order):
-            return await self._open(
-                await self._keep(waiting.answer, waiting.payment, waiting.receipt, waiting.age_seconds)
-            )
-        if entry := await self._standing.answered():
-            return await self._recover(entry)
-        if (cached := await self._seller.recall()) is not None:
-            return cached
+    async def run(self) -> Outcome[T]:
+        try:
+            return await self._buy()
+        except X402TrustError as error:
+            # Nothing has been sent, because `Dispatch` returns its errors as outcomes.
+            return Outcome(error)
+
+    async def run_presigned(self, payment: Payment, header: str) -> Outcome[T]:
+        """A payment that another wallet has signed starts at step 7, and has no entry in the ledger."""
+        self._delay_exit()
+        return await self._dispatch.send(Parcel(self._account.home_method, payment, header))
+
+    async def _buy(self) -> Outcome[T]:
+        # 1. Use an answer that is already here: one that was paid for and reached no caller, or a cached one.
+        if waiting := self._account.unsaved.get(self._seller.order):
+            return await self._dispatch.resume(waiting)
+        with self._flight.cancellable():
+            if entry := await self._recovery.answered():
+                return await self._dispatch.recover(entry)
+            if (cached := await self._seller.cached()) is not None:
+                return Outcome(cached)
 
         with self._reading_the_balance_meanwhile():
             # 2. Ask without paying. Anything but a 402 is free.
-            challenge = await self._seller.ask()
-            if challenge.status != 402:
-                return await self._seller.without_payment(challenge)
+            with self._flight.cancellable():
+                challenge = await self._seller.ask()
+                if challenge.status != 402:
+                    return Outcome(await self._seller.without_payment(challenge))
             if (quote := offers.read_payment_required(challenge)) is None:
-                raise demands.without_a_quote(challenge, self._seller.role, self._seller.secrets)
+                return Outcome(demands.without_a_quote(challenge, self._seller.role, self._seller.secrets))
             clocks = Clocks.compare(self._ledger.time(), challenge.time())
 
-            with self._refusing_with(quote):
-                self._payer.check_on(takes_payment=self._seller.takes_outside_payment)
-                # 3. A payment that already stands for this order is used again, and no other is signed.
-                while not (entry := await self._standing.taken_over(clocks)):
-                    # 4. Choose the offer, and see that it is within the cap of this one call.
-                    offer = await self._seller.choose(quote)
-                    await self._payer.room.check_budget(self._seller.order, offer.amount, self._flight.budget)
-                    nonce, echo = wire.prepare(offer.accepted, offer.quote)
-                    with self._flight.budget.holding(offer.amount) as spend:
-                        # 5. In one transaction, check the other caps and the balance, and count the amount.
-                        #    If another call has just done so for this order, or used up its approval, go back to 3.
-                        if reserved := await self._reserve(offer, nonce, clocks):
-                            # 6. Sign, and commit the signature to disk. After this a cancellation stops nothing.
-                            signed = await self._sign(reserved, offer, echo, clocks)
-                            spend()
-                            break
-
-        if entry and (entry.answer_id or not entry.header):
-            return await self._recover(entry)
-        sent = entry or signed
-        header = self._seller.order.unseal(sent.header or "")
-        if entry:
-            header = self._with_new_quote(entry, header, quote)
-        seconds_left = sent.authorization.valid_before - clocks.at(self._ledger.time()).earliest
-        return await self.deliver(sent.payment, header, seconds_left, repeated=bool(entry))
-
-    async def deliver(self, payment: Payment, header: str, seconds_left: int, *, repeated: bool) -> T:
-        """The steps that follow a signature. A payment by another wallet starts here, and has no ledger entry."""
-        self._flight.protected = self._flight.paid = True
-        self._delay_exit()
-        with self._never_losing_sight_of(payment):
-            return await self._send(payment, header, seconds_left, repeated=repeated)
-
-    async def _send(self, payment: Payment, header: str, seconds_left: int, *, repeated: bool) -> T:
-        # 7. Send the payment, once.
-        reply: Reply | BrokenExchange
-        try:
-            with attending(self._ledger, payment):
-                reply = await self._seller.pay(header, seconds_left)
-        except BrokenExchange as broken:
-            reply = broken
-
-        # 8. Without an answer, the table in `outcome` says what became of the money.
-        if isinstance(reply, BrokenExchange) or not (answer := self._seller.answer_in(reply)):
-            return await self._unanswered(reply, payment, header, repeated=repeated)
-
-        # 9. Commit the answer's bytes to disk, before anything judges them.
-        delivery = await self._keep(answer, payment, read_receipt(reply, {}, self._seller.secrets))
-
-        # 10. Judge the answer. The payment is closed later, when it has reached a caller: see `handover`.
-        return await self._open(delivery)
-
-    def _with_new_quote(self, entry: Entry, header: str, quote: dict[str, Any]) -> str:
-        """A repeat echoes the quote that it has just fetched, if that still has the terms that were signed."""
-        terms = entry.authorization
-        with suppress(PaymentRequiredError):
-            for offer in offers.payable(quote, self._payer.limits, versions=(1, 2)):
-                if (offer.chain, offer.pay_to.lower(), offer.amount) == (
-                    terms.chain,
-                    terms.pay_to.lower(),
-                    terms.amount,
-                ):
-                    return wire.with_new_quote(header, offer.accepted, quote, refused=entry.payment.http_status == 402)
-        return header
-
-    @contextmanager
-    def _never_losing_sight_of(self, payment: Payment) -> Iterator[None]:
-        """An error that nobody foresaw names the payment too, and leaves it open, so that a repeat signs nothing."""
-        try:
-            yield
-        except X402TrustError as error:
-            error.payment = error.payment or payment
-            raise
-        except Exception as error:
-            self._flight.entry_to_close = None
-            raise outcome.unforeseen(error, payment, self._ledger.time()) from error
-
-    async def _reserve(self, offer: Offer, nonce: str, clocks: Clocks) -> Entry | None:
-        payer = self._payer
-        clocks.check_skew()
-        for reads in range(1, _BALANCE_READS + 1):
-            balance = await self._funds(offer)
-            funds, now = balance if isinstance(balance, Funds) else None, clocks.at(self._ledger.time())
-            expiry = now.valid_before(offer.timeout_seconds)
-            terms = Authorization(offer.chain, payer.address, offer.pay_to, offer.amount, expiry, nonce)
-            # A cancellation now could leave the amount counted, so it waits for the checks in `_sign`.
-            self._flight.protected = True
             try:
-                reserved = await self._ledger.reserve(self._standing.search(now), terms, payer.limits, funds)
-                break
-            except PaymentRequiredError as refusal:
-                crowded = refusal.reason == "insufficient_balance" and funds and funds.balance >= offer.amount
-                if not crowded or reads == _BALANCE_READS:
-                    raise
-            await payer.reconciler.free_room(payer.address, in_flight=True)
-        if reserved is None:
-            return None
-        self._reserved = reserved.payment
-        payer.last_prices[reserved.seller] = offer.amount
-        if funds is None:
-            unknown = f"The balance is unknown, so only the caps applied: the RPC {balance}. See X402_BASE_RPC_URL."
-            self._warnings.append(unknown)
-        self._warnings += [*offer.warnings, *policy.surprises(offer.pay_to, self._standing.last_payee, now)]
-        # The ledger spells the wallet in lower case, and a signer gets its own spelling.
-        return replace(reserved, authorization=terms)
+                entry, is_repeat = await self._payment_for(quote, clocks)
+            except (PaymentRequiredError, StoreError) as error:
+                refusal = error if isinstance(error, PaymentRequiredError) else policy.without_ledger(error)
+                shown = offers.quote_to_show(quote, self._account.methods.values())
+                return Outcome(with_facts(refusal, status=402, quote=shown), released=self._reserved)
+            finally:
+                await self._preflight.release_hold(self._seller.order, was_used=self._reserved is not None)
 
-    async def _sign(self, reserved: Entry, offer: Offer, echo: dict[str, Any], clocks: Clocks) -> Entry:
-        """A signature that is not committed never leaves this process, so its reservation can be released."""
-        terms = reserved.authorization
+        if entry.answer_id or not entry.header:
+            return await self._dispatch.recover(entry)
+        self._delay_exit()
+        return await self._dispatch.send(self._parcel(entry, quote, clocks, is_repeat=is_repeat))
+
+    async def _payment_for(self, quote: dict[str, Any], clocks: Clocks) -> tuple[Entry, bool]:
+        """The signed payment for the order, and whether an earlier call signed it."""
+        if refusal := self._account.why_off(takes_payment=self._seller.takes_presigned_payment):
+            raise refusal
+        while True:
+            with self._flight.cancellable():
+                # 3. If an earlier call has signed a payment for this order, use that one, and sign no other.
+                if earlier := await self._recovery.take_over(clocks):
+                    return earlier, True
+
+                # 4. Choose the offer. For a seller other than the service, the gate and a person decide here.
+                offer = await self._seller.choose(quote)
+                await self._preflight.check_call_cap(self._seller.order, offer.amount, self._flight.call_cap)
+                policy.refuse(clocks.refusals())
+                funds = await self._funds(offer)
+
+            with self._flight.call_cap.holding(offer.amount) as spend:
+                # 5. In one transaction, check the freeze, the caps, the balance and the approval, and count the amount.
+                #    If another call has just done so for this order, or has used its approval, go back to step 3.
+                reserve = partial(self._reserve, offer, clocks)
+                if reserved := await self._preflight.with_funds(
+                    reserve, funds, self._seller.order, offer, offer.amount
+                ):
+                    # 6. Sign, and write the signature to disk. After this, a cancellation stops nothing.
+                    signed = await self._sign(*reserved, offer, clocks)
+                    spend()
+                    self._warnings += self._surprises(offer, funds, clocks)
+                    return signed, False
+
+    async def _reserve(self, offer: Offer, clocks: Clocks, funds: Funds | None) -> tuple[Entry, Prepared] | None:
+        now = clocks.at(self._ledger.time())
+        prepared = await offer.method.prepare(offer, now)
+        entry = await self._ledger.reserve(self._recovery.search(now), prepared.terms, self._account.limits, funds)
+        if entry is None:
+            return None
+        self._reserved = entry.payment
+        self._account.last_prices[entry.seller] = offer.amount
+        return entry, prepared
+
+    async def _sign(self, reserved: Entry, prepared: Prepared, offer: Offer, clocks: Clocks) -> Entry:
+        """A signature that is not on disk never leaves this process, so any failure here releases the reservation."""
         try:
-            self._stop_if_abandoned()
-            with attending(self._ledger, reserved.payment):
-                signature = await self._payer.sign(terms)
-            # Hold up the program's exit before checking for it, so that it cannot end between the two.
+            self._stop_if_nobody_wants_it()
+            with heartbeat(self._ledger, reserved.payment):
+                signed = await offer.method.sign(prepared)
+            # Hold up the program's exit before checking for it, so that the program cannot end between the two.
             self._delay_exit()
-            self._stop_if_abandoned()
-            clocks.at(self._ledger.time()).check_time_left(terms.valid_before)
-            header = self._seller.order.seal(terms.header(signature, offer.accepted, echo))
-            if signed := await self._ledger.commit_signature(reserved, f"0x{signature.hex()}", header):
-                return signed
+            self._stop_if_nobody_wants_it()
+            if clocks.at(self._ledger.time()).seller >= offer.method.send_until(prepared.terms):
+                raise PaymentRequiredError(
+                    "signer_failed",
+                    "The signer took so long that the payment would have expired before it could settle.",
+                    "Nothing was sent. Try again, and sign sooner.",
+                )
+            sealed = signed._replace(header=self._seller.order.seal(signed.header))
+            if entry := await self._ledger.commit_signature(reserved, sealed):
+                return entry
             raise PaymentRequiredError(
                 "reservation_lost",
                 "The reservation was gone when the signer had finished, so the signature was thrown away.",
@@ -202,95 +159,37 @@ class Exchange(Generic[T]):
                 await self._ledger.release(reserved)
             raise
 
-    async def _unanswered(self, reply: Reply | BrokenExchange, payment: Payment, header: str, *, repeated: bool) -> T:
-        self._flight.joinable = False
-        said, receipt = outcome.what_was_said(reply, repeated=repeated), outcome.receipt_of(reply, self._seller.secrets)
-        payment = outcome.with_receipt(payment, receipt)
-        if payment.id:
-            status = head.status if (head := reply if isinstance(reply, Reply) else reply.head) else None
-            blame = not repeated and self._seller.is_to_blame(reply)
-            with suppress(StoreError):
-                entry = await self._ledger.record_outcome(payment.id, receipt, status, blame=blame)
-                if repeated and said in outcome.REFUSALS:
-                    entry = await self._payer.reconciler.resolved(entry)
-                if entry.answer_id:
-                    # Another process sent the same payment, and was the one to be answered.
-                    return await self._recover(entry)
-                payment = entry.payment
-        meaning = outcome.meaning(said, repeated=repeated, state=payment.state)
-        self._flight.entry_to_close = payment if meaning.final else None
-        cause = reply if isinstance(reply, BrokenExchange) else None
-        raise outcome.error(meaning.reason, reply, payment, self._seller, header, self._ledger.time()) from cause
+    def _parcel(self, entry: Entry, quote: dict[str, Any], clocks: Clocks, *, is_repeat: bool) -> Parcel:
+        terms, method = entry.terms, self._account.methods[entry.terms.method]
+        header = self._seller.order.unseal(entry.header or "")
+        # A repeat echoes the quote that it has just fetched, if that quote still has the terms that were signed.
+        for offer in offers.payable(quote, [method]) if is_repeat else ():
+            if (offer.network, offer.amount) == (terms.network, terms.amount) and offer.pays(terms.pay_to):
+                header = method.header_for_repeat(header, offer, was_refused=entry.payment.http_status == 402)
+                break
+        seconds_left = terms.expires_at - clocks.at(self._ledger.time()).earliest
+        return Parcel(method, entry.payment, header, terms, seconds_left, is_repeat, self._warnings)
 
-    async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, age: int | None = None) -> Delivery:
-        """An answer that cannot be saved waits in memory. `age` is for how many seconds it has done so."""
-        self._flight.protected = self._flight.paid = True
-        try:
-            delivery = await self._ledger.keep(self._seller.order, answer, payment, receipt, age or 0)
-            self._payer.unsaved.discard(self._seller.order)
-        except StoreError as error:
-            if payment.id:
-                self._payer.unsaved.add(Waiting(self._seller.order, answer, payment, receipt))
-            delivery = Delivery(answer, outcome.with_receipt(payment, receipt), None)
-            self._warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
-        if delivery.payment and delivery.payment.state != "settled":
-            self._warnings.append("The answer came without a readable receipt of success. The payment counts as made.")
-        return replace(delivery, age_seconds=age)
-
-    async def _recover(self, entry: Entry) -> T:
-        """The outcome of a payment that an earlier call made."""
-        self._flight.paid = True
-        self._flight.entry_to_close = entry.payment
-        try:
-            delivery = await self._ledger.delivery(entry.answer_id or 0)
-        except X402TrustError as error:
-            if isinstance(error, StoreError):
-                self._flight.entry_to_close = None
-                raise
-            raise outcome.paid_for(error, entry.payment, entry.answer_id, "Calling again may pay again.") from None
-        if delivery is None:
-            raise outcome.answer_lost(entry.payment)
-        if not entry.closed:
-            self._warnings.append("An earlier call paid for this answer and never received it. Nothing new was paid.")
-        with self._never_losing_sight_of(entry.payment):
-            return await self._open(delivery)
-
-    async def _open(self, delivery: Delivery) -> T:
-        payment, saved_id = delivery.payment, delivery.saved_id
-        assert payment is not None
-        self._flight.entry_to_close = payment
-        try:
-            result, verification = await self._seller.open(replace(delivery, warnings=tuple(self._warnings)))
-        except X402TrustError as error:
-            await self._record(saved_id, Verification(verified=False, reason=error.reason))
-            if error.reason != "not_json":
-                raise outcome.paid_for(error, payment, saved_id, "Calling again may pay again.") from None
-            # A body that is cut off, or is a proxy's page, is a lost answer: a repeat sends the payment again.
-            self._flight.entry_to_close = None
-            self._payer.unsaved.discard(self._seller.order)
-            if payment.id:
-                with suppress(StoreError):
-                    await self._ledger.disown_answer(payment.id, saved_id)
-            raise outcome.paid_for(
-                error, payment, saved_id, outcome.on_repeating(payment, self._ledger.time())
-            ) from None
-        await self._record(saved_id, verification)
-        return result
-
-    async def _record(self, saved_id: int | None, verification: Verification | None) -> None:
-        if saved_id and verification:
-            with suppress(StoreError):
-                await self._ledger.record_verification(saved_id, verification)
+    def _surprises(self, offer: Offer, funds: Funds | RpcError, clocks: Clocks) -> Iterator[str]:
+        """Warnings about what is unusual, but is within the caps and so has been paid."""
+        if isinstance(funds, RpcError):
+            yield f"The balance is unknown, so only the caps applied: the RPC {funds}. See {offer.method.rpc_setting}."
+        yield from offer.warnings
+        if (last := self._recovery.last_payee) and not offer.pays(last):
+            yield f"The payee changed from {last} to {offer.pay_to}. X402_ALLOWED_PAY_TO can pin it."
+        if clocks.complaint:
+            yield clocks.complaint
 
     @contextmanager
     def _reading_the_balance_meanwhile(self) -> Iterator[None]:
-        """If the price is listed, the RPC's round trip need not come after the seller's.
+        """If we know what price to expect, ask the RPC and the seller at the same time, which saves a round trip.
 
-        Not while a payment stands for the order: it holds room under the caps until step 3 has used or released it.
+        This is left out if the order already has a payment, which takes up room until step 3 has used or released it.
         """
-        price = None if self._standing.seen else self._seller.order.listed_price
-        if price and self._flight.budget.allows(price) and self._payer.why_off() is None:
-            early = self._payer.room.funds(self._seller.order, CHAINS[self._payer.limits.chains[0]], price)
+        account, order = self._account, self._seller.order
+        price = None if self._recovery.seen else order.listed_price
+        if price and account.home_network and self._flight.call_cap.allows(price) and account.why_off() is None:
+            early = self._preflight.funds(order, account.home_method, account.home_network, price)
             self._early_funds = asyncio.create_task(early)
             self._early_funds.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
@@ -300,31 +199,22 @@ class Exchange(Generic[T]):
                 self._early_funds.cancel()
 
     async def _funds(self, offer: Offer) -> Funds | RpcError:
-        as_listed = (offer.amount, offer.chain.id) == (self._seller.order.listed_price, self._payer.limits.chains[0])
-        if as_listed and (early := self._early_funds):
-            self._early_funds = None
-            return await early
-        return await self._payer.room.funds(self._seller.order, offer.chain, offer.amount)
-
-    @contextmanager
-    def _refusing_with(self, quote: dict[str, Any]) -> Iterator[None]:
-        """Every refusal before sending carries the quote."""
-        try:
-            yield
-        except (PaymentRequiredError, StoreError) as error:
-            refusal = error if isinstance(error, PaymentRequiredError) else policy.without_ledger(error)
-            refusal.status, refusal.quote = 402, refusal.quote or offers.quote_of(quote, self._payer.limits)
-            refusal._reserved = self._reserved
-            raise refusal from None
+        order, account = self._seller.order, self._account
+        expected = (order.listed_price, account.home_method, account.home_network)
+        if self._early_funds and (offer.amount, offer.method, offer.network) == expected:
+            early, self._early_funds = self._early_funds, None
+            # A cap that refused the early read is checked again, as a redirect may have led to another host since.
+            with suppress(PaymentRequiredError):
+                return await early
+        return await self._preflight.funds(order, offer.method, offer.network, offer.amount)
 
     def _delay_exit(self) -> None:
         if not self._exit_is_delayed:
             self._exit_is_delayed = True
             self._flight.task.add_done_callback(delay_exit(asyncio.get_running_loop()))
 
-    def _stop_if_abandoned(self) -> None:
-        if self._flight.give_up_if_abandoned():
-            raise asyncio.CancelledError
+    def _stop_if_nobody_wants_it(self) -> None:
+        self._flight.stop_if_abandoned()
         if program_is_ending():
             raise PaymentRequiredError(
                 "program_ending", "The program is ending.", "Nothing was sent. Pay before it ends."

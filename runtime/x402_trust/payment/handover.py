@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from x402_trust.base.records import Payment
 from x402_trust.base.threads import program_is_ending
 from x402_trust.errors import X402TrustError
+from x402_trust.records.calls import Payment
 
 _current: ContextVar["Handover | None"] = ContextVar("x402_trust_handover", default=None)
 

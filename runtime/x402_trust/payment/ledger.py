@@ -1,26 +1,28 @@
-"""The record of every payment, as the exchange needs it. `store/` implements it, with a transaction for each method.
+"""The record of every payment, as the exchange needs it. `store/ledger.py` implements it.
 
     reserved --> sent --> settled
         |          '----> unknown --> settled
         '--> void            '------> void
 
-Every state but void counts against the caps. An entry becomes void only on proof: no signature was ever committed
-for it, or the chain shows it unused after its expiry. Apart from its state, an entry is open until its outcome has
-been handed to a caller, and closed from then on.
+Every state but void counts against the caps. An entry becomes void only on proof: either no signature was ever
+committed for it, or the chain shows that it was not used and never can be.
+
+Apart from its state, an entry is open until a caller has been given its outcome. From then on it is closed.
 """
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from x402_trust.base.records import Payment, PaymentState, Verification
 from x402_trust.caps.cap import Usage
 from x402_trust.errors import SettingsError
+from x402_trust.payment.method import Authorization, Offer, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
-from x402_trust.payment.wire import Authorization, Receipt
+from x402_trust.payment.wire import Receipt
+from x402_trust.records.calls import Payment, PaymentState, Verification
 from x402_trust.settings import Limits
 
-# A call that is working on an entry is taken for dead after this long without a sign of life.
-PATIENCE_SECONDS = 4
+# A call that works on an entry sends a heartbeat each second. After this long without one, it is taken for dead.
+HEARTBEAT_TIMEOUT_SECONDS = 4
 
 
 class StoreError(SettingsError):
@@ -30,50 +32,57 @@ class StoreError(SettingsError):
 @dataclass(frozen=True)
 class Entry:
     id: int
+    wallet: str
     state: PaymentState
     closed: bool
-    order_key: str
+    order_digest: str
     seller: str
     idempotency_key: str | None
-    authorization: Authorization
+    terms: Authorization
     payment: Payment
     answer_id: int | None
-    # When a call last showed that it was working on this entry, in epoch milliseconds. 0 once it has given up.
-    attended_at: int
+    # The last heartbeat of a call that worked on this entry, in epoch milliseconds. It is 0 once the call has given up.
+    heartbeat_at: int
     header: str | None = field(repr=False)
 
-    def attended_within(self, seconds: float, now: float) -> bool:
-        return now - self.attended_at / 1000 < seconds
+    def had_heartbeat_within(self, seconds: float, now: float) -> bool:
+        return now - self.heartbeat_at / 1000 < seconds
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """What a balance that is read now may not reflect: `unresolved` entries, and all that come after `newest_id`.
+    """The payments that a balance read now may not reflect yet: those in `unresolved`, and all after `newest_id`.
 
-    `lately` is the most that a lagging node can have missed: the sum of our payments that may not have expired yet.
+    `recent` is the most that a lagging node can have missed: the sum of our payments that may not have expired yet.
     """
 
     unresolved: frozenset[int]
     newest_id: int
-    lately: int
+    recent: int
 
 
 @dataclass(frozen=True)
 class Funds:
+    """The balance of `address`, with the payments that it may not reflect."""
+
+    address: str
     balance: int
     exposure: Exposure
 
 
 @dataclass(frozen=True)
 class Search:
-    """A search for the entry that stands for an order, so that no other may be signed. It is the first of:
+    """A search for the payment that an order must reuse in place of signing another. That is the first of these:
 
-    - the entry with the order's idempotency key;
-    - of those for the order that have an answer, are valid at `now` or are still being worked on: the newest open
-      one, the one with the id `seen`, or the newest with an id above `since`.
+    - the payment with the order's idempotency key;
+    - the newest open payment for the order;
+    - the payment with the id `seen`;
+    - the newest payment for the order with an id above `since`.
 
-    A call's first look gives it `seen` and `since`. They let it share a purchase that another process closes while
-    this call is under way, and none that was closed before.
+    The last three count only if they have an answer, are still valid at `now`, or are still being worked on.
+
+    A call gets `seen` and `since` from its first search. With them it shares a purchase that another process closes
+    while this call is under way, but no purchase that was closed before.
     """
 
     order: Order
@@ -83,8 +92,8 @@ class Search:
     since: int | None
 
 
-class Look(NamedTuple):
-    """What a search finds. `last_payee` is the address at which the order's seller was last paid."""
+class SearchResult(NamedTuple):
+    """`last_payee` is the address at which the order's seller was last paid."""
 
     entry: Entry | None
     newest_signed_id: int
@@ -92,62 +101,76 @@ class Look(NamedTuple):
 
 
 class Ledger(Protocol):
-    def time(self) -> float:
-        """Epoch seconds by the ledger's clock, which all machines that share it go by."""
+    """Each method is one transaction, and raises `StoreError` if the database fails."""
 
-    async def standing(self, search: Search) -> Look: ...
+    def time(self) -> float:
+        """Epoch seconds by the ledger's clock. All machines that share the ledger go by it."""
+
+    async def search(self, search: Search) -> SearchResult: ...
 
     async def get(self, entry_id: int) -> Entry: ...
 
     async def usage(self, wallet: str, order: Order) -> Usage:
         """What counts against the caps that apply to this order."""
 
-    async def is_frozen(self, wallet: str) -> bool:
-        """For a client without a wallet: whether any wallet is frozen."""
+    async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]: ...
 
-    async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure: ...
+    async def is_frozen(self, wallet: str) -> bool:
+        """For a client without a wallet, this says whether any wallet is frozen."""
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
         """The entries that are neither settled nor void, newest first."""
 
-    async def just_settled(self, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
+    async def just_settled(self, wallet: str, network: str, now: int, limit: int) -> list[Entry]:
         """The settled entries that have not expired, newest first."""
 
-    async def reserve(self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None) -> Entry | None:
-        """Check every cap and the balance, and count the amount with the order's grounds, or raise the refusal.
+    async def hold(
+        self, wallet: str, order: Order, offer: Offer, first: int, limits: Limits, funds: Funds | None
+    ) -> None:
+        """Keep room for this offer and for a payment of `first` that has to come before it, or raise the refusal.
 
-        Returns None if an entry has come to stand for the order meanwhile, or its approval is gone.
+        Other orders cannot use that room. The hold ends with the order's reservation, with `release_hold`, or when
+        it expires.
+        """
+
+    async def release_hold(self, wallet: str, order: Order) -> None: ...
+
+    async def reserve(self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None) -> Entry | None:
+        """Check the freeze, every cap and the balance, count the amount, and record the order's decision.
+
+        Raises the refusal if there is no room. Returns None if the search now finds a payment, or if another call has
+        used the order's approval.
         """
 
     async def release(self, entry: Entry) -> None:
-        """Void a reservation that has no signature. After this, none can be committed for it."""
+        """Void a reservation that has no signature. After this, no signature can be committed for it."""
 
-    async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
-        """Record the signed payment durably. None if the reservation is gone, or the refusal if a freeze took it."""
+    async def commit_signature(self, entry: Entry, signed: Signed) -> Entry | None:
+        """Write the signed payment to disk. Returns None if the reservation is gone, and raises if a freeze took it."""
 
-    async def attend(self, payment: Payment) -> None: ...
+    async def heartbeat(self, payment: Payment) -> None: ...
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
-        """Attend to an entry and give it the order's idempotency key, unless another call has done either since."""
+        """Start to work on an entry, and give it the order's idempotency key. False if another call was quicker."""
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
-        """Record a sending that brought no answer, with its HTTP status. `blame` holds it against the seller."""
+    async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
+        """Record that sending the payment brought no answer. `blame` holds that against the seller."""
 
-    async def record_proof(self, entry_id: int, *, used: bool) -> None:
-        """Record what the chain has shown: the authorization was used, or it has expired unused."""
+    async def record_proof(self, entry_id: int, amount: int | None) -> None:
+        """Record what the chain has shown: the payment moved this amount or, with None, it never will be used."""
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
-        """Record the receipt and the answer, which came `age` seconds ago, durably and together.
+        """Write the answer and the receipt to disk together. The answer came `age` seconds ago.
 
-        If the payment was sent twice and has an answer already, only one with a receipt of success replaces that.
+        A payment that was sent twice may have an answer already. Only one with a receipt of success replaces that.
         """
 
     async def delivery(self, answer_id: int) -> Delivery | None:
-        """A kept answer, or None if it has been pruned."""
+        """A saved answer, or None if it has been pruned."""
 
     async def record_verification(self, answer_id: int, verification: Verification) -> None: ...
 
     async def disown_answer(self, entry_id: int, answer_id: int | None) -> None:
-        """This turned out to be no answer. Unless the entry has another, a repeat must send the payment again."""
+        """Record that this was no answer after all. Unless the entry has another, a repeat sends the payment again."""
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None: ...

@@ -1,24 +1,25 @@
-"""What is bought, from whom, and what comes of it. These are the exchange's inputs and its output."""
+"""What is bought, from whom, and what comes back."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
-from x402_trust.base.records import Payment, Verification
 from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.http.transport import BrokenExchange, Reply
-from x402_trust.payment.offers import Offer
+from x402_trust.payment.body import Body
+from x402_trust.payment.method import Offer
+from x402_trust.records.calls import Payment, Verification
 
 T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Grounds:
-    """What a decision on a seller rested on. `facts` is a `Decision` as JSON, and a mere check has no `method`."""
+class DecisionRecord:
+    """Why a seller may or may not be paid. `facts` is a `Decision` as JSON. The record of a check has no `method`."""
 
     endpoint: str
     method: str | None
@@ -30,34 +31,37 @@ class Grounds:
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    # Equal for two orders that buy the same thing from the same seller.
-    key: str
-    # The seller's address, the tool's name and what the purchase is about, as listings show them.
+    # Two orders that buy the same thing from the same seller have the same digest.
+    digest: str
+    # The seller's address, the tool's name, and what the purchase is about. Listings show these.
     seller: str
     label: str
     subject: str
-    # The price that is expected, so that the balance can be read while the seller is still being asked.
+    # The price that we expect. With it, the balance can be read while the seller is still being asked for its quote.
     listed_price: int | None
     agent: str | None = None
-    # For a seller other than the service: the host whose daily cap it counts against, and what allowed it.
+    # For any seller but the service: the host whose cap counts the payment, and the decision that allows it.
     host: str | None = None
-    grounds: Grounds | None = None
+    decision: DecisionRecord | None = None
+    # The purchase that this order is bought for, as a report is. The two take their room under the caps together.
+    needed_for: "Order | None" = None
     # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.
     idempotency_key: str | None = None
-    # For a call that began earlier: the newest signed entry then. It shares any payment for this order since.
+    # For a call that has waited for a person: the newest signed payment at the start of that wait. The call shares any
+    # later payment for the same order.
     shares_after: int | None = None
-    # Kept with the payment while it is open, so that the planner can put the same order together again.
-    batch: str | None = None
-    # 32 bytes that only a caller with the same request can know. What may repeat that request is sealed with them.
+    # 32 bytes that only a caller with the same request can know. Stored text that may repeat the request is encrypted
+    # with them.
     secret: bytes | None = field(default=None, repr=False)
 
     @property
     def identity(self) -> str:
-        return f"{self.key} {self.idempotency_key}"
+        """Calls whose orders have the same identity share one payment."""
+        return f"{self.digest} {self.idempotency_key}"
 
     @property
     def approval_id(self) -> str | None:
-        return self.grounds.approval_id if self.grounds else None
+        return self.decision.approval_id if self.decision else None
 
     def seal(self, text: str) -> str:
         return SecretBox(self.secret).encrypt(text.encode()).hex() if self.secret else text
@@ -72,23 +76,24 @@ class Order:
 
 
 def digest_of_key(idempotency_key: str | None, agent: str | None) -> str | None:
-    """A key may be an order number or anything else of the caller's, so the ledger holds only its digest."""
-    return idempotency_key and own_key(hashlib.sha256(idempotency_key.encode()).hexdigest(), agent)
+    """An idempotency key may be private, such as an order number, so the ledger holds only its digest."""
+    return idempotency_key and for_agent(hashlib.sha256(idempotency_key.encode()).hexdigest(), agent)
 
 
-def own_key(digest: str, agent: str | None) -> str:
-    """A key that no other agent's call can have."""
+def for_agent(digest: str, agent: str | None) -> str:
+    """A digest that no other agent's call can have."""
     return f"{digest}@{agent}" if agent else digest
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The bytes that were bought. `question` is what is needed to read them later, and they score `scored_urls`."""
+    """What was bought. `question` holds what is needed to read the body later, such as the request's arguments."""
 
-    body: bytes = field(repr=False)
+    body: Body
     question: Mapping[str, Any] = field(repr=False)
-    scored_urls: Sequence[str] = field(default=(), repr=False)
     status: int = 200
+    # Further writes that belong with the answer. This gets the transaction that saves the answer, and the answer's id.
+    on_save: Callable[[Any, int], None] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -103,43 +108,46 @@ class Delivery:
 
 
 class Seller(Protocol[T_co]):
-    """The other side of one order."""
+    """The other side of one order: the trust service, or anyone else who sells."""
 
-    # What messages call it, and whether a refusal may suggest paying with another wallet.
+    # The word that messages use for it, and whether a refusal may suggest paying it with another wallet.
     role: ClassVar[str]
-    takes_outside_payment: ClassVar[bool]
+    takes_presigned_payment: ClassVar[bool]
 
     @property
     def order(self) -> Order:
-        """Its key never changes. `choose` may complete the rest from the quote."""
+        """The order's identity never changes. `ask` and `choose` may complete the rest."""
 
     @property
     def secrets(self) -> Sequence[str]:
-        """What must reach no error and no ledger, even if the seller repeats it."""
+        """Texts of the request that must reach no error and no ledger, even if the seller repeats them."""
 
-    async def recall(self) -> T_co | None:
-        """A result that needs no request, such as one from a cache."""
+    async def cached(self) -> T_co | None:
+        """A result that needs no request, if there is one."""
 
     async def ask(self) -> Reply:
         """Make the request without a payment, to learn the price."""
 
-    async def pay(self, header: str, seconds_left: int) -> Reply:
-        """Make the request with a payment, which can be redeemed for `seconds_left`."""
-
     async def without_payment(self, reply: Reply) -> T_co:
         """The result of an unpaid request that was answered with anything but a 402."""
 
-    async def choose(self, payment_required: dict[str, Any]) -> Offer:
-        """The offer to sign, or a `PaymentRequiredError`."""
+    async def choose(self, quote: dict[str, Any]) -> Offer:
+        """The offer to sign. Raises `PaymentRequiredError` if none may be signed."""
+
+    async def pay(self, header: str, seconds_left: int) -> Reply:
+        """Make the request with a payment, which can be redeemed for `seconds_left`."""
 
     def answer_in(self, reply: Reply) -> Answer | None:
-        """What a reply to a payment delivers, if anything."""
+        """The answer in a reply to a payment, if it has one."""
 
     def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
         """Whether it is the seller's doing that a payment brought no answer, and not a limit of ours."""
 
     async def open(self, delivery: Delivery) -> tuple[T_co, Verification | None]:
-        """The result, and its verification if it has any. An error with the reason `not_json` means: no answer."""
+        """The result, and its verification if it has one.
+
+        An error with the reason `not_json` means that the body was cut off or is a proxy's page, and so no answer.
+        """
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
-        """What an error status means, in this seller's terms and without the payment's `header`."""
+        """What an error status means for this seller. The message must not repeat the payment's `header`."""

@@ -1,186 +1,34 @@
-"""What a reply to a signed payment means for the money, when it holds no answer. No I/O.
+"""What an exchange returns: what happened, and what remains to be done about it."""
 
-A refusal, an error or silence never means unpaid: whoever holds an authorization can redeem it until it expires.
-"""
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-import re
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from x402_trust.errors import X402TrustError
+from x402_trust.payment.single_flight import Caller
+from x402_trust.records.calls import Payment
 
-from x402_trust.base.money import dollars
-from x402_trust.base.records import Payment, PaymentState
-from x402_trust.errors import PaymentUnknownError, X402TrustError
-from x402_trust.http.status import error_body, remark
-from x402_trust.http.transport import BrokenExchange, Reply
-from x402_trust.payment.order import Seller
-from x402_trust.payment.policy import SETTLING_SECONDS
-from x402_trust.payment.wire import Receipt, read_receipt
-
-# What the seller said. `silent` covers no reply, a server error, and a request to come back later.
-Said = Literal["pending", "used", "not_charged", "rejected", "refused", "silent"]
-REFUSALS: tuple[Said, ...] = ("used", "not_charged", "rejected", "refused")
+T = TypeVar("T", covariant=True)
 
 
-class Meaning(NamedTuple):
-    """A row applies if all of `said`, `repeated` and `state` fit. None fits anything."""
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    value: T | X402TrustError
+    # Whether this is the outcome of a payment. Only then do the identical calls that have joined share it.
+    paid: bool = False
+    # If the payment brought no answer: the calls that had joined by then. A later call must look for itself.
+    only_for: frozenset[Caller] | None = None
+    # The payment to close once a caller has this outcome. If there is none, a repeat reuses the payment.
+    to_close: Payment | None = None
+    # If a payment brought no answer: the number of seconds for which a repeat would send that same payment.
+    seconds_to_repeat: int = 0
+    # If the refusal came after the amount had been reserved: the reservation that was given up.
+    released: Payment | None = None
 
-    said: tuple[Said, ...] | None
-    repeated: bool | None
-    state: PaymentState | None
-    reason: str
-    # Whether the payment is closed once a caller has heard this. Otherwise a repeat sends the same one again.
-    final: bool
+    def is_shared_with(self, caller: Caller) -> bool:
+        return self.paid and (self.only_for is None or caller in self.only_for)
 
-
-# The first row that applies decides.
-TABLE = (
-    #       said              repeated  state      reason                     final
-    Meaning(None,             None,     "void",    "payment_expired",         True),
-    Meaning(REFUSALS,         True,     "settled", "charged_answer_lost",     True),
-    Meaning(("used",),        True,     None,      "charged_answer_lost",     True),
-    Meaning(None,             None,     "settled", "charged_no_answer",       False),
-    Meaning(("not_charged",), None,     None,      "not_charged",             False),
-    Meaning(("pending",),     None,     None,      "settlement_pending",      False),
-    Meaning(("rejected",),    None,     None,      "payment_rejected",        False),
-    Meaning(None,             None,     None,      "payment_outcome_unknown", False),
-)  # fmt: skip
-
-_PENDING = ("settlement_pending", "settlement_uncertain")
-_NONCE_USED = re.compile(
-    r"already[ _-]?(been[ _-])?(used|settled)|nonce[ _-]?(is[ _-])?(re)?used|authorization is used"
-)
-
-
-def meaning(said: Said, *, repeated: bool, state: PaymentState) -> Meaning:
-    return next(
-        row
-        for row in TABLE
-        if said in (row.said or (said,)) and row.repeated in (None, repeated) and row.state in (None, state)
-    )
-
-
-def what_was_said(reply: Reply | BrokenExchange, *, repeated: bool) -> Said:
-    complaint = receipt_of(reply, ()).error_reason
-    if complaint in _PENDING:
-        return "pending"
-    if isinstance(reply, BrokenExchange):
-        return "silent"
-    refused = 400 <= reply.status < 500 and reply.status not in (408, 429)
-    if refused and repeated and _NONCE_USED.search(remark(reply, (), complaint).lower()):
-        return "used"
-    if reply.status == 402:
-        return "rejected"
-    if not reply.ok and error_body(reply).get("notCharged") is True:
-        return "not_charged"
-    return "refused" if refused else "silent"
-
-
-def is_only_pending(reply: Reply) -> bool:
-    """Whether a success says no more than that the settlement is pending."""
-    return b"settlement_" in reply.body and receipt_of(reply, ()).error_reason in _PENDING
-
-
-def receipt_of(failed: Reply | BrokenExchange, secrets: Sequence[str]) -> Receipt:
-    if isinstance(failed, BrokenExchange):
-        return read_receipt(failed.head, {}, secrets)
-    return read_receipt(failed, error_body(failed), secrets)
-
-
-def with_receipt(payment: Payment, receipt: Receipt) -> Payment:
-    """The record after a receipt. A later refusal of the same authorization takes nothing back from a success."""
-    if payment.success:
-        return payment.model_copy(update={"transaction": payment.transaction or receipt.transaction})
-    known = {name: value for name, value in vars(receipt).items() if value is not None}
-    if payment.state in ("sent", "unknown"):
-        known["state"] = "settled" if receipt.success else "unknown"
-    return payment.model_copy(update=known | ({"error_reason": None} if receipt.success else {}))
-
-
-def error(
-    reason: str, reply: Reply | BrokenExchange, payment: Payment, seller: Seller[object], header: str, now: float
-) -> X402TrustError:
-    """A row of the table in words."""
-    status = reply.status if isinstance(reply, Reply) else None
-    if reason == "charged_answer_lost":
-        return answer_lost(payment, status)
-    if isinstance(reply, BrokenExchange):
-        cause = reply.message
-    elif reply.status == 402 or reply.ok:
-        complaint = receipt_of(reply, seller.secrets).error_reason
-        verb = "has not confirmed" if complaint in _PENDING else "did not accept"
-        said = remark(reply, [*seller.secrets, header], complaint)
-        cause = f"The {seller.role} {verb} the payment (HTTP {reply.status}).{said}"
-    else:
-        refusal = seller.error_for(reply, header)
-        cause = refusal.message
-        if reason == "not_charged":
-            refusal.payment = payment
-            refusal.message += " It says that it did not charge."
-            if payment.id:
-                refusal.hint += (
-                    " The signed amount counts against the caps until the chain shows that it expired unused."
-                )
-            return refusal
-    money = {
-        "charged_no_answer": f"It was charged: {_terms(payment)} has settled.",
-        "payment_expired": f"It was not charged: {_terms(payment)} has expired unused.",
-    }.get(reason, f"The outcome is unknown: {_terms(payment)} was sent and may have been charged.")
-    return PaymentUnknownError(reason, f"{cause} {money}", on_repeating(payment, now), status=status, payment=payment)
-
-
-def answer_lost(payment: Payment, status: int | None = None) -> PaymentUnknownError:
-    settled = "settled earlier" if payment.state == "settled" else "is used, says the seller"
-    return PaymentUnknownError(
-        "charged_answer_lost",
-        f"The call was charged, answer lost: {_terms(payment)} {settled}. It cannot be answered again.",
-        "Nothing new was signed. Another call buys anew, unless it has the same idempotency_key. The nonce and "
-        "transaction are your proof for a refund.",
-        status=status,
-        payment=payment,
-    )
-
-
-def not_sent_again(payment: Payment, why: str, now: float) -> PaymentUnknownError:
-    left = (payment.valid_before or 0) - int(now)
-    return PaymentUnknownError(
-        "payment_outcome_unknown",
-        f"An earlier try of this call may have been charged: {_terms(payment)} was sent. {why}",
-        f"Nothing was sent. The call can be bought anew in {left + 1} s, when that payment has expired."
-        if left >= 0
-        else "Nothing was sent. Repeat the call when the RPC answers, or use a new idempotency_key to buy anew.",
-        payment=payment,
-    )
-
-
-def unforeseen(error: Exception, payment: Payment, now: float) -> PaymentUnknownError:
-    """An exception's own text could hold anything, so only its type is told."""
-    message = (
-        f"The reply could not be read ({type(error).__name__}): {_terms(payment)} was sent and may have been charged."
-    )
-    hint = f"{on_repeating(payment, now)} Please report this."
-    return PaymentUnknownError("payment_outcome_unknown", message, hint, payment=payment)
-
-
-def paid_for(error: X402TrustError, payment: Payment, saved_id: int | None, advice: str) -> X402TrustError:
-    """The error about an answer, completed with what it cost."""
-    error.payment, error.saved_id = payment, saved_id
-    error.message += " It was paid for" + (f", and is saved as answer {saved_id}." if saved_id else ".")
-    error.hint += f" {advice}"
-    return error
-
-
-def on_repeating(payment: Payment, now: float) -> str:
-    """What it would cost to repeat a call that has had no answer."""
-    if not payment.id:
-        return "Repeat the call with the same `payment`, which cannot be charged twice, before you sign another."
-    if payment.state == "void":
-        return "Another call buys anew. If this recurs, check the system clock."
-    if (left := int((payment.valid_before or 0) - SETTLING_SECONDS - now)) > 0:
-        return f"Repeating the call within {left} s sends the same payment again, which cannot be charged twice."
-    return "Repeating the call may pay again. `spend` shows what became of this payment."
-
-
-def _terms(payment: Payment) -> str:
-    amount = "" if payment.amount is None else f" of {dollars(payment.amount)}"
-    proof = [f"{name} {value}" for name in ("nonce", "transaction") if (value := getattr(payment, name))]
-    return f"the payment{amount}" + (f" ({', '.join(proof)})" if proof else "")
+    def result(self) -> T:
+        """The result, or else the error is raised."""
+        if isinstance(self.value, X402TrustError):
+            raise self.value
+        return self.value

@@ -1,85 +1,64 @@
-"""The way into this package: one wallet with its ledger, which runs an exchange for each order."""
+"""The way into this package. It runs an exchange for each order, and closes a payment once a caller has its answer."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from x402_trust.base.records import Payment
 from x402_trust.base.threads import delay_exit
-from x402_trust.errors import PaymentRequiredError
-from x402_trust.payment import handover, policy
+from x402_trust.caps import check
+from x402_trust.caps.call import CallCap
+from x402_trust.payment import handover
+from x402_trust.payment.account import Account
 from x402_trust.payment.exchange import Exchange
-from x402_trust.payment.flights import Flight, Flights
 from x402_trust.payment.ledger import Ledger, StoreError
+from x402_trust.payment.method import Method
 from x402_trust.payment.order import Order, Seller
-from x402_trust.payment.policy import Budget
-from x402_trust.payment.reconciler import Reconciler
-from x402_trust.payment.room import Room
-from x402_trust.payment.rpc import Rpc
-from x402_trust.payment.unsaved import Unsaved
-from x402_trust.payment.wallet import Wallet
-from x402_trust.payment.wire import Authorization
+from x402_trust.payment.outcome import Outcome
+from x402_trust.payment.single_flight import Caller, Flight, SingleFlight
+from x402_trust.records.calls import Payment
 from x402_trust.settings import Settings
 
 T = TypeVar("T")
+_Work = Callable[[Flight], Coroutine[Any, Any, Outcome[T]]]
 
 
-class Payer:
-    def __init__(self, settings: Settings, wallet: Wallet | None, ledger: Ledger, rpc: Rpc) -> None:
-        self.wallet = wallet
-        self.address = wallet.address if wallet else ""
-        self.limits = settings._limits
-        self.ledger = ledger
-        self.rpc = rpc
-        self.reconciler = Reconciler(ledger, rpc)
-        self.room = Room(self.address, self.limits, ledger, rpc, self.reconciler)
-        self.unsaved = Unsaved(ledger)
-        # What each seller was last paid, so that the balance can be read while it is asked for its quote.
-        self.last_prices: dict[str, int] = {}
-        self._settings = settings
-        self._flights = Flights()
+class Payer(Account):
+    def __init__(self, settings: Settings, methods: Sequence[Method], ledger: Ledger) -> None:
+        super().__init__(settings, methods, ledger)
+        self._single_flight = SingleFlight()
         self._running: set[asyncio.Task[Any]] = set()
         self._closing: set[asyncio.Task[None]] = set()
 
-    async def buy(self, seller: Seller[T], budget: Budget, *, together: bool = True) -> tuple[T, bool]:
-        """The result, and whether this caller is the first to get it.
+    async def buy(self, seller: Seller[T], cap: CallCap, *, together: bool = True) -> tuple[Outcome[T], bool]:
+        """The outcome, and whether this caller is the first to get it.
 
         Identical orders always share a payment. With `together`, they also share the requests.
         """
         order = seller.order
         if self._closing:
-            # A call that follows another at once must not take that one's payment for open.
+            # A call that follows another at once must not mistake that call's payment for an open one.
             await asyncio.wait(self._closing)
         if entry_id := handover.remove(order.identity):
-            # A call that places the same order again has used the first answer, and wants another.
+            # This call has placed the same order before. It has used that answer, and now wants another.
             await self._set_closed(entry_id, True)
-        key = (order.identity, order.agent) if together else object()
-        return await self._fly(key, order, budget, lambda flight: Exchange(self, seller, flight).run())
+        name = (order.identity, order.agent) if together else object()
+        return await self._share(name, order, cap, lambda flight: Exchange(self, seller, flight).run())
 
-    async def pass_on(self, seller: Seller[T], payment: Payment, header: str) -> tuple[T, bool]:
-        """As `buy`, with a payment that another wallet has signed. Our caps have no say in it, but a freeze has."""
+    async def pass_on(self, seller: Seller[T], payment: Payment, header: str) -> tuple[Outcome[T], bool]:
+        """Like `buy`, with a payment that another wallet has signed. Our caps do not apply to it, but a freeze does."""
         with suppress(StoreError):
-            policy.check_not_frozen(await self.ledger.is_frozen(self.address))
+            if await self.ledger.is_frozen(self.wallet):
+                return Outcome(check.frozen()), True
 
-        def work(flight: Flight) -> Coroutine[Any, Any, T]:
-            return Exchange(self, seller, flight).deliver(payment, header, 0, repeated=False)
+        def work(flight: Flight) -> Coroutine[Any, Any, Outcome[T]]:
+            return Exchange(self, seller, flight).run_presigned(payment, header)
 
-        return await self._fly((seller.order.key, header), seller.order, Budget(0), work)
+        return await self._share((seller.order.digest, header), seller.order, CallCap(0), work)
 
     def close_on_handover(self, order: str, payment: Payment) -> None:
         handover.add(order, payment, partial(self._set_closed_soon, asyncio.get_running_loop()))
-
-    def why_off(self) -> PaymentRequiredError | None:
-        return policy.why_off(self._settings, has_wallet=self.wallet is not None)
-
-    def check_on(self, *, takes_payment: bool = False) -> None:
-        policy.check_on(self._settings, has_wallet=self.wallet is not None, takes_payment=takes_payment)
-
-    async def sign(self, terms: Authorization) -> bytes:
-        assert self.wallet is not None
-        return await self.wallet.sign(terms)
 
     async def drain(self) -> None:
         """Wait until every payment in flight has been saved."""
@@ -88,21 +67,21 @@ class Payer:
         while self._running:
             await asyncio.wait(self._running)
 
-    async def _fly(
-        self, key: Hashable, order: Order, budget: Budget, work: Callable[[Flight], Coroutine[Any, Any, T]]
-    ) -> tuple[T, bool]:
-        flight = self._flights.join(key, work)
+    async def _share(self, name: Hashable, order: Order, cap: CallCap, work: _Work[T]) -> tuple[Outcome[T], bool]:
+        caller = Caller(cap)
+        flight = self._single_flight.join(name, work, caller)
         self._track(flight.task)
-        first = await flight.wait(budget)
-        if not (first or flight.paid):
-            # Whatever ended the flight, such as a cap, may hold only for the caller whose flight it was.
-            return await self._fly(object(), order, budget, work)
-        if flight.entry_to_close and flight.entry_to_close.id:
-            self.close_on_handover(order.identity, flight.entry_to_close)
-        return flight.task.result(), first
+        is_first = await flight.wait(caller)
+        outcome: Outcome[T] = flight.task.result()
+        if not (caller is flight.starter or outcome.is_shared_with(caller)):
+            # That outcome may not hold for this caller. For example, it may be a refusal by another call's cap.
+            return await self._share(object(), order, cap, work)
+        if outcome.to_close and outcome.to_close.id:
+            self.close_on_handover(order.identity, outcome.to_close)
+        return outcome, is_first
 
     def _set_closed_soon(self, loop: asyncio.AbstractEventLoop, entry_id: int, closed: bool) -> None:
-        """From any thread, and without waiting: a caller who is cancelled in a wait would lose the answer."""
+        """This may be called from any thread. It does not wait, as a caller cancelled then would lose its answer."""
 
         def start() -> None:
             self._track(task := loop.create_task(self._set_closed(entry_id, closed)))

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from x402_trust.base.clock import now_ms
-from x402_trust.base.records import Payment
 from x402_trust.payment.ledger import Ledger, StoreError
+from x402_trust.payment.method import MAX_VALIDITY_SECONDS
 from x402_trust.payment.order import Answer, Order
-from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
 from x402_trust.payment.wire import Receipt
+from x402_trust.records.calls import Payment
 
 # The pause between two tries doubles up to this, as a full disk may stay full for days.
 _LONGEST_PAUSE_SECONDS = 16

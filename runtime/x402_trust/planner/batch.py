@@ -12,19 +12,19 @@ from typing import Any
 
 from x402_trust.base import urls
 from x402_trust.base.money import usd
-from x402_trust.base.records import Payment, Plan, Result, Step, Unscored
 from x402_trust.base.threads import call_back
+from x402_trust.caps.call import CallCap
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
 from x402_trust.http.status import NotCharged
-from x402_trust.payment import policy
 from x402_trust.payment.ledger import StoreError
 from x402_trust.planner.caps import check_can_start
 from x402_trust.planner.prices import cheapest
 from x402_trust.planner.scores import ScoreRow, Scores, rows_of
+from x402_trust.records.calls import Payment, Plan, Result, Step, Unscored
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import BULK, SCORE, validate
 from x402_trust.service.saved import awaiting_its_key, passed_over
-from x402_trust.store import answers, payments, usage
+from x402_trust.store import answers, batches, usage
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
@@ -45,7 +45,7 @@ class _Batch:
         self._service = service
         self._arguments = arguments
         self._progress = progress
-        self._budget = policy.Budget(service.settings._limits.per_call)
+        self._cap = CallCap(service.settings._limits.per_call)
         self._slots = asyncio.Semaphore(AT_ONCE)
         # Each distinct URL as the caller first spelt it, by its one spelling.
         self._wanted: dict[str, str] = {}
@@ -153,8 +153,7 @@ class _Batch:
         service = self._service
         with suppress(StoreError):
             if wallet := service.payer.wallet:
-                look = (service.settings.api_base, wallet.address)
-                return await service.database.read(payments.open_batches, *look)
+                return await service.database.read(batches.still_open, service.settings.api_base, wallet, SCORE)
         return []
 
     def _describe(self, requests: list[tuple[Route, list[str]]]) -> Plan:
@@ -176,10 +175,10 @@ class _Batch:
 
     async def _check_can_start(self, plan: Plan) -> None:
         service, spent = self._service, None
-        if not self._budget.allows(plan.price):
+        if not self._cap.allows(plan.price):
             with suppress(StoreError):
-                spent = await service.database.glance(usage.read, service.payer.address, service.agent)
-        check_can_start(plan, service.settings, spent, has_wallet=service.payer.wallet is not None)
+                spent = await service.database.read_latest(usage.read, service.payer.wallet, service.agent)
+        check_can_start(plan, service.settings, spent, has_wallet=bool(service.payer.wallet))
 
     async def _buy_all(self, requests: list[tuple[Route, list[str]]]) -> None:
         tasks = [asyncio.create_task(self._buy(*request)) for request in requests]
@@ -206,7 +205,7 @@ class _Batch:
                 return
             try:
                 result = await self._service.call(
-                    SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._budget
+                    SCORE if single else BULK, {**question, "fresh": self._arguments.get("fresh")}, self._cap
                 )
             except X402TrustError as error:
                 if isinstance(error, NotCharged) and not single:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, SkipValidation
 
 from x402_trust.base import urls
-from x402_trust.base.records import Payment, Plan, Record, Result, Unscored, Usd
+from x402_trust.records.calls import Payment, Plan, Record, Result, Unscored, Usd
 from x402_trust.verification.subject import endpoint_of
 from x402_trust_api import models
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from x402_trust.base import urls
 from x402_trust.base.money import usd
-from x402_trust.base.records import Plan, Result, Step
+from x402_trust.caps.call import CallCap
 from x402_trust.errors import X402TrustError
 from x402_trust.http.status import NotCharged
-from x402_trust.payment.policy import Budget
+from x402_trust.records.calls import Plan, Result, Step
 from x402_trust.service.calls import TrustService
 from x402_trust.store.watches import CREATE, WatchRecord
 from x402_trust.verification.subject import endpoint_of
@@ -60,7 +60,7 @@ async def buy_watches(
     service: TrustService, endpoints: list[str], choices: Mapping[str, Any], cap: int
 ) -> AsyncIterator[tuple[str, Outcome]]:
     """One at a time, and no further once a failure could repeat itself at a cost."""
-    budget = Budget(cap)
+    budget = CallCap(cap)
     for endpoint in endpoints:
         try:
             yield endpoint, await service.call(CREATE, {"endpoint": endpoint, **choices}, budget)

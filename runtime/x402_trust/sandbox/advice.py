@@ -1,16 +1,17 @@
 """Advice that differs in the sandbox. Its state is private to one process, so `x402-trust approve` cannot reach it."""
 
-from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 
 
-def correct_hint(error: X402TrustError, how_to_be_asked: str) -> None:
-    """Replace the advice to run `approve` with the face's own way of asking, and the settings that need no asking."""
+def for_the_sandbox(error: X402TrustError, how_to_be_asked: str) -> X402TrustError:
+    """The error without the advice to run `approve`. It names the face's own way of asking, and settings that help."""
     if not (isinstance(error, PaymentRequiredError) and error.approval):
-        return
+        return error
     reasons = error.approval.reasons.keys()
     changes = ["with X402_GATE_ON_REVIEW=allow"] if reasons - {"above_ask_price"} else []
     changes += ["without X402_FETCH_ASK_USD"] if "above_ask_price" in reasons else []
-    error.hint = (
+    hint = (
         f"Nothing was paid to the seller. The `approve` command cannot reach the sandbox. {how_to_be_asked} "
         f"To pay without a question, start the sandbox {' and '.join(changes)}."
     )
+    return with_facts(error, hint=hint)

@@ -7,9 +7,11 @@ from collections import defaultdict
 from typing import Any
 
 from x402_trust.base.chains import BASE, Chain
-from x402_trust.payment.policy import SETTLING_SECONDS
-from x402_trust.payment.rpc import AUTHORIZATION_STATE, BALANCE_OF
-from x402_trust.payment.wire import Authorization, decode_header
+from x402_trust.methods.addresses import spelling
+from x402_trust.methods.eip3009.method import SETTLING_SECONDS
+from x402_trust.methods.eip3009.transfer import Transfer
+from x402_trust.methods.evm.rpc import AUTHORIZATION_STATE, BALANCE_OF
+from x402_trust.payment.wire import decode_header
 
 PLAY_MONEY = 100_000_000
 
@@ -46,14 +48,14 @@ class Token:
     def now(self) -> int:
         return int(time.time())
 
-    def check(self, payment: dict[str, Any] | None, pay_to: str, amount: int) -> Authorization:
+    def check(self, payment: dict[str, Any] | None, pay_to: str, amount: int) -> Transfer:
         """The authorization in a payment, if it would settle on these terms."""
         try:
             payload = (payment or {})["payload"]
             given = payload["authorization"]
-            terms = Authorization(
+            terms = Transfer(
                 self.chain,
-                given["from"].lower(),
+                spelling(given["from"]),
                 given["to"],
                 int(given["value"]),
                 int(given["validBefore"]),
@@ -64,7 +66,7 @@ class Token:
             raise Rejected("invalid_payload") from None
         faults = {
             "invalid_exact_evm_payload_signature": signer != terms.payer,
-            "invalid_exact_evm_payload_recipient_mismatch": terms.pay_to.lower() != pay_to.lower(),
+            "invalid_exact_evm_payload_recipient_mismatch": spelling(terms.pay_to) != spelling(pay_to),
             "invalid_exact_evm_payload_authorization_value": terms.amount != amount,
             "invalid_exact_evm_nonce_already_used": (terms.payer, terms.nonce) in self.used,
             "invalid_exact_evm_payload_authorization_valid_before": terms.valid_before < self.now() + SETTLING_SECONDS,
@@ -74,11 +76,11 @@ class Token:
             raise Rejected(reason)
         return terms
 
-    def settle(self, terms: Authorization) -> str:
+    def settle(self, terms: Transfer) -> str:
         """Move the money. Returns the transaction's hash."""
         self.used.add((terms.payer, terms.nonce))
         self.balances[terms.payer] -= terms.amount
-        self.balances[terms.pay_to.lower()] += terms.amount
+        self.balances[spelling(terms.pay_to)] += terms.amount
         return f"0x{hashlib.sha256(terms.nonce.encode()).hexdigest()}"
 
     def rpc(self, call: dict[str, Any]) -> dict[str, Any]:

@@ -13,22 +13,27 @@ from dataclasses import replace
 
 from x402_trust.base.money import dollars
 from x402_trust.base.threads import call_back_slowly
-from x402_trust.errors import ArgumentError, PaymentRequiredError
-from x402_trust.gate.decision import Decision
-from x402_trust.gate.reasons import NEEDS_THE_OWNER, reason
+from x402_trust.errors import ArgumentError, PaymentRequiredError, with_facts
 from x402_trust.payment.ledger import StoreError
-from x402_trust.payment.offers import Offer
-from x402_trust.payment.order import Grounds, Order
+from x402_trust.payment.method import Offer
+from x402_trust.payment.order import DecisionRecord, Order
+from x402_trust.records.approval import CHOICES, Approval, Choice
+from x402_trust.records.calls import Payment
+from x402_trust.records.decision import Decision
+from x402_trust.records.reasons import NEEDS_THE_OWNER, reason
 from x402_trust.sellers import fields
 from x402_trust.sellers.request import SellerRequest
 from x402_trust.store import approvals, decisions
-from x402_trust.store.approvals import Answer, Approval, Wanted
+from x402_trust.store.approvals import Wanted
 from x402_trust.store.database import Database
 
-Approver = Callable[[Approval], Awaitable[Answer | bool | None] | Answer | bool | None]
+Approver = Callable[[Approval], Awaitable[Choice | bool | None] | Choice | bool | None]
 
 # Whoever has not answered by then can still do so at the command line.
 ASK_SECONDS = 300
+# An agent may have this many questions waiting. Those that a callback or a form is about to answer get more room.
+_MOST_OPEN = 50
+_MOST_OPEN_WHILE_ASKING = 200
 _VARIES = "This seller names another payee from one quote to the next. An approval covers any payee that it names."
 
 
@@ -43,7 +48,7 @@ class Consent:
         self._wallet = wallet
         self._ask_above = ask_above
         self._can_ask = can_ask
-        self._grounds: Grounds | None = None
+        self._record: DecisionRecord | None = None
 
     def doubts(self, offer: Offer, decision: Decision | None) -> dict[str, str]:
         """Why a person has to approve this payment, by reason code. A denial is not theirs to lift."""
@@ -71,20 +76,27 @@ class Consent:
     async def to_pay(
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision, *, payee_varies: bool
     ) -> Order:
-        """The order with its grounds, or a refusal."""
+        """The order with the decision that allows it, or a refusal."""
         approval = None
         if wanted := self._wanted(order, request, offer, decision, payee_varies):
             ask_again = self._can_ask and NEEDS_THE_OWNER not in wanted.reasons
-            approval = await self._database.write(approvals.obtain, wanted, ask_again=ask_again)
+            most_open = _MOST_OPEN_WHILE_ASKING if ask_again else _MOST_OPEN
+            approval = await self._database.write(approvals.obtain, wanted, ask_again=ask_again, most_open=most_open)
 
         digest = hashlib.sha256(json.dumps(offer.quote, sort_keys=True).encode()).hexdigest()
         by = approval.answered_by if approval and approval.status in ("once", "always") else None
-        self._grounds = Grounds(
+        self._record = DecisionRecord(
             order.subject, request.method, decision.to_json(), digest, approval.id if approval else None, by
         )
 
         if decision.decision == "deny":
             raise _denied(decision)
+        if wanted and approval is None:
+            raise PaymentRequiredError(
+                "too_many_questions",
+                "A person must approve this payment, and too many earlier questions still wait for an answer.",
+                "Nothing was paid to the seller. Stop, and ask the wallet's owner to look at `x402-trust approvals`.",
+            )
         if approval and approval.status == "rejected":
             raise _rejected()
         if approval and approval.status == "pending":
@@ -94,9 +106,8 @@ class Consent:
                 f"Nothing was paid to the seller. Within an hour, the wallet's owner can run `x402-trust approve "
                 f"{approval.id}`; then repeat this call.",
             )
-            refusal.approval = approval
-            raise refusal
-        return replace(order, grounds=self._grounds)
+            raise with_facts(refusal, approval=approval)
+        return replace(order, decision=self._record)
 
     def _wanted(
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision | None, payee_varies: bool
@@ -108,49 +119,56 @@ class Consent:
             agent=order.agent,
             endpoint=order.subject,
             method=request.method,
-            pay_to=offer.pay_to.lower(),
+            pay_to=offer.method.spelling(offer.pay_to),
             amount=offer.amount,
-            chain_id=offer.chain.id,
+            network=offer.network,
             reasons=doubts | ({"payee_varies": _VARIES} if payee_varies else {}),
-            request_key=order.key,
+            request_key=order.digest,
             fields=fields.names_in(request),
             payee_varies=payee_varies,
         )
 
-    async def ask(self, approver: Approver, by: str, approval: Approval, refusal: PaymentRequiredError) -> bool:
-        """Whether a person has now given the approval that the refusal was waiting for."""
+    async def ask(
+        self, approver: Approver, by: str, approval: Approval, refusal: PaymentRequiredError
+    ) -> PaymentRequiredError | None:
+        """Ask a person. Returns None if they approve, and otherwise the refusal that the call ends with."""
         try:
             async with asyncio.timeout(ASK_SECONDS):
                 said = await call_back_slowly(approver, approval)
         except Exception as error:
-            # Nobody has answered. The refusal stands, and shows why to whoever wrote the callback.
-            refusal.__cause__ = error
-            return False
-        answer = ("once" if said else "no") if isinstance(said, bool) else said
-        if answer not in approvals.ANSWERS:
-            return False
-        # Someone else may have answered meanwhile, and the first answer counts.
+            # Nobody has answered, so the refusal stands. Its cause shows the callback's author what went wrong.
+            unanswered = with_facts(refusal)
+            unanswered.__cause__ = error
+            return unanswered
+        choice = ("once" if said else "no") if isinstance(said, bool) else said
+        if choice not in CHOICES:
+            return refusal
+        # Someone else may have answered meanwhile. The first answer counts.
         with suppress(ArgumentError):
-            await self._database.write(approvals.answer, approval.id, answer, by)
-        if answer == "no":
-            rejection = _rejected()
-            vars(rejection).update({name: vars(refusal)[name] for name in ("quote", "decision", "check_usd", "status")})
-            await self._database.write(approvals.mark_told, approval.id)
-            await self._record(approval.agent, rejection)
-            raise rejection
-        return True
+            await self._database.write(approvals.answer, approval.id, choice, by)
+        if choice != "no":
+            return None
+        await self._database.write(approvals.mark_told, approval.id)
+        await self._write(approval.agent, "approval_rejected", None)
+        return with_facts(
+            _rejected(), **{name: getattr(refusal, name) for name in ("quote", "decision", "check_usd", "status")}
+        )
 
-    async def record_refusal(self, order: Order, method: str, refusal: PaymentRequiredError) -> None:
-        """A refusal that came before the gate, such as a cap's, is a decision too."""
-        if self._grounds is None:
+    async def record_refusal(
+        self, order: Order, method: str, refusal: PaymentRequiredError, released: Payment | None
+    ) -> None:
+        """A refusal that came before the gate, such as a cap's, is recorded as a decision too."""
+        if self._record is None:
             facts = decisions.before_the_gate(refusal.quote) if refusal.decision is None else refusal.decision.to_json()
-            self._grounds = Grounds(order.subject, method, facts)
-        await self._record(order.agent, refusal)
+            self._record = DecisionRecord(order.subject, method, facts)
+        await self._write(order.agent, refusal.reason, released)
 
-    async def _record(self, agent: str | None, refusal: PaymentRequiredError) -> None:
-        if self._wallet and self._grounds:
+    async def _write(self, agent: str | None, reason: str, released: Payment | None) -> None:
+        if self._wallet and self._record:
             with suppress(StoreError):
-                await self._database.note(decisions.refuse, self._wallet, agent, self._grounds, refusal)
+                await self._database.write_unsynced(
+                    decisions.refuse, self._wallet, agent, self._record, reason, released
+                )
 
 
 def _denied(decision: Decision) -> PaymentRequiredError:

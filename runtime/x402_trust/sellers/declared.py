@@ -9,14 +9,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pydantic import Field
-
-from x402_trust.base.records import Record
 from x402_trust.base.text import plain
-from x402_trust.sellers.input_check import PLACEHOLDER, misses
-from x402_trust.sellers.input_schema import InputField, Json, is_schema, json_text, part, read_fields
-
-__all__ = ["DeclaredInput", "InputField", "declared_input", "misses"]
+from x402_trust.records.declared import DeclaredInput, InputField
+from x402_trust.sellers.input_check import PLACEHOLDER
+from x402_trust.sellers.input_schema import Json, is_schema, json_text, part, read_fields
 
 _MAX_EXAMPLE_LENGTH = 2000
 # This bounds the time that a 402 full of declarations can take to read.
@@ -30,22 +26,6 @@ _NAMES = {
 _PART_NAMES = {name for names in _NAMES.values() for name in names}
 # An object with one of these keys describes the parts of a request. The other names are also usual for a field.
 _SIGNS_OF_PARTS = {*_PART_NAMES, "bodyType", "pathParams", "inputSchema"} - {"query", "body", "headers"}
-
-
-class DeclaredInput(Record):
-    """What a seller says that it needs, in the seller's words.
-
-    `example` is an example of the request, and `output_example` one of the answer. Both are JSON text. A body that is a
-    JSON array is shown as one field with the name "[]".
-    """
-
-    method: str | None = None
-    query: list[InputField] = Field(default_factory=list)
-    body: list[InputField] = Field(default_factory=list)
-    example: str | None = None
-    headers: list[InputField] = Field(default_factory=list)
-    body_type: str | None = None
-    output_example: str | None = None
 
 
 def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> DeclaredInput:

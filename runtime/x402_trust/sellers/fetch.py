@@ -1,23 +1,23 @@
 """One fetch: the function behind the tool, the clients' method, the httpx transport and the command."""
 
 import hashlib
-from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from x402_trust.base import parsers, urls
-from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.caps.call import CallCap
+from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError, with_facts
 from x402_trust.gate.rules import GatePolicy, default_policy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport
 from x402_trust.payment.ledger import Search, StoreError
-from x402_trust.payment.order import Order, digest_of_key, own_key
-from x402_trust.payment.policy import Budget, Clocks
+from x402_trust.payment.order import Order, digest_of_key, for_agent
+from x402_trust.payment.outcome import Outcome
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers import fields, goods
 from x402_trust.sellers.consent import Approver, Consent, may_ask_in_the_call
 from x402_trust.sellers.dry_run import dry_run
 from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
-from x402_trust.sellers.result import FetchResult
 from x402_trust.sellers.sale import Options, Sale
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
@@ -66,78 +66,57 @@ class Sellers:
         self._gate = gate
 
     async def fetch(self, call: Fetch) -> FetchResult:
-        try:
-            return await self._with_approval(call)
-        except X402TrustError as error:
-            error._from_fetch = True
-            raise
+        return (await self.outcome_of(call)).result()
 
-    async def _with_approval(self, call: Fetch) -> FetchResult:
-        """If a person has to approve, they are asked between two attempts, so the wait holds no lock or reservation."""
+    async def outcome_of(self, call: Fetch) -> Outcome[FetchResult]:
+        """If a person has to approve, they are asked between two attempts, so the wait holds no lock and no money."""
         sale = self._sale(call)
         if call.dry_run:
-            return await self._completed(sale, dry_run(sale))
-        try:
-            return await self._attempt(sale)
-        except PaymentRequiredError as refusal:
-            if not (call.approver and refusal.approval and may_ask_in_the_call(refusal.approval)):
-                raise
-            # An identical call may be approved and paid while this one waits. The two then share that payment.
-            newest = await self._service.database.read(payments.newest_signed_id)
-            question = fields.with_values(refusal.approval, call.request)
-            if not await sale.consent.ask(call.approver, call.asked_by, question, refusal):
-                raise
+            return Outcome(self._completed(sale, await dry_run(sale)))
+        outcome = await self._attempt(sale)
+        refusal = outcome.value if isinstance(outcome.value, PaymentRequiredError) else None
+        if not (call.approver and refusal and refusal.approval and may_ask_in_the_call(refusal.approval)):
+            return outcome
+
+        # An identical call may be approved and paid while this one waits. The two then share that payment.
+        newest = await self._service.database.read(payments.newest_signed_id)
+        question = fields.with_values(refusal.approval, call.request)
+        if final := await sale.consent.ask(call.approver, call.asked_by, question, refusal):
+            return Outcome(final)
         if question.payee_varies:
-            again = sale
-            again.keep_the_quote()
+            sale.keep_the_quote()
         else:
             # The seller is asked for its quote again, as an approval holds only for the terms that it names.
-            again = replace(self._sale(call), options=sale.options, check_usd=sale.check_usd)
-        again.order = replace(again.order, shares_after=newest)
-        return await self._attempt(again)
+            sale = replace(self._sale(call), options=sale.options, check_usd=sale.check_usd)
+        sale.order = replace(sale.order, shares_after=newest)
+        return await self._attempt(sale)
 
     async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
         """Save a free answer, so that it can be read in parts."""
-        answer = goods.free_to_save(result, request.secrets)
-        with suppress(StoreError):
-            return await self._service.database.write(
-                answers.save, self._settings.api_base, _order(request, self._service.agent, None, None), answer, None
-            )
-        return None
+        order, answer = _order(request, self._service.agent, None, None), goods.free_to_save(result, request.secrets)
+        return await answers.save_free(self._service.database, self._settings.api_base, order, answer)
 
-    async def _attempt(self, sale: Sale) -> FetchResult:
-        async def buy() -> FetchResult:
-            # Each call asks and is judged by itself. Identical ones still find each other's payment in the ledger.
-            result, _ = await self._service.payer.buy(sale, sale.options.budget, together=False)
-            if result.status_code < 400:
-                return result
-            return replace(result, warnings=(*result.warnings, *await self._on_an_earlier_try(sale.order)))
+    async def _attempt(self, sale: Sale) -> Outcome[FetchResult]:
+        # Each call asks the seller and is judged by itself. Identical calls still share a payment through the ledger.
+        outcome, _ = await self._service.payer.buy(sale, sale.options.cap, together=False)
+        value = self._completed(sale, outcome.value)
+        if isinstance(value, PaymentRequiredError):
+            await sale.consent.record_refusal(sale.order, sale.request.method, value, outcome.released)
+        elif isinstance(value, FetchResult) and value.status_code >= 400:
+            value = replace(value, warnings=(*value.warnings, *await self._on_an_earlier_try(sale.order)))
+        return replace(outcome, value=value)
 
-        try:
-            return await self._completed(sale, buy())
-        except PaymentRequiredError as refusal:
-            await sale.consent.record_refusal(sale.order, sale.request.method, refusal)
-            raise
-
-    async def _completed(self, sale: Sale, work: Awaitable[FetchResult]) -> FetchResult:
-        """The result or the error, with all that the sale has learnt."""
-        try:
-            result = await work
-        except PaymentRequiredError as refusal:
-            refusal.decision, refusal.input, refusal.check_usd = sale.decision, sale.input, sale.check_usd
-            raise
-        except X402TrustError as error:
-            if response := sale.failed_reply():
-                error.response = replace(response, _origin=sale.request.origin)
-            if cause := sale.why_it_may_have_refused():
-                error.hint = f"{cause} {error.hint}"
-            if error.payment and error.payment.state != "void" and not sale.order.idempotency_key:
-                now = Clocks.compare(self._service.database.time(), None)
-                error._repeat_may_pay = not now.can_settle(error.payment.valid_before or 0)
-            raise
+    def _completed(self, sale: Sale, value: FetchResult | X402TrustError) -> FetchResult | X402TrustError:
+        """The result or the error that the caller gets, with all that the sale has learnt."""
+        if isinstance(value, PaymentRequiredError):
+            return with_facts(value, decision=sale.decision, input=sale.input, check_usd=sale.check_usd)
+        if isinstance(value, X402TrustError):
+            response = sale.failed_reply()
+            hint = " ".join(filter(None, [sale.why_it_may_have_refused(), value.hint]))
+            return with_facts(value, hint=hint, response=response and replace(response, _origin=sale.request.origin))
         return replace(
-            result,
-            warnings=(*(sale.decision.warnings if sale.decision is not None else ()), *result.warnings),
+            value,
+            warnings=(*(sale.decision.warnings if sale.decision is not None else ()), *value.warnings),
             decision=sale.decision,
             check_usd=sale.check_usd,
             sandbox=self._service.sandbox,
@@ -146,10 +125,10 @@ class Sellers:
 
     async def _on_an_earlier_try(self, order: Order) -> list[str]:
         """A seller that turns a repeat away without a 402 must not make it look as if nothing had been paid."""
-        database, wallet = self._service.database, self._service.payer.address
+        database, wallet = self._service.database, self._service.payer.wallet
         with suppress(StoreError):
             search = Search(order, wallet, int(database.time()), None, None)
-            entry = (await database.read(payments.standing, search)).entry if wallet else None
+            entry = (await database.read(payments.find_reusable, search)).entry if wallet else None
             if entry and entry.state != "reserved":
                 return [f"An earlier try of this call sent payment {entry.id}, and has no answer. `spend` shows it."]
         return []
@@ -158,15 +137,15 @@ class Sellers:
         limits, payer = self._limits(), self._service.payer
         lowered = call.cap is not None and call.cap < limits.per_call
         options = Options(
-            budget=Budget(call.cap or 0, "max_usd") if lowered else Budget(limits.per_call, "X402_FETCH_MAX_USD"),
-            for_reports=None if call.dry_run else Budget(payer.limits.per_call),
+            cap=CallCap(call.cap or 0, "max_usd") if lowered else CallCap(limits.per_call, "X402_FETCH_MAX_USD"),
+            for_reports=None if call.dry_run else CallCap(payer.limits.per_call),
             policy=call.policy or default_policy(self._settings),
             seconds=max(self._settings.timeout_ms / 1000, call.seconds),
             unchecked=call.unchecked,
         )
         last_price = payer.last_prices.get(call.request.origin)
         order = _order(call.request, self._service.agent, call.idempotency_key, last_price)
-        consent = Consent(self._service.database, payer.address, limits.ask_above, can_ask=call.approver is not None)
+        consent = Consent(self._service.database, payer.wallet, limits.ask_above, can_ask=call.approver is not None)
         return Sale(call.request, order, options, limits, self._transport, payer, self._gate, consent)
 
     def _limits(self) -> FetchLimits:
@@ -185,8 +164,8 @@ class Sellers:
 def _order(request: SellerRequest, agent: str | None, key: str | None, last_price: int | None) -> Order:
     secret = request.fingerprint()
     return Order(
-        # The zero byte is part of the keys in stored ledgers.
-        key=own_key(hashlib.sha256(secret + b"\0").hexdigest(), agent),
+        # The zero byte is part of the digests in stored ledgers.
+        digest=for_agent(hashlib.sha256(secret + b"\0").hexdigest(), agent),
         agent=agent,
         seller=request.origin,
         host=urls.host(request.url),

@@ -1,12 +1,13 @@
 """What a person is shown of a request that needs their approval."""
 
+import re
 from urllib.parse import unquote_plus
 
-from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError
+from x402_trust.http.strict_json import parse_object
+from x402_trust.records.approval import Approval
 from x402_trust.sellers.request import SellerRequest
-from x402_trust.store.approvals import Approval
 
 _MAX_NAMES = 20
 _MAX_NAME_LENGTH = 40
@@ -49,6 +50,7 @@ def _names_in_the_body(request: SellerRequest) -> list[str]:
 
 
 def _names_in_a_form(form: bytes) -> list[str]:
-    """A part that has no value may itself be a secret, such as a token, so it is left out."""
+    """A part that has no value, or does not look like a name, may be a secret. So it is left out."""
     pairs = (pair.partition("=") for pair in form.decode(errors="replace").split("&", 10 * _MAX_NAMES))
-    return [unquote_plus(name) for name, _, value in pairs if value.strip("=")]
+    names = (unquote_plus(name) for name, _, value in pairs if value.strip("="))
+    return [name for name in names if re.fullmatch(r"[\w.\[\]-]+", name)]

@@ -9,9 +9,10 @@ import httpx
 
 from x402_trust.base.text import without
 from x402_trust.http.transport import Reply
+from x402_trust.payment.body import InMemory, read_all
 from x402_trust.payment.order import Answer, Delivery, Order
+from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.headers import by_name
-from x402_trust.sellers.result import FetchResult, result_of
 
 _COOKIES = ("set-cookie", "set-cookie2")
 # The body cannot be read without these, and a caller's `format=json` must not spoil `application/json`.
@@ -20,24 +21,33 @@ _NEVER_MASKED = ("content-type", "content-encoding")
 _PATH_PARAMETERS = re.compile(r'(/[^\s/;?#<>"]*;)[^\s/?#<>",]+')
 
 
+def result_of(reply: Reply) -> FetchResult:
+    """The body is in one piece now, so the header that described its transfer goes."""
+    headers = reply.headers.copy()
+    headers.pop("transfer-encoding", None)
+    return FetchResult(reply.status, headers, reply.body)
+
+
 def to_save(reply: Reply, order: Order, secrets: Sequence[str]) -> Answer:
     result = result_of(reply)
     # The exact headers can hold cookies and the caller's query, so only a repeat of the same request can read them.
     sealed = order.seal(json.dumps(result.headers.multi_items()))
-    return Answer(reply.body, _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
+    return Answer(InMemory(reply.body), _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
 
 
 def free_to_save(result: FetchResult, secrets: Sequence[str]) -> Answer:
-    return Answer(result.content, _in_the_clear(result, secrets))
+    return Answer(InMemory(result.content), _in_the_clear(result, secrets))
 
 
-def delivered(delivery: Delivery, order: Order) -> FetchResult:
+async def delivered(delivery: Delivery, order: Order) -> FetchResult:
     answer = delivery.answer
+    # Reading the body also shows whether the answer was changed on disk, so that comes first.
+    content = await read_all(answer.body)
     pairs = json.loads(order.unseal(answer.question["headers"]))
     return FetchResult(
         status_code=answer.question["status"],
         headers=httpx.Headers([(name, value) for name, value in pairs], encoding="utf-8"),
-        content=answer.body,
+        content=content,
         payment=delivery.payment,
         charged=delivery.age_seconds is None,
         saved_id=delivery.saved_id,

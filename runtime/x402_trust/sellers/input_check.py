@@ -9,15 +9,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from x402_trust.base.text import plain
-from x402_trust.sellers.input_schema import MAX_NAME_LENGTH, WHOLE_ARRAY, InputField
+from x402_trust.records.declared import DeclaredInput, InputField
+from x402_trust.sellers.input_schema import MAX_NAME_LENGTH, WHOLE_ARRAY
 from x402_trust.sellers.request import SellerRequest
-
-if TYPE_CHECKING:
-    from x402_trust.sellers.declared import DeclaredInput
 
 PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
 

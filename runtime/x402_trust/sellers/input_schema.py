@@ -10,13 +10,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from pydantic import Field
-
-from x402_trust.base.records import Record
 from x402_trust.base.text import plain
+from x402_trust.records.declared import InputField, Scalar
 
 Json = dict[str, Any]
-Scalar = str | bool | int | float | None
 
 # The name of the one field that stands for a body that is a JSON array.
 WHOLE_ARRAY = "[]"
@@ -35,25 +32,6 @@ _MAX_STEPS = 5000
 _MAX_PROPERTIES_READ = 200
 
 _KEYWORDS = ("type", "nullable", "description", "enum", "const", "default", "items")
-
-
-class InputField(Record):
-    """A field that a seller declares, in the seller's words.
-
-    `fields` are the members of an object, or of each object in an array. They are required only if this field is sent.
-    `required_unless` names other fields: this one is needed if none of them is sent. A field with a `default`, which is
-    JSON text, is never required. A long `enum` is cut, and then ends with "...".
-    """
-
-    name: str
-    required: bool
-    type: str | None = None
-    description: str | None = None
-    item_type: str | None = None
-    enum: list[Scalar] = Field(default_factory=list)
-    default: str | None = None
-    required_unless: list[str] = Field(default_factory=list)
-    fields: list["InputField"] = Field(default_factory=list)
 
 
 def read_fields(declaration: Json, document: Json) -> list[InputField]:

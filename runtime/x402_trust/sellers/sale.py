@@ -12,24 +12,24 @@ import httpx
 
 from x402_trust.base import urls
 from x402_trust.base.text import valid_unicode, without
+from x402_trust.caps.call import CallCap
 from x402_trust.errors import PaymentRequiredError, ServiceError
-from x402_trust.gate.decision import Decision
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.sellers import Case, SellerGate
 from x402_trust.http.reach import Destination, reach
 from x402_trust.http.status import remark
 from x402_trust.http.transport import BrokenExchange, Reply, Transport
-from x402_trust.payment import demands, offers, outcome
-from x402_trust.payment.offers import Offer
+from x402_trust.payment import demands, failures, offers
+from x402_trust.payment.method import Offer
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.payer import Payer
-from x402_trust.payment.policy import MAX_VALIDITY_SECONDS, Budget
 from x402_trust.payment.wire import header_name
-from x402_trust.sellers import declared, goods
+from x402_trust.records.decision import Decision
+from x402_trust.records.declared import DeclaredInput
+from x402_trust.records.fetch import FetchResult
+from x402_trust.sellers import declared, goods, input_check
 from x402_trust.sellers.consent import Consent
-from x402_trust.sellers.declared import DeclaredInput
 from x402_trust.sellers.request import SellerRequest
-from x402_trust.sellers.result import FetchResult, result_of
 from x402_trust.sellers.templates import template_of
 from x402_trust.settings import FetchLimits
 
@@ -48,9 +48,9 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 @dataclass(frozen=True)
 class Options:
-    budget: Budget
+    cap: CallCap
     # None in a dry run, which buys no report.
-    for_reports: Budget | None
+    for_reports: CallCap | None
     policy: GatePolicy
     seconds: float
     unchecked: bool
@@ -59,7 +59,7 @@ class Options:
 @dataclass
 class Sale:
     role: ClassVar[str] = "seller"
-    takes_outside_payment: ClassVar[bool] = False
+    takes_presigned_payment: ClassVar[bool] = False
 
     request: SellerRequest
     order: Order
@@ -89,7 +89,7 @@ class Sale:
         """Have the next attempt pay the quote that a person has just seen. A new one would name another payee."""
         self._keeps_its_quote = True
 
-    async def recall(self) -> None:
+    async def cached(self) -> None:
         """A delivered purchase is never cached."""
 
     async def ask(self) -> Reply:
@@ -127,13 +127,13 @@ class Sale:
         return reply
 
     async def without_payment(self, reply: Reply) -> FetchResult:
-        result = result_of(reply)
+        result = goods.result_of(reply)
         if warning := demands.of_an_mcp_tool(reply):
             return replace(result, warnings=(warning, *result.warnings))
         return result
 
-    async def choose(self, payment_required: dict[str, Any]) -> Offer:
-        offer = await self._judge(payment_required)
+    async def choose(self, quote: dict[str, Any]) -> Offer:
+        offer = await self._judge(quote)
         assert self.decision is not None
         if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
             offer = await self._with_a_second_quote(offer)
@@ -142,12 +142,12 @@ class Sale:
         )
         return offer
 
-    def read(self, payment_required: dict[str, Any], accepted: dict[str, Any]) -> PaymentRequiredError | None:
+    def read(self, quote: dict[str, Any], accepted: dict[str, Any]) -> PaymentRequiredError | None:
         """Learn what the quote says about the request. Returns the refusal if the request lacks something."""
-        self.order = replace(self.order, subject=self._endpoint(payment_required))
+        self.order = replace(self.order, subject=self._endpoint(quote))
         body = offers.body_of(self._challenge[0]) if self._challenge else None
-        self.input = declared.declared_input(*valid_unicode((payment_required, accepted, body)))
-        if self.options.unchecked or not (misses := list(declared.misses(self.request, self.input))):
+        self.input = declared.declared_input(*valid_unicode((quote, accepted, body)))
+        if self.options.unchecked or not (misses := list(input_check.misses(self.request, self.input))):
             return None
         return PaymentRequiredError(
             "invalid_input",
@@ -171,20 +171,16 @@ class Sale:
 
     def answer_in(self, reply: Reply) -> Answer | None:
         """Sellers settle every status under 400. A redirect to a download is delivered, and so is a 304."""
-        if not 200 <= reply.status < 400 or (reply.status == 202 and outcome.is_only_pending(reply)):
+        if not 200 <= reply.status < 400 or (reply.status == 202 and failures.is_only_pending(reply)):
             return None
         return goods.to_save(reply, self.order, self.secrets)
 
     def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
-        if isinstance(failure, Reply):
-            return True
-        if failure.reason == "timeout":
-            # We sign, and so wait, for five minutes at most, even if the seller has asked for longer.
-            return not any(offer.timeout_seconds > MAX_VALIDITY_SECONDS for offer in self._quoted_offers())
-        return failure.reason != "response_too_large"
+        """A timeout is the seller's failure, as we have waited for as long as the payment could be redeemed."""
+        return isinstance(failure, Reply) or failure.reason != "response_too_large"
 
     async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
-        return goods.delivered(delivery, self.order), None
+        return await goods.delivered(delivery, self.order), None
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
         message = f"The seller answered HTTP {reply.status}.{remark(reply, [*self.secrets, header])}"
@@ -203,16 +199,17 @@ class Sale:
         """A likely cause, if the seller has refused a payment and given no reason."""
         if not (self._paid_reply and (reply := self._paid_reply[0]).status in (400, 402)):
             return None
-        said = outcome.receipt_of(reply, ()).error_reason or (offers.body_of(reply) or {}).get("error") or ""
+        said = failures.receipt_of(reply, ()).error_reason or (offers.body_of(reply) or {}).get("error") or ""
         return on_a_long_description(self._quoted_offers()) if _NO_REASON.fullmatch(str(said)[:200]) else None
 
     @property
     def _is_trusted(self) -> bool:
         return self.request.origin in self.limits.trusted
 
-    async def _judge(self, payment_required: dict[str, Any]) -> Offer:
-        payable = offers.payable(payment_required, self.payer.limits, versions=(1, 2))
-        if refusal := self.read(payment_required, payable[0].accepted):
+    async def _judge(self, quote: dict[str, Any]) -> Offer:
+        if not (payable := offers.payable(quote, self.payer.methods.values())):
+            raise offers.unpayable(quote, self.payer.methods.values())
+        if refusal := self.read(quote, payable[0].accepted):
             raise refusal
         # The caps come before the gate, so that no report is bought for a purchase that would be refused.
         await self._check_room(payable[0])
@@ -228,28 +225,25 @@ class Sale:
         if reply.status != 402 or not (second := self._quoted_offers()):
             self._challenge = first
             return offer
-        self.payee_varies = all(other.pay_to.lower() != offer.pay_to.lower() for other in second)
+        self.payee_varies = not any(other.pays(offer.pay_to) for other in second)
         return await self._judge(second[0].quote)
 
     def _quoted_offers(self) -> list[Offer]:
         """Those of the last quote that we can pay."""
         quote = self._challenge and offers.read_payment_required(self._challenge[0])
-        try:
-            return offers.payable(quote, self.payer.limits, versions=(1, 2)) if quote else []
-        except PaymentRequiredError:
-            return []
+        return offers.payable(quote, self.payer.methods.values()) if quote else []
 
-    def _endpoint(self, payment_required: dict[str, Any]) -> str:
+    def _endpoint(self, quote: dict[str, Any]) -> str:
         """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
         request = self.request
-        path = (template_of(request, payment_required) or request.endpoint).removeprefix(request.origin)
+        path = (template_of(request, quote) or request.endpoint).removeprefix(request.origin)
         path = without(path, [each for each in self.secrets if each not in self._first_endpoint])
         # A secret may have begun with the path's first slash.
         return f"{request.origin}/{path.removeprefix('/')}"
 
     async def _check_room(self, offer: Offer) -> None:
-        await self.payer.room.check_budget(self.order, offer.amount, self.options.budget)
-        await self.payer.room.check_caps(self.order, offer.amount)
+        await self.payer.preflight.check_call_cap(self.order, offer.amount, self.options.cap)
+        await self.payer.preflight.check_caps(self.order, offer.amount)
 
     async def _send(self, payment: dict[str, str], seconds: float) -> Reply:
         request = self.request

@@ -10,12 +10,12 @@ import mcp_types
 from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from x402_trust.client import oversight
 from x402_trust.client.internal import ServerClient
+from x402_trust.owner import oversight
+from x402_trust.records.approval import CHOICES, Approval, Choice
 from x402_trust.sellers import fields
 from x402_trust.sellers.consent import Approver, may_ask_in_the_call
 from x402_trust.sellers.request import SellerRequest
-from x402_trust.store.approvals import ANSWERS, Answer, Approval
 
 BY = "elicitation"
 # The answer is required and has no default, since some hosts accept an empty form by themselves.
@@ -24,7 +24,7 @@ _FORM = {
     "properties": {
         "answer": {
             "type": "string",
-            "enum": list(ANSWERS),
+            "enum": list(CHOICES),
             "title": "Pay?",
             "description": "always: also pay this endpoint on these terms for 30 days, without asking",
         }
@@ -68,7 +68,7 @@ class Asking:
             reply = (self._params.input_responses or {}).get("approval")
             await self._client.do(oversight.answer_with_ticket, ticket, _answer_in(reply), BY)
 
-    async def _elicit(self, approval: Approval) -> Answer | None:
+    async def _elicit(self, approval: Approval) -> Choice | None:
         """The ticket stays out until the host replies. If it never does, a repeat of the call is not kept waiting."""
         if (ticket := await self._client.do(oversight.ticket_for, approval.id)) is None:
             return None
@@ -77,7 +77,7 @@ class Asking:
         return _answer_in(reply)
 
 
-def _answer_in(reply: object) -> Answer | None:
+def _answer_in(reply: object) -> Choice | None:
     """Some hosts decline by themselves, so only a filled form is a person's answer."""
     said = (reply.content or {}) if isinstance(reply, mcp_types.ElicitResult) and reply.action == "accept" else {}
-    return next((answer for answer in ANSWERS if answer == said.get("answer")), None)
+    return next((answer for answer in CHOICES if answer == said.get("answer")), None)

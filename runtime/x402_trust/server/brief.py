@@ -5,9 +5,9 @@ Fields keep the service's names. The result is ours, so it carries no signature 
 
 from typing import Any
 
-from x402_trust.base.records import Result
 from x402_trust.base.text import plain
 from x402_trust.client.shapes import Json, answer_json
+from x402_trust.records.calls import Result
 from x402_trust.server.summary import error_flags
 
 _LINE = 80

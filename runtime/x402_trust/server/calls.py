@@ -12,24 +12,24 @@ from typing import TYPE_CHECKING, Any
 import mcp_types
 from mcp.server.context import ServerRequestContext
 
-from x402_trust.base.records import Result
-from x402_trust.client import oversight, spend
 from x402_trust.client.asynchronous import SAVED_PAGE
 from x402_trust.client.internal import ServerClient
 from x402_trust.client.shapes import (
     Json,
     answer_json,
     decision_json,
-    error_json,
+    fetch_error_json,
     fetch_json,
     marked,
     scores_json,
     x402_quote_json,
 )
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.owner import oversight, spend
 from x402_trust.payment import handover
 from x402_trust.planner.batch import Progress
-from x402_trust.sandbox.advice import correct_hint
+from x402_trust.records.calls import Result
+from x402_trust.sandbox.advice import for_the_sandbox
 from x402_trust.sellers.fetch import describe
 from x402_trust.server import brief, reading, summary
 from x402_trust.server.asking import BY, Asking
@@ -123,7 +123,9 @@ class Calls:
                     return await self._fetch(client, validate(tool, arguments), Asking(client, context, params), call)
             return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
-            document = self._marked(error_json(error, self._goods.header_limit))
+            document = self._marked(
+                fetch_error_json(error, self._goods.header_limit) if tool.name == FETCH else error.to_json()
+            )
             # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
             if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in document:
                 return Outcome(x402_quote_json(document), is_error=True)
@@ -144,7 +146,7 @@ class Calls:
             if refusal.approval and (question := await asking.question(refusal.approval, fetch.request)):
                 return question
             if self._sandbox:
-                correct_hint(refusal, "A host that shows forms asks its user during the call.")
+                raise for_the_sandbox(refusal, "A host that shows forms asks its user during the call.") from None
             raise
         head = fetch_json(result, self._goods.header_limit)
         if result.quote:

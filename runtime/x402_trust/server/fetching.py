@@ -11,11 +11,11 @@ from pathlib import Path
 import mcp_types
 from mcp_types.version import is_version_at_least
 
-from x402_trust.base.records import Result
+from x402_trust.base.content_type import media_type
 from x402_trust.client.shapes import Json, saved_goods_json
-from x402_trust.http.content_type import media_type
+from x402_trust.records.calls import Result
+from x402_trust.records.fetch import FetchResult, text_of
 from x402_trust.sellers.headers import MAX_SHOWN_BYTES
-from x402_trust.sellers.result import FetchResult, text_of
 from x402_trust.server.sizing import compact, fits, largest
 from x402_trust.store.answers import RETENTION_DAYS
 

@@ -8,8 +8,8 @@ import sys
 
 from x402_trust.base.money import dollars
 from x402_trust.errors import SettingsError
+from x402_trust.methods.evm.wallet import Wallet
 from x402_trust.payment.policy import why_off
-from x402_trust.payment.wallet import Wallet
 from x402_trust.settings import Settings
 from x402_trust.version import __version__
 

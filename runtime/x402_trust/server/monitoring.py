@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from x402_trust.base.money import UNITS_PER_USD
-from x402_trust.client.spend import Gauges
+from x402_trust.owner.spend import Gauges
 from x402_trust.server.outcome import Call
 
 # Prometheus's own buckets end at 10 seconds, and a paid request to a seller may take 320.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from x402_trust.base.records import Payment
+    from x402_trust.records.calls import Payment
     from x402_trust.server.fetching import Block
 
 

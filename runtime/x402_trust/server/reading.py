@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust.base.records import Result
 from x402_trust.base.text import plain, without
 from x402_trust.client.shapes import Json, answer_json, watch_secrets
+from x402_trust.records.calls import Result
 from x402_trust.server.sizing import fits, largest, shrink
 from x402_trust.server.summary import verdict_of
 from x402_trust.service.request import invalid

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust.base.records import Result
+from x402_trust.caps.call import CallCap
 from x402_trust.http.transport import Transport
+from x402_trust.payment.order import Order
 from x402_trust.payment.payer import Payer
-from x402_trust.payment.policy import Budget
+from x402_trust.records.calls import Result
 from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.purchase import Purchase
@@ -47,8 +48,13 @@ class TrustService:
     def request_for(self, operation: Operation, valid: Mapping[str, Any]) -> Request:
         return build(operation, valid, self.settings.api_base, self.agent)
 
-    async def call(self, tool: str, arguments: Mapping[str, object], budget: Budget | None = None) -> Result[Any]:
-        """Run one of the service's tools. Requests that are part of one larger call share its `budget`."""
+    async def call(
+        self, tool: str, arguments: Mapping[str, object], cap: CallCap | None = None, needed_for: Order | None = None
+    ) -> Result[Any]:
+        """Run one of the service's tools.
+
+        Requests that are part of one larger call share its `cap`. `needed_for` is the purchase that a report is for.
+        """
         operation = OPERATIONS[tool]
         valid = validate(operation, arguments)
         if tool in watches.TOOLS and not operation.spends:
@@ -58,6 +64,8 @@ class TrustService:
         request = self.request_for(operation, valid)
         if not operation.spends:
             return await self.connection.ask(request)
-        purchase = Purchase(request, self.settings, self.payer, self.connection, self.decoder, self.saved)
-        result = await purchase.make(budget or Budget(self.payer.limits.per_call))
+        purchase = Purchase(
+            request, self.settings, self.payer, self.connection, self.decoder, self.saved, self.database, needed_for
+        )
+        result = await purchase.make(cap or CallCap(self.payer.limits.per_call))
         return await self.watches.naming_others(valid["endpoint"], result) if tool == watches.CREATE else result

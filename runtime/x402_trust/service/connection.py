@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust.base.records import Result
 from x402_trust.errors import ServiceError
 from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply, Transport
+from x402_trust.records.calls import Result
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
 from x402_trust.settings import Settings

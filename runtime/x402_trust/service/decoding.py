@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from x402_trust.base.records import UNSIGNED_BY_DESIGN, Result, Verification
-from x402_trust.base.strict_json import parse_object
-from x402_trust.errors import ServiceError, VerificationError
+from x402_trust.errors import ServiceError, VerificationError, with_facts
+from x402_trust.http.strict_json import parse_object
+from x402_trust.records.calls import UNSIGNED_BY_DESIGN, Result, Verification
 from x402_trust.service.salvage import build_model
 from x402_trust.verification.envelope import UNKNOWN_KEY, check_signature, drop_stowaways, key_id
 from x402_trust.verification.keys import KeyRing
@@ -65,11 +65,11 @@ class Decoder:
             else:
                 verification = Verification(verified=False, reason=UNSIGNED_BY_DESIGN)
             warnings += check_subject(operation, question, document)
-        except VerificationError as error:
-            if error.reason == UNKNOWN_KEY and self._keys.trouble:
-                error.message += f" {self._keys.trouble}"
+        except VerificationError as found:
+            trouble = self._keys.trouble if found.reason == UNKNOWN_KEY else None
+            error = with_facts(found, message=f"{found.message} {trouble}") if trouble else found
             if not self._warn_only:
-                raise
+                raise error from None
             verification = Verification(verified=False, reason=error.reason)
             warnings.append(f"UNVERIFIED: {error.message} It is handed over only because X402_TRUST_VERIFY is warn.")
 

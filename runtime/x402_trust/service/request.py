@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from x402_trust.base import urls
 from x402_trust.base.text import plain
-from x402_trust.errors import ArgumentError
-from x402_trust.payment.order import Answer, Order, digest_of_key, own_key
+from x402_trust.errors import ArgumentError, with_facts
+from x402_trust.payment.order import Order, digest_of_key, for_agent
 from x402_trust_api import arguments as argument_models
 from x402_trust_api.operations import Operation, Parameter, Route, Tool
 
@@ -35,7 +35,7 @@ class Request:
     api_base: str
     agent: str | None
     # Equal for two requests that buy the same thing from the same service. Agents share only what may be cached.
-    key: str
+    digest: str
     # The URLs that the answer will hold a trust report for, each in its one spelling.
     scored_urls: list[str] = field(repr=False)
 
@@ -55,18 +55,14 @@ class Request:
     @property
     def order(self) -> Order:
         return Order(
-            key=self.key,
+            digest=self.digest,
             seller=self.api_base,
             label=self.operation.name,
             subject=self.subject,
             listed_price=self.route.price,
             idempotency_key=digest_of_key(self.arguments.get("idempotency_key"), self.agent),
             agent=self.agent,
-            batch=json.dumps([self.route.capacity, self.scored_urls]) if self.scored_urls else None,
         )
-
-    def answer(self, body: bytes) -> Answer:
-        return Answer(body, self.question, self.scored_urls)
 
     @property
     def secrets(self) -> list[str]:
@@ -121,10 +117,10 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str, age
     url = api_base + path + (f"?{urlencode(query, doseq=True)}" if query else "")
     content = json.dumps(body, separators=(",", ":")).encode() if route.method in ("POST", "PUT", "PATCH") else None
     digest = hashlib.sha256(json.dumps([api_base, route.method, route.path, identity], sort_keys=True).encode())
-    key = own_key(digest.hexdigest(), None if operation.cacheable else agent)
+    own = for_agent(digest.hexdigest(), None if operation.cacheable else agent)
     subject = operation.subject if operation.name in (SCORE, BULK) else None
     scored_urls = identity[subject.argument] if subject else []
-    return Request(operation, route, arguments, url, content, headers, api_base, agent, key, scored_urls)
+    return Request(operation, route, arguments, url, content, headers, api_base, agent, own, scored_urls)
 
 
 def invalid(tool: Tool, fault: str | Mapping[str, str]) -> ArgumentError:
@@ -133,8 +129,7 @@ def invalid(tool: Tool, fault: str | Mapping[str, str]) -> ArgumentError:
     error = ArgumentError(
         "invalid_arguments", f"Invalid arguments for {tool.name}: {text}.", "Correct them; nothing was sent or paid."
     )
-    error._faults = {"": fault} if isinstance(fault, str) else fault
-    return error
+    return with_facts(error, _faults={"": fault} if isinstance(fault, str) else fault)
 
 
 def no_such_argument(tool: Tool, name: str) -> str:

@@ -4,12 +4,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from x402_trust.base.records import UNSIGNED_BY_DESIGN, Payment, Result, Verification
-from x402_trust.errors import ArgumentError, X402TrustError
+from x402_trust.errors import ArgumentError, VerificationError, X402TrustError, with_facts
+from x402_trust.http.strict_json import parse_object
+from x402_trust.payment.body import InMemory, read_all
 from x402_trust.payment.ledger import StoreError
+from x402_trust.payment.order import Answer
+from x402_trust.records.calls import UNSIGNED_BY_DESIGN, Payment, Result, Verification
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
-from x402_trust.store import answers
+from x402_trust.store import answers, bodies, watches
 from x402_trust.store.answers import SavedAnswer, Stored
 from x402_trust.store.database import Database, Transaction, Work
 from x402_trust.verification.envelope import UNKNOWN_KEY
@@ -44,48 +47,42 @@ class SavedAnswers:
 
     async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
         """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
-        stored = self._own(answer_id, await self._database.glance(answers.load, self._api_base, answer_id))
-        if previous and previous.saved_id == answer_id and previous.content == stored.body:
+        found = await self._database.read_latest(answers.load, self._database, self._api_base, answer_id)
+        stored = self._own(answer_id, found)
+        content = await read_all(stored.body)
+        if previous and previous.saved_id == answer_id and previous.content == content:
             return _as_saved(previous, stored)
         if stored.tool in LOCAL_TOOLS:
-            return _as_saved(_of_a_seller(stored), stored)
+            return _as_saved(_of_a_seller(stored, content), stored)
         if stored.tool not in OPERATIONS:
             raise ArgumentError("not_saved", f"Answer {answer_id} is of a tool that this release lacks.", "Upgrade.")
         try:
-            result = await self._decoder.open(OPERATIONS[stored.tool], stored.question, stored.body)
+            result = await self._decoder.open(OPERATIONS[stored.tool], stored.question, content)
         except X402TrustError as error:
-            error.saved_id, error.payment = answer_id, stored.payment
-            raise
+            raise with_facts(error, saved_id=answer_id, payment=stored.payment) from None
         return _as_saved(result, stored)
 
     async def keep(self, request: Request, result: Result[Any]) -> int | None:
         """Save an answer that cost nothing, if there is room."""
-
-        def save(db: Transaction) -> int:
-            answer_id = answers.save(db, self._api_base, request.order, request.answer(result.content), None)
-            answers.record_verification(db, answer_id, result.verification)
-            return answer_id
-
-        try:
-            return await self._database.write(save)
-        except StoreError:
-            return None
+        answer = to_save(request, result.content, result.verification)
+        return await answers.save_free(self._database, self._api_base, request.order, answer)
 
     async def _first_that_holds(
-        self, request: Request, warnings: list[str], find: Work[[str, T], dict[int, Stored | None]], by: T
+        self, request: Request, warnings: list[str], find: Work[[Database, str, T], dict[int, Stored | None]], by: T
     ) -> Result[Any] | None:
-        """Each is checked against the question in hand, and not against the one that the file records."""
+        """Each answer is checked against the question in hand, and not against the question that was saved with it."""
         try:
-            found = await self._database.glance(find, request.key, by)
+            found = await self._database.read_latest(find, self._database, request.digest, by)
         except StoreError:
-            # Without a usable file there is no cache. A payment will be refused, with the quote and the reason.
+            # Without a usable database there is no cache. The payment will then be refused, with the reason.
             return None
         for answer_id, stored in found.items():
             try:
                 if stored is None:
-                    raise answers.changed(answer_id)
+                    raise bodies.changed(answer_id)
                 stored = self._own(answer_id, stored)
-                return _as_saved(await self._decoder.open(request.operation, request.question, stored.body), stored)
+                content = await read_all(stored.body)
+                return _as_saved(await self._decoder.open(request.operation, request.question, content), stored)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
                     raise awaiting_its_key(error, answer_id) from None
@@ -104,6 +101,20 @@ class SavedAnswers:
         return replace(stored, payment=seen_by(self._agent, stored.payment))
 
 
+def to_save(request: Request, content: bytes, verification: Verification | None = None) -> Answer:
+    """The service's answer, with what is saved together with it: the URLs that it scores, and a watch's secret."""
+
+    def on_save(db: Transaction, answer_id: int) -> None:
+        answers.index_scores(db, request.api_base, request.scored_urls, answer_id)
+        if verification:
+            answers.record_verification(db, answer_id, verification)
+        if (tool := request.operation.name) in watches.TOOLS:
+            with suppress(VerificationError):
+                watches.record(db, request.api_base, request.agent, tool, request.question, parse_object(content))
+
+    return Answer(InMemory(content), request.question, on_save=on_save)
+
+
 def seen_by(agent: str | None, payment: Payment | None) -> Payment | None:
     """Agents share reports. Of another's payment for one, an agent learns only that it was made."""
     hidden = dict.fromkeys(("id", "transaction", "nonce", "valid_before", "agent"))
@@ -116,18 +127,17 @@ def passed_over(error: X402TrustError, answer_id: int) -> str:
 
 def awaiting_its_key(error: X402TrustError, answer_id: int) -> X402TrustError:
     """The answer may be genuine, and a second purchase would be signed by the same key."""
-    error.payment, error.saved_id = None, answer_id
-    error.message += f" It was paid for earlier, is saved as answer {answer_id}, and was not bought again."
-    return error
+    earlier = f" It was paid for earlier, is saved as answer {answer_id}, and was not bought again."
+    return with_facts(error, message=error.message + earlier, payment=None, saved_id=answer_id)
 
 
-def _of_a_seller(stored: Stored) -> Result[Any]:
+def _of_a_seller(stored: Stored, content: bytes) -> Result[Any]:
     """A seller's answer is its bytes. `data` and `raw` hold only its status, its type and any headers to show."""
     about = {name: stored.question.get(name) for name in ("status", "contentType")}
     # An answer that release 0.1 saved has only sealed headers, which cannot be read here.
     if headers := stored.question.get("shownHeaders"):
         about["headers"] = headers
-    return Result(about, about, stored.body, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
+    return Result(about, about, content, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
 
 
 def _as_saved(result: Result[Any], stored: Stored) -> Result[Any]:

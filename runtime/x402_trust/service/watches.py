@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from x402_trust.base.records import Result
 from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
+from x402_trust.records.calls import Result
 from x402_trust.service.connection import Connection
 from x402_trust.service.decoding import failed
 from x402_trust.service.request import build, invalid

@@ -3,21 +3,20 @@
 Nothing read from here is trusted. The service's client verifies a saved answer again whenever it serves one.
 """
 
-import hashlib
 import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
-from x402_trust.base.records import Payment, Record, Verification
-from x402_trust.base.strict_json import parse_object
-from x402_trust.errors import VerificationError
+from x402_trust.payment.body import Body
+from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.order import Answer, Order
-from x402_trust.store import watches
-from x402_trust.store.database import Row, Transaction, of_agent
+from x402_trust.records.calls import Payment, Record, Verification
+from x402_trust.store import bodies
+from x402_trust.store.database import Database, Row, Transaction, of_agent
 
 RETENTION_DAYS = 30
 RETENTION_BYTES = 128 * 1024 * 1024
@@ -47,24 +46,52 @@ class Stored:
     age_seconds: int
     question: dict[str, Any] = field(repr=False)
     payment: Payment | None
-    body: bytes = field(repr=False)
+    body: Body = field(repr=False)
     agent: str | None
 
 
-def save(db: Transaction, api_base: str, order: Order, answer: Answer, payment: Payment | None, age: int = 0) -> int:
+@dataclass(frozen=True)
+class Draft:
+    """An answer that is ready to be saved in one short transaction."""
+
+    answer: Answer
+    question: str = field(repr=False)
+    body: bodies.Written
+
+
+@asynccontextmanager
+async def drafted(database: Database, answer: Answer) -> AsyncIterator[Draft]:
+    """Write all of a large body but its first piece. The block then calls `save`, or else those pieces are removed."""
+    question = json.dumps(answer.question)
+    written = await bodies.write(database, answer.body, question)
+    try:
+        yield Draft(answer, question, written)
+    except StoreError:
+        await bodies.discard(database, written.body_id)
+        raise
+
+
+def save(db: Transaction, api_base: str, order: Order, draft: Draft, payment: Payment | None, age: int = 0) -> int:
     """`age` is how many seconds ago the answer came."""
-    now, question, body = db.now_ms, json.dumps(answer.question), answer.body
-    about = {"api_base": api_base, "request_key": order.key, "tool": order.label, "subject": order.subject}
-    content = {"size": len(body), "sha256": _fingerprint(question, body), "question": question}
+    now, body = db.now_ms, draft.body
+    about = {"api_base": api_base, "request_key": order.digest, "tool": order.label, "subject": order.subject}
+    content = {"size": body.size, "sha256": body.fingerprint, "question": draft.question, "body_id": body.body_id}
     purchase = {"saved_at": now - age * 1000, "agent": order.agent, "payment": payment and payment.model_dump_json()}
     answer_id = db.insert("answers", about | content | purchase)
-    db.execute("INSERT INTO answer_bodies VALUES (?, ?)", (answer_id, body))
-    index_scores(db, api_base, answer.scored_urls, answer_id)
-    if order.label in watches.TOOLS:
-        with suppress(VerificationError):
-            watches.record(db, api_base, order.agent, order.label, answer.question, parse_object(body))
+    db.execute("INSERT INTO answer_bodies VALUES (?, ?)", (answer_id, body.first_piece))
+    bodies.claim(db, body)
+    if draft.answer.on_save:
+        draft.answer.on_save(db, answer_id)
     _prune(db, now, keep=answer_id, is_paid=payment is not None)
     return answer_id
+
+
+async def save_free(database: Database, api_base: str, order: Order, answer: Answer) -> int | None:
+    """Save an answer that cost nothing, so that it can be read in parts. Returns None if that fails."""
+    with suppress(StoreError):
+        async with drafted(database, answer) as draft:
+            return await database.write(save, api_base, order, draft, None)
+    return None
 
 
 def record_verification(db: Transaction, answer_id: int, verification: Verification) -> None:
@@ -83,20 +110,24 @@ def index_scores(db: Transaction, api_base: str, urls: Iterable[str], answer_id:
     )
 
 
-def young(db: Transaction, request_key: str, max_age: int) -> dict[int, Stored | None]:
+def young(db: Transaction, database: Database, request_key: str, max_age: int) -> dict[int, Stored | None]:
     """Those of the last few answers to this request that are young enough, newest first. None is unreadable."""
     last = "SELECT * FROM answers WHERE request_key = :key ORDER BY id DESC LIMIT 3"
     rows = db.execute(
         f"SELECT * FROM ({last}) a JOIN answer_bodies ON answer_id = id WHERE {_YOUNG} ORDER BY id DESC",
         {"key": request_key, **_ages(db, max_age)},
     )
-    return {row["id"]: _if_readable(db, row) for row in rows}
+    return {row["id"]: _if_readable(db, database, row) for row in rows}
 
 
-def bought_with(db: Transaction, request_key: str, nonce: str | None) -> dict[int, Stored | None]:
+def bought_with(db: Transaction, database: Database, request_key: str, nonce: str | None) -> dict[int, Stored | None]:
     rows = db.execute("SELECT id, payment FROM answers WHERE request_key = ? ORDER BY id DESC", (request_key,))
     ids = [row["id"] for row in rows if nonce and (payment := _payment(row)) and payment.nonce == nonce]
-    return {each: _if_readable(db, row) for each in ids for row in db.execute(f"{_WITH_BODY} WHERE id = ?", (each,))}
+    return {
+        each: _if_readable(db, database, row)
+        for each in ids
+        for row in db.execute(f"{_WITH_BODY} WHERE id = ?", (each,))
+    }
 
 
 def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) -> dict[int, list[str]]:
@@ -109,22 +140,14 @@ def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) ->
     return found
 
 
-def load(db: Transaction, api_base: str | None, answer_id: int) -> Stored | None:
+def load(db: Transaction, database: Database, api_base: str | None, answer_id: int) -> Stored | None:
     """With `api_base`, only an answer that was bought under it."""
     query = f"{_WITH_BODY} WHERE id = ? AND api_base = coalesce(?, api_base)"
     if (row := db.execute(query, (answer_id, api_base)).fetchone()) is None:
         return None
-    if not _is_intact(row):
-        raise changed(answer_id)
-    return _stored(db, row)
-
-
-def changed(answer_id: int) -> VerificationError:
-    return VerificationError(
-        "saved_answer_changed",
-        f"Saved answer {answer_id} was changed on disk and fails verification.",
-        "It is not served. Ask again to buy a new one.",
-    )
+    if (stored := _if_readable(db, database, row)) is None:
+        raise bodies.changed(answer_id)
+    return stored
 
 
 def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limit: int) -> list[SavedAnswer]:
@@ -166,26 +189,14 @@ def _ages(db: Transaction, max_age: int) -> dict[str, int]:
     return {"now": db.now_ms, "oldest": max(0, db.now_ms - max_age * 1000)}
 
 
-def _is_intact(row: Row) -> bool:
-    """Watch answers have no signature to give a change away."""
-    return isinstance(row["body"], bytes) and _fingerprint(str(row["question"]), row["body"]) == row["sha256"]
-
-
-def _if_readable(db: Transaction, row: Row) -> Stored | None:
-    """So that a damaged answer does not hide a good one beside it."""
-    with suppress(ValidationError):
-        return _stored(db, row) if _is_intact(row) else None
+def _if_readable(db: Transaction, database: Database, row: Row) -> Stored | None:
+    """None for a damaged answer, so that it does not hide a good one. A changed body shows when it is read."""
+    question, age = str(row["question"]), max(0, db.now_ms - row["saved_at"]) // 1000
+    body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"])
+    with suppress(ValidationError, json.JSONDecodeError):
+        return Stored(row["id"], row["tool"], age, json.loads(question), _payment(row), body, row["agent"])
     return None
-
-
-def _stored(db: Transaction, row: Row) -> Stored:
-    age = max(0, db.now_ms - row["saved_at"]) // 1000
-    return Stored(row["id"], row["tool"], age, json.loads(row["question"]), _payment(row), row["body"], row["agent"])
 
 
 def _payment(row: Row) -> Payment | None:
     return Payment.model_validate_json(row["payment"]) if row["payment"] else None
-
-
-def _fingerprint(question: str, body: bytes) -> str:
-    return hashlib.sha256(question.encode() + b"\n" + body).hexdigest()

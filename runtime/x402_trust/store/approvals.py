@@ -4,19 +4,12 @@ import json
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-from pydantic import Field
-
-from x402_trust.base.chains import CHAINS
-from x402_trust.base.money import dollars, usd
-from x402_trust.base.records import Record, Usd
+from x402_trust.base.money import usd
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
+from x402_trust.records.approval import Approval, Choice
 from x402_trust.store.database import Row, Transaction, insertion
-
-Answer = Literal["once", "always", "no"]
-ANSWERS: tuple[Answer, ...] = get_args(Answer)
 
 _HOUR_MS = 3_600_000
 _ALWAYS_MS = 30 * 24 * _HOUR_MS
@@ -27,55 +20,6 @@ _LIVE = (
 )
 
 
-class Approval(Record):
-    """A payment that needs a person. `reasons` says why, by code. Times are epoch milliseconds.
-
-    `endpoint` has no query, and is a template where the seller has one. A `once` is for one request, whose fields are
-    named in `query_fields` and `body_fields`. Their values are never stored: `query` and `body_start` are set only
-    for a person who is asked during the call. With `payee_varies`, the approval covers any payee of this endpoint.
-    """
-
-    id: str
-    status: Literal["pending", "once", "always", "rejected"]
-    endpoint: str
-    method: str
-    pay_to: str
-    amount: int
-    amount_usd: Usd
-    network: str
-    reasons: dict[str, str]
-    agent: str | None
-    answered_by: str | None
-    created_at: int
-    expires_at: int
-    payee_varies: bool = False
-    query_fields: list[str] = Field(default_factory=list)
-    body_fields: list[str] = Field(default_factory=list)
-    query: str | None = Field(default=None, exclude=True, repr=False)
-    body_start: str | None = Field(default=None, exclude=True, repr=False)
-
-    @property
-    def question(self) -> str:
-        """For a person to read. It shows the seller's URL, and no other text that the seller wrote."""
-        chain = next(chain for chain in CHAINS.values() if chain.network == self.network)
-        lines = [
-            f"Pay {dollars(self.amount)} in USDC on {chain.name}?",
-            f"Endpoint: {self.method} {plain(self.endpoint, 300)}",
-            *_part("Query", self.query, self.query_fields),
-            *_part("Body", self.body_start, self.body_fields),
-            f"Payee: {self.pay_to}" + (", or any other that this seller names" if self.payee_varies else ""),
-            *([f"Agent: {self.agent}"] if self.agent else []),
-            *(f"Why we ask: {plain(message, 300)}" for message in self.reasons.values()),
-        ]
-        return "\n".join(lines)
-
-
-def _part(name: str, start: str | None, fields: list[str]) -> list[str]:
-    if start:
-        return [f"{name}: {plain(start)}"]
-    return [f"{name} fields: {plain(', '.join(fields), 300)}"] if fields else []
-
-
 @dataclass(frozen=True)
 class Wanted:
     wallet: str
@@ -84,7 +28,7 @@ class Wanted:
     method: str
     pay_to: str
     amount: int
-    chain_id: int
+    network: str
     reasons: dict[str, str]
     request_key: str
     # The names of the request's fields, under `query` and `body`.
@@ -96,7 +40,7 @@ def find(db: Transaction, wanted: Wanted) -> Approval | None:
     """An approval that covers the payment, or else the open question or the rejection that is about it."""
     rows = db.execute(
         "SELECT * FROM approvals WHERE wallet = :wallet AND endpoint = :endpoint AND method = :method"
-        f" AND chain_id = :chain_id AND coalesce(agent, '') = coalesce(:agent, '') AND {_LIVE}",
+        f" AND network = :network AND coalesce(agent, '') = coalesce(:agent, '') AND {_LIVE}",
         _row(wanted) | {"now": db.now_ms},
     )
     fitting = {row["status"]: row for row in rows if _covers(row, wanted)}
@@ -105,10 +49,11 @@ def find(db: Transaction, wanted: Wanted) -> Approval | None:
     return _approval(row).model_copy(update={"pay_to": wanted.pay_to}) if row else None
 
 
-def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool) -> Approval:
+def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool, most_open: int) -> Approval | None:
     """An approval that covers the payment, or else the question about it, which is made if there is none.
 
     A rejection is returned once, so that the agent hears of it. With `ask_again` a person is at hand, and is asked.
+    Returns None if a new question is needed, and the agent has `most_open` questions waiting already.
     """
     if found := find(db, wanted):
         if found.status != "rejected":
@@ -117,13 +62,20 @@ def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool) -> Approval:
         if not ask_again:
             return found
     now = db.now_ms
+    (waiting,) = db.execute(
+        "SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > ? AND wallet = ?"
+        " AND coalesce(agent, '') = ?",
+        (now, wanted.wallet, wanted.agent or ""),
+    ).fetchone()
+    if waiting >= most_open:
+        return None
     row = _row(wanted) | {"id": secrets.token_hex(6), "status": "pending"}
     row |= {"created_at": now, "expires_at": now + _HOUR_MS}
     db.execute(insertion("approvals", row), row)
     return get(db, str(row["id"]))
 
 
-def holds(db: Transaction, approval_id: str) -> bool:
+def is_in_force(db: Transaction, approval_id: str) -> bool:
     """Asked again in the reservation's transaction, which is what makes a `once` serve only once."""
     query = f"SELECT 1 FROM approvals WHERE id = :id AND status IN ('once', 'always') AND {_LIVE}"
     return db.execute(query, {"id": approval_id, "now": db.now_ms}).fetchone() is not None
@@ -144,7 +96,7 @@ def get(db: Transaction, approval_id: str) -> Approval:
     return _approval(row)
 
 
-def answer(db: Transaction, approval_id: str, said: Answer, by: str) -> Approval:
+def answer(db: Transaction, approval_id: str, said: Choice, by: str) -> Approval:
     """Answer a question. `no` also withdraws an approval that was given."""
     found, now = get(db, approval_id), db.now_ms
     if found.status != "pending" and (said != "no" or found.status == "rejected"):
@@ -205,7 +157,7 @@ def _covers(row: Row, wanted: Wanted) -> bool:
 
 def _row(wanted: Wanted) -> dict[str, object]:
     as_json = {"reasons": json.dumps(wanted.reasons), "fields": json.dumps(wanted.fields)}
-    return {**vars(wanted), "wallet": wanted.wallet.lower(), **as_json}
+    return {**vars(wanted), **as_json}
 
 
 def _approval(row: Row) -> Approval:
@@ -213,7 +165,7 @@ def _approval(row: Row) -> Approval:
     return Approval(
         **{name: row[name] for name in (*as_stored, "created_at", "expires_at")},
         amount_usd=usd(row["amount"]),
-        network=CHAINS[row["chain_id"]].network,
+        network=row["network"],
         reasons=json.loads(row["reasons"]),
         payee_varies=row["payee_varies"],
         **{f"{part}_fields": names for part, names in json.loads(row["fields"] or "{}").items()},

@@ -21,23 +21,23 @@ def freeze(db: Transaction, wallet: str) -> None:
     db.execute(
         "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
         f" WHERE {UNRESOLVED} AND state = 'reserved' AND {_ITS_ROWS}",
-        {"wallet": wallet.lower()},
+        {"wallet": wallet},
     )
-    db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet.lower(), db.now_ms))
+    db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet, db.now_ms))
 
 
 def unfreeze(db: Transaction, wallet: str) -> bool:
     """Returns whether it was frozen."""
-    was = bool(db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet.lower()}).rowcount)
+    was = bool(db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet}).rowcount)
     if of_wallet(db, wallet)[0]:
         raise _for_every_wallet("freeze")
     return was
 
 
 def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
-    had_one = db.execute(f"DELETE FROM budgets WHERE {_ITS_ROWS}", {"wallet": wallet.lower()}).rowcount
+    had_one = db.execute(f"DELETE FROM budgets WHERE {_ITS_ROWS}", {"wallet": wallet}).rowcount
     if daily is not None:
-        db.execute("INSERT INTO budgets VALUES (?, ?)", (wallet.lower(), daily))
+        db.execute("INSERT INTO budgets VALUES (?, ?)", (wallet, daily))
     elif not had_one and of_wallet(db, wallet)[1] is not None:
         raise _for_every_wallet("budget")
 
@@ -60,7 +60,7 @@ def is_frozen(db: Transaction, wallet: str) -> bool:
 
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
     """Whether it is frozen, and its budget."""
-    frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet.lower()}).fetchone()
+    frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet}).fetchone()
     return bool(frozen), budget
 
 

@@ -74,7 +74,9 @@ def _load(old: Snapshot, target: Database) -> dict[str, int]:
             new.execute(f"DELETE FROM {table}")
             rows = old.stream(f"SELECT * FROM {table}")
             # An answer's body may be 32 MB.
-            while batch := [dict(row) for row in islice(rows, 4 if table == "answer_bodies" else 1000)]:
+            while batch := [
+                dict(row) for row in islice(rows, 4 if table in ("answer_bodies", "body_pieces") else 1000)
+            ]:
                 new.executemany(insertion(table, batch[0]), batch)
             if (had := _count(old, table)) != (has := _count(copied, table)):
                 message = f"The table {table} has {had} rows, and its copy {has}."

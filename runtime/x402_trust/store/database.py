@@ -18,9 +18,9 @@ FORMAT_VERSION = 3
 UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 
 Values = Sequence[Any] | Mapping[str, Any]
-Kind = Literal["glance", "read", "write", "note", "stamp", "jot"]
+Kind = Literal["read_latest", "read", "write", "write_unsynced", "write_one", "write_one_unsynced"]
 # The kinds whose commit waits for the disk.
-SYNCED: tuple[Kind, ...] = ("write", "stamp")
+SYNCED: tuple[Kind, ...] = ("write", "write_one")
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -78,9 +78,9 @@ class Database(ABC):
     def __init__(self, threads: int) -> None:
         self._threads = DaemonThreads(threads)
 
-    async def glance(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read_latest(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """As `read`, but a writer may commit between two statements. That spares a server two round trips."""
-        return await self._submit("glance", lambda db: work(db, *args, **kwargs))
+        return await self._submit("read_latest", lambda db: work(db, *args, **kwargs))
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one consistent view."""
@@ -90,17 +90,17 @@ class Database(ABC):
         """Run `work` as one transaction that excludes every other writer. It is on disk when this returns."""
         return await self._submit("write", lambda db: work(db, *args, **kwargs))
 
-    async def note(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write_unsynced(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """As `write`, for what a power cut may undo. It is on disk with the next `write`."""
-        return await self._submit("note", lambda db: work(db, *args, **kwargs))
+        return await self._submit("write_unsynced", lambda db: work(db, *args, **kwargs))
 
-    async def stamp(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write_one(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """As `write`, for one statement that holds its own condition. On a server it waits for no turn."""
-        return await self._submit("stamp", lambda db: work(db, *args, **kwargs))
+        return await self._submit("write_one", lambda db: work(db, *args, **kwargs))
 
-    async def jot(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `stamp`, for an update that a power cut may undo."""
-        return await self._submit("jot", lambda db: work(db, *args, **kwargs))
+    async def write_one_unsynced(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `write_one`, for an update that a power cut may undo."""
+        return await self._submit("write_one_unsynced", lambda db: work(db, *args, **kwargs))
 
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from x402_trust.base import urls
-from x402_trust.base.records import Quote
 from x402_trust.base.text import plain
-from x402_trust.errors import PaymentRequiredError
-from x402_trust.payment.order import Grounds
+from x402_trust.payment.order import DecisionRecord
+from x402_trust.records.calls import Payment, Quote
 from x402_trust.store import payments
 from x402_trust.store.database import Transaction
 
@@ -24,11 +23,11 @@ def before_the_gate(quote: Quote | None) -> dict[str, Any]:
     return {"offer": {name: plain(value, 128) if isinstance(value, str) else None for name, value in terms.items()}}
 
 
-def insert(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, refusal: str | None = None) -> int:
-    facts = grounds.facts
+def insert(db: Transaction, wallet: str, agent: str | None, record: DecisionRecord, refusal: str | None = None) -> int:
+    facts = record.facts
     row = {
-        **vars(grounds),
-        "wallet": wallet.lower(),
+        **vars(record),
+        "wallet": wallet,
         "agent": agent,
         "created_at": db.now_ms,
         "outcome": facts.get("decision"),
@@ -40,28 +39,43 @@ def insert(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, re
         db.execute(
             "INSERT INTO denials VALUES (?, ?, ?)"
             " ON CONFLICT (endpoint, resource) DO UPDATE SET report_sha256 = excluded.report_sha256",
-            (urls.route(grounds.endpoint), grounds.endpoint, row["report_sha256"]),
+            (_filed_under(record.endpoint), record.endpoint, row["report_sha256"]),
         )
     return db.insert("decisions", row)
 
 
 def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, bytes | None]:
-    """The spellings of this URL on which we may hold a report, each with the report behind its last denial."""
+    """The spellings and templates of this URL that we may have a report on, each with its last denial's report."""
+    route = urls.route(url)
     rows = db.execute(
         "SELECT url, NULL AS body FROM scored_urls WHERE api_base = :base AND url IN (:url, :route, :slashed)"
-        " UNION ALL SELECT resource, body FROM denials JOIN reports ON sha256 = report_sha256 WHERE endpoint = :route",
-        {"base": api_base, "url": url, "route": (route := urls.route(url)), "slashed": f"{route}/"},
+        " UNION ALL SELECT resource, body FROM denials JOIN reports ON sha256 = report_sha256"
+        " WHERE endpoint IN (:route, :templates)",
+        {"base": api_base, "url": url, "route": route, "slashed": f"{route}/", "templates": _templates_of(url)},
     )
-    return dict(sorted(((row["url"], row["body"]) for row in rows), key=lambda pair: pair[1] is not None))
+    # A denial's row comes last, so that its report is the one that stays.
+    found = sorted(((row["url"], row["body"]) for row in rows), key=lambda pair: pair[1] is not None)
+    return {
+        name: body for name, body in found if urls.route(name) == route or urls.fits(name.lower().rstrip("/"), route)
+    }
 
 
-def refuse(db: Transaction, wallet: str, agent: str | None, grounds: Grounds, refusal: PaymentRequiredError) -> None:
-    """If it came after a reservation, the decision has been recorded with that."""
+def refuse(
+    db: Transaction, wallet: str, agent: str | None, record: DecisionRecord, reason: str, released: Payment | None
+) -> None:
+    """If a reservation was given up, its decision is on record already, and only gains the reason."""
     unsigned = f"SELECT decision_id FROM payments WHERE {payments.SAME} AND signature IS NULL"
     mark = f"UPDATE decisions SET refusal = :why WHERE id = ({unsigned})"
-    reserved = refusal._reserved
-    if not (reserved and db.execute(mark, payments.naming(reserved) | {"why": refusal.reason}).rowcount):
-        insert(db, wallet, agent, grounds, refusal.reason)
+    if not (released and db.execute(mark, payments.naming(released) | {"why": reason}).rowcount):
+        insert(db, wallet, agent, record, reason)
+
+
+def _filed_under(resource: str) -> str:
+    return _templates_of(resource) if urls.is_template(resource) else urls.route(resource)
+
+
+def _templates_of(url: str) -> str:
+    return f"{urls.origin(urls.parse(url))}/*"
 
 
 def _keep_report(db: Transaction, facts: Mapping[str, Any]) -> str | None:
@@ -69,7 +83,8 @@ def _keep_report(db: Transaction, facts: Mapping[str, Any]) -> str | None:
     digest: str | None = (facts.get("verification") or {}).get("digest")
     if digest:
         db.execute(
-            "INSERT INTO reports SELECT ?, body FROM answer_bodies WHERE answer_id = ? ON CONFLICT DO NOTHING",
+            "INSERT INTO reports SELECT ?, body FROM answer_bodies JOIN answers ON id = answer_id"
+            " WHERE id = ? AND body_id IS NULL ON CONFLICT DO NOTHING",
             (digest, facts.get("savedId")),
         )
     return digest

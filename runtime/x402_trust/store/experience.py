@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
-from x402_trust.payment.offers import Offer
+from x402_trust.payment.method import Offer
 from x402_trust.store.database import Transaction
 from x402_trust.store.payments import LAST_PAYEE, entry_of
 
@@ -21,14 +21,14 @@ class TrackRecord(NamedTuple):
 
 
 def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
-    row = db.execute(LAST_PAYEE, {"seller": origin, "wallet": wallet.lower()}).fetchone()
+    row = db.execute(LAST_PAYEE, {"seller": origin, "wallet": wallet}).fetchone()
     return row["pay_to"] if row else None
 
 
 def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) -> bool:
     row = db.execute(
-        f"SELECT 1 {_DELIVERIES} AND created_at >= ? AND lower(pay_to) = ? AND amount = ? AND chain_id = ? LIMIT 1",
-        (endpoint, db.now_ms - seconds * 1000, offer.pay_to.lower(), offer.amount, offer.chain.id),
+        f"SELECT 1 {_DELIVERIES} AND created_at >= ? AND pay_to = ? AND amount = ? AND network = ? LIMIT 1",
+        (endpoint, db.now_ms - seconds * 1000, offer.pay_to, offer.amount, offer.network),
     )
     return row.fetchone() is not None
 

@@ -1,22 +1,24 @@
-"""The ledger in SQL. `payment/ledger.py` says what each method means, and here each is one transaction.
+"""The ledger in SQL. `payment/ledger.py` says what each method means.
 
-A purchase that goes well waits for the disk twice: for the signature and for the answer. If a power cut undoes a
-`note` or a `jot`, a reservation without a signature is gone, a payment is still open, or the chain is asked again.
+A purchase that goes well waits for the disk twice: for the signature and for the answer. A power cut can undo the
+unsynced writes, and each is then on the safe side: an unsigned reservation is gone, a payment is still open, or the
+chain is asked again.
 """
 
-import hashlib
 import re
 from dataclasses import replace
 
-from x402_trust.base.records import Payment, Verification
+from x402_trust.caps import check
 from x402_trust.caps.cap import Usage
 from x402_trust.caps.catalogue import WALLET_DAY
-from x402_trust.payment import outcome, policy
-from x402_trust.payment.ledger import Entry, Exposure, Funds, Look, Search
+from x402_trust.payment import failures, policy
+from x402_trust.payment.ledger import Entry, Exposure, Funds, Search, SearchResult
+from x402_trust.payment.method import Authorization, Offer, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
-from x402_trust.payment.wire import Authorization, Receipt
+from x402_trust.payment.wire import Receipt
+from x402_trust.records.calls import Payment, Verification
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, controls, decisions, payments, usage
+from x402_trust.store import answers, approvals, controls, decisions, holds, payments, usage
 from x402_trust.store.database import Database, Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -29,130 +31,162 @@ class SqlLedger:
     def time(self) -> float:
         return self._database.time()
 
-    async def standing(self, search: Search) -> Look:
-        return await self._database.glance(payments.standing, search)
+    async def search(self, search: Search) -> SearchResult:
+        return await self._database.read_latest(payments.find_reusable, search)
 
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
 
     async def usage(self, wallet: str, order: Order) -> Usage:
-        return await self._database.glance(usage.read, wallet, order.agent, order.host)
+        return (await self._database.read_latest(usage.read_for, wallet, order)).usage
+
+    async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]:
+        def read(db: Transaction) -> tuple[Usage, Exposure]:
+            return usage.read_for(db, wallet, order).usage, payments.exposure(db, wallet, network, now)
+
+        return await self._database.read_latest(read)
 
     async def is_frozen(self, wallet: str) -> bool:
-        return await self._database.glance(controls.is_frozen, wallet)
-
-    async def exposure(self, wallet: str, chain_id: int, now: int) -> Exposure:
-        return await self._database.glance(payments.exposure, wallet, chain_id, now)
+        return await self._database.read_latest(controls.is_frozen, wallet)
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
         return await self._database.read(payments.unresolved, wallet, None, limit)
 
-    async def just_settled(self, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
-        return await self._database.read(payments.just_settled, wallet, chain_id, now, limit)
+    async def just_settled(self, wallet: str, network: str, now: int, limit: int) -> list[Entry]:
+        return await self._database.read(payments.just_settled, wallet, network, now, limit)
+
+    async def hold(
+        self, wallet: str, order: Order, offer: Offer, first: int, limits: Limits, funds: Funds | None
+    ) -> None:
+        def hold(db: Transaction) -> None:
+            spent = usage.read_for(db, wallet, order).usage
+            policy.refuse(check.refusals(spent, limits, offer.amount, first=first))
+            _check_balance(db, spent, offer.network, offer.amount + first, funds)
+            holds.add(db, spent.spender, order, offer.amount, first)
+
+        await self._database.write_unsynced(hold)
+
+    async def release_hold(self, wallet: str, order: Order) -> None:
+        await self._database.write_unsynced(holds.remove, wallet, order)
 
     async def reserve(self, search: Search, terms: Authorization, limits: Limits, funds: Funds | None) -> Entry | None:
         def reserve(db: Transaction) -> Entry | None:
-            order = search.order
-            if payments.standing(db, search).entry or (
-                order.approval_id and not approvals.holds(db, order.approval_id)
-            ):
+            wallet, order = search.wallet, search.order
+            if payments.find_reusable(db, search).entry:
                 return None
-            spent = usage.read(db, terms.payer, order.agent, order.host)
-            policy.check_caps(terms.amount, spent, limits)
-            # A balance that covers the whole day once more covers whatever of it is still in flight.
-            if funds and funds.balance < terms.amount + spent.used[WALLET_DAY]:
-                promised = payments.promised(db, terms, funds.exposure)
-                policy.check_balance(terms.amount, funds.balance, promised, terms.payer)
-            decision_id = decisions.insert(db, terms.payer, order.agent, order.grounds) if order.grounds else None
-            return payments.insert(db, order, terms, decision_id)
+            if order.approval_id and not approvals.is_in_force(db, order.approval_id):
+                return None
+            spent, has_hold, has_reports = usage.read_for(db, wallet, order)
+            policy.refuse(check.refusals(spent, limits, terms.amount))
+            _check_balance(db, spent, terms.network, terms.amount, funds)
+            if has_hold and order.needed_for:
+                holds.draw(db, wallet, order.needed_for, terms.amount)
+            elif has_hold:
+                holds.remove(db, wallet, order)
+            if has_reports:
+                payments.free_the_host(db, wallet, order)
+            decision_id = decisions.insert(db, wallet, order.agent, order.decision) if order.decision else None
+            return payments.insert(db, wallet, order, terms, decision_id)
 
-        return await self._database.note(reserve)
+        return await self._database.write_unsynced(reserve)
 
     async def release(self, entry: Entry) -> None:
-        await self._database.note(payments.release, entry.payment)
+        await self._database.write_unsynced(payments.release, entry.payment)
 
-    async def commit_signature(self, entry: Entry, signature: str, header: str) -> Entry | None:
+    async def commit_signature(self, entry: Entry, signed: Signed) -> Entry | None:
         def commit(db: Transaction) -> Entry | None:
-            if not payments.add_signature(db, entry.payment, signature, header):
+            if not payments.add_signature(db, entry.payment, signed.signature, signed.header):
                 _check_not_frozen(db, entry)
                 return None
-            return replace(
-                entry, state="sent", header=header, payment=entry.payment.model_copy(update={"state": "sent"})
-            )
+            sent = entry.payment.model_copy(update={"state": "sent"})
+            return replace(entry, state="sent", header=signed.header, payment=sent)
 
-        return await self._database.stamp(commit)
+        return await self._database.write_one(commit)
 
-    async def attend(self, payment: Payment) -> None:
-        await self._database.note(payments.attend, payment)
+    async def heartbeat(self, payment: Payment) -> None:
+        await self._database.write_unsynced(payments.heartbeat, payment)
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
         def take_over(db: Transaction) -> bool:
             if not entry.answer_id:
                 _check_not_frozen(db, entry)
             key = entry.idempotency_key or order.idempotency_key
-            if key and not entry.idempotency_key and payments.key_is_taken(db, entry.authorization.payer, key):
+            if key and not entry.idempotency_key and payments.key_is_taken(db, entry.wallet, key):
                 return False
             untouched = payments.get(db, entry.id) == entry
             return untouched and payments.change(db, entry.id, attended_at=db.now_ms, idempotency_key=key)
 
         return await self._database.write(take_over)
 
-    async def record_outcome(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
+    async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)
             failure = {"answer_status": entry.payment.http_status or status} | ({"undelivered": 1} if blame else {})
-            mark = {} if entry.answer_id else failure
-            payments.change(db, entry_id, attended_at=0, **_said(outcome.with_receipt(entry.payment, receipt)), **mark)
+            said = _said(failures.with_receipt(entry.payment, receipt), receipt)
+            payments.change(db, entry_id, attended_at=0, **said, **({} if entry.answer_id else failure))
             return payments.get(db, entry_id)
 
         return await self._database.write(record)
 
-    async def record_proof(self, entry_id: int, *, used: bool) -> None:
-        await self._database.note(payments.change, entry_id, ("sent", "unknown"), state="settled" if used else "void")
+    async def record_proof(self, entry_id: int, amount: int | None) -> None:
+        state = "void" if amount is None else "settled"
+        await self._database.write_unsynced(
+            payments.change, entry_id, ("sent", "unknown"), state=state, settled_amount=amount
+        )
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
-        def keep(db: Transaction) -> Delivery:
+        def keep(db: Transaction, draft: answers.Draft) -> Delivery:
             entry = payments.find(db, payment)
-            paid = outcome.with_receipt(entry.payment if entry else payment, receipt)
+            paid = failures.with_receipt(entry.payment if entry else payment, receipt)
             paid = paid.model_copy(update={"delivered": True, "http_status": answer.status})
-            saved_id = answers.save(db, self._api_base, order, answer, paid, age)
+            saved_id = answers.save(db, self._api_base, order, draft, paid, age)
             if entry and (receipt.success or not entry.answer_id):
-                delivered = {"answer_status": answer.status, "answer_sha256": hashlib.sha256(answer.body).hexdigest()}
-                marks = {"answer_id": saved_id, "attended_at": db.now_ms, "undelivered": 0}
-                payments.change(db, entry.id, **_said(paid), **delivered, **marks)
+                delivered = {"answer_id": saved_id, "answer_status": answer.status, "answer_sha256": draft.body.sha256}
+                payments.change(db, entry.id, **_said(paid, receipt), **delivered, attended_at=db.now_ms, undelivered=0)
             return Delivery(answer, paid, saved_id)
 
-        return await self._database.write(keep)
+        async with answers.drafted(self._database, answer) as draft:
+            return await self._database.write(keep, draft)
 
     async def delivery(self, answer_id: int) -> Delivery | None:
-        if (stored := await self._database.read(answers.load, None, answer_id)) is None:
+        if (stored := await self._database.read(answers.load, self._database, None, answer_id)) is None:
             return None
         return Delivery(Answer(stored.body, stored.question), stored.payment, stored.id, (), stored.age_seconds)
 
     async def record_verification(self, answer_id: int, verification: Verification) -> None:
-        await self._database.note(answers.record_verification, answer_id, verification)
+        await self._database.write_unsynced(answers.record_verification, answer_id, verification)
 
     async def disown_answer(self, entry_id: int, answer_id: int | None) -> None:
         def disown(db: Transaction) -> None:
             if payments.get(db, entry_id).answer_id == answer_id:
                 payments.change(db, entry_id, answer_id=None, answer_status=None, answer_sha256=None, attended_at=0)
 
-        await self._database.note(disown)
+        await self._database.write_unsynced(disown)
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
-        await self._database.jot(payments.change, entry_id, closed=int(closed), header=None, batch=None)
+        await self._database.write_one_unsynced(payments.change, entry_id, closed=int(closed), header=None)
+
+
+def _check_balance(db: Transaction, spent: Usage, network: str, amount: int, funds: Funds | None) -> None:
+    held = spent.held(WALLET_DAY)
+    # A balance that covers the whole last day once more certainly covers the part of it that is still in flight.
+    if funds and funds.balance < amount + held + spent.used[WALLET_DAY]:
+        promised = held + payments.promised(db, spent.spender.wallet, network, funds.exposure)
+        policy.refuse(policy.balance_refusals(amount, funds.balance, promised, funds.address))
 
 
 def _check_not_frozen(db: Transaction, entry: Entry) -> None:
-    policy.check_not_frozen(controls.is_frozen(db, entry.authorization.payer))
+    if controls.is_frozen(db, entry.wallet):
+        raise check.frozen()
 
 
-def _said(paid: Payment) -> dict[str, object]:
-    """The columns that a receipt changes. A seller's reason can quote the request, so only a code is kept of it."""
+def _said(paid: Payment, receipt: Receipt) -> dict[str, object]:
+    """What a receipt changes. A seller's reason is kept only if it is a code: text may quote the request."""
     is_kept = paid.tool in OPERATIONS or re.fullmatch(r"[a-z_]+", paid.error_reason or "")
     return {
         "state": paid.state,
         "success": paid.success,
         "tx_hash": paid.transaction,
         "error_reason": paid.error_reason if is_kept else None,
+        **({"settled_amount": receipt.amount} if paid.state == "settled" and receipt.amount is not None else {}),
     }

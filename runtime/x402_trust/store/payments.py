@@ -1,17 +1,15 @@
 """The table of payments. Each function runs inside its caller's transaction."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
-from x402_trust.base.records import Payment, PaymentState
-from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry, Exposure, Look, Search
+from x402_trust.payment.clocks import MAX_SKEW_SECONDS
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry, Exposure, Search, SearchResult
+from x402_trust.payment.method import MAX_VALIDITY_SECONDS, Authorization
 from x402_trust.payment.order import Order
-from x402_trust.payment.policy import MAX_SKEW_SECONDS, MAX_VALIDITY_SECONDS
-from x402_trust.payment.wire import Authorization
+from x402_trust.records.calls import Payment, PaymentState
 from x402_trust.store import usage
 from x402_trust.store.database import UNRESOLVED, Row, Transaction, of_agent
 
@@ -37,9 +35,9 @@ LAST_PAYEE = (
 )
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # An open or shared payment is of use while it has a saved answer, or can be sent again.
-_OF_USE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
+REUSABLE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
 # A slow seller may answer after the expiry, so a payment also stands while a call is still waiting for that.
-_STANDS = f"({_OF_USE} OR state != 'void' AND attended_at > :alive)"
+_STANDS = f"({REUSABLE} OR state != 'void' AND attended_at > :alive)"
 # A key keeps its answer even if the seller never redeemed the payment.
 _WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
 
@@ -62,25 +60,27 @@ def newest_signed_id(db: Transaction) -> int:
     return int(db.execute(_NEWEST).fetchone()[0])
 
 
-def insert(db: Transaction, order: Order, terms: Authorization, decision_id: int | None) -> Entry:
+def insert(db: Transaction, wallet: str, order: Order, terms: Authorization, decision_id: int | None) -> Entry:
     row = {
         "run": usage.this_process(),
         "created_at": db.now_ms,
         "state": "reserved",
         "api_base": order.seller,
-        "request_key": order.key,
+        "request_key": order.digest,
         "tool": order.label,
         "subject": order.subject,
-        "batch": order.batch,
+        "for_host": order.needed_for.host if order.needed_for else None,
         "idempotency_key": order.idempotency_key,
         **{name: getattr(order, name) for name in ("host", "agent", "approval_id")},
         "decision_id": decision_id,
-        "wallet": terms.payer.lower(),
-        "chain_id": terms.chain.id,
+        "wallet": wallet,
+        "payer": None if terms.payer == wallet else terms.payer,
+        "method": terms.method,
+        "network": terms.network,
         "pay_to": terms.pay_to,
         "amount": terms.amount,
-        "nonce": terms.nonce,
-        "valid_before": terms.valid_before,
+        "nonce": terms.reference,
+        "valid_before": terms.expires_at,
     }
     return entry_of(defaultdict(lambda: None, row, id=db.insert("payments", row)))
 
@@ -92,7 +92,15 @@ def change(db: Transaction, entry_id: int, only_in: tuple[PaymentState, ...] = (
     return bool(db.execute(statement, {**columns, "id": entry_id}).rowcount)
 
 
-def attend(db: Transaction, payment: Payment) -> None:
+def free_the_host(db: Transaction, wallet: str, order: Order) -> None:
+    """The reports on this order's endpoint have now led to a purchase, so they no longer count against its host."""
+    db.execute(
+        "UPDATE payments SET for_host = NULL WHERE for_host = ? AND subject = ? AND wallet = ?",
+        (order.host, order.subject, wallet),
+    )
+
+
+def heartbeat(db: Transaction, payment: Payment) -> None:
     db.execute(f"UPDATE payments SET attended_at = :now WHERE {SAME}", naming(payment) | {"now": db.now_ms})
 
 
@@ -115,7 +123,7 @@ def naming(payment: Payment) -> dict[str, object]:
     return {"id": payment.id, "nonce": payment.nonce}
 
 
-def standing(db: Transaction, search: Search) -> Look:
+def find_reusable(db: Transaction, search: Search) -> SearchResult:
     order = search.order
     same_order = f"request_key = :key AND {_STANDS}"
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
@@ -126,108 +134,96 @@ def standing(db: Transaction, search: Search) -> Look:
     if order.idempotency_key:
         queries = [f"{query} AND idempotency_key IS NULL" for query in queries]
         queries.insert(0, _WITH_KEY)
-    values = {"key": order.key, "own": order.idempotency_key, "now": search.now}
-    values |= {"seen": search.seen, "since": search.since, "alive": db.now_ms - PATIENCE_SECONDS * 1000}
+    values = {"key": order.digest, "own": order.idempotency_key, "now": search.now}
+    values |= {"seen": search.seen, "since": search.since, "alive": db.now_ms - HEARTBEAT_TIMEOUT_SECONDS * 1000}
     newest = (
         f"SELECT {n} AS n, * FROM (SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
         for n, query in enumerate(queries)
     )
     first = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
     statement = f"SELECT *, ({LAST_PAYEE}) AS last_payee FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
-    row = db.execute(statement, {**values, "wallet": search.wallet.lower(), "seller": order.seller}).fetchone()
-    return Look(entry_of(row) if row["id"] else None, row["newest"], row["last_payee"])
+    row = db.execute(statement, {**values, "wallet": search.wallet, "seller": order.seller}).fetchone()
+    return SearchResult(entry_of(row) if row["id"] else None, row["newest"], row["last_payee"])
 
 
 def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
     query = f"SELECT 1 FROM payments {_WITH_KEY} AND wallet = :wallet"
-    return db.execute(query, {"own": idempotency_key, "wallet": wallet.lower()}).fetchone() is not None
-
-
-def open_batches(db: Transaction, seller: str, wallet: str) -> list[tuple[int | None, list[str]]]:
-    """The tier and the URLs of each look-up of scores whose payment still stands."""
-    rows = db.execute(
-        f"SELECT batch FROM payments INDEXED BY payments_with_batch WHERE batch IS NOT NULL AND {_OF_USE}"
-        " AND api_base = :seller AND wallet = :wallet",
-        {"now": db.now_ms // 1000, "seller": seller, "wallet": wallet.lower()},
-    )
-    return [tuple(json.loads(row["batch"])) for row in rows]
+    return db.execute(query, {"own": idempotency_key, "wallet": wallet}).fetchone() is not None
 
 
 def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
     """The signed payments whose outcome no caller has had, and that a repeat of their call would use. Newest first."""
     rows = db.execute(
-        f"SELECT * FROM payments INDEXED BY payments_open WHERE closed = 0 AND state != 'reserved' AND {_OF_USE}"
+        f"SELECT * FROM payments INDEXED BY payments_open WHERE closed = 0 AND state != 'reserved' AND {REUSABLE}"
         f" AND wallet = :wallet AND {of_agent()} ORDER BY id DESC LIMIT :limit",
-        {"now": db.now_ms // 1000, "wallet": wallet.lower(), "agent": agent, "limit": limit},
+        {"now": db.now_ms // 1000, "wallet": wallet, "agent": agent, "limit": limit},
     )
     return list(map(entry_of, rows))
 
 
-def exposure(db: Transaction, wallet: str, chain_id: int, now: int) -> Exposure:
-    lately = (
-        f"SELECT coalesce(sum(units), 0) AS lately FROM usage WHERE scope = 'wallet' AND span = {usage.MINUTE}"
+def exposure(db: Transaction, wallet: str, network: str, now: int) -> Exposure:
+    recent_units = (
+        f"SELECT coalesce(sum(units), 0) AS recent_units FROM usage WHERE scope = 'wallet' AND span = {usage.MINUTE}"
         " AND wallet = :wallet AND name = :wallet AND starts_at > :before"
     )
     cursor = db.execute(
-        f"SELECT newest, lately, id FROM ({_NEWEST}) m CROSS JOIN ({lately}) t"
+        f"SELECT newest, recent_units, id FROM ({_NEWEST}) m CROSS JOIN ({recent_units}) t"
         " LEFT JOIN payments INDEXED BY payments_unresolved"
-        f" ON wallet = :wallet AND valid_before > :expired AND {UNRESOLVED} AND chain_id = :chain AND id <= newest",
+        f" ON wallet = :wallet AND valid_before > :expired AND {UNRESOLVED} AND network = :network AND id <= newest",
         {
-            "wallet": wallet.lower(),
+            "wallet": wallet,
             "before": now * 1000 - _LIFETIME_MS - usage.MINUTE,
             "expired": now - MAX_SKEW_SECONDS,
-            "chain": chain_id,
+            "network": network,
         },
     )
     rows = list(cursor)
-    return Exposure(frozenset(row["id"] for row in rows if row["id"]), rows[0]["newest"], int(rows[0]["lately"]))
+    return Exposure(frozenset(row["id"] for row in rows if row["id"]), rows[0]["newest"], int(rows[0]["recent_units"]))
 
 
-def promised(db: Transaction, terms: Authorization, exposed: Exposure) -> int:
+def promised(db: Transaction, wallet: str, network: str, exposed: Exposure) -> int:
     """The sum of the payments that a balance may not reflect."""
     ids = ",".join(map(str, exposed.unresolved or [0]))
     # By id, in two parts: joined with OR, they would make SQLite read the whole ledger.
-    own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND chain_id = :chain"
+    own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND network = :network"
     query = f"SELECT ({own} AND state != 'void' AND id > :newest) + ({own} AND state != 'void' AND id IN ({ids}))"
-    values = {"newest": exposed.newest_id, "wallet": terms.payer.lower(), "chain": terms.chain.id}
+    values = {"newest": exposed.newest_id, "wallet": wallet, "network": network}
     return int(db.execute(query, values).fetchone()[0])
 
 
 def unresolved(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
     query = f"SELECT * {_UNRESOLVED_OF} ORDER BY valid_before DESC LIMIT :limit"
-    return list(map(entry_of, db.execute(query, {"wallet": wallet.lower(), "agent": agent, "limit": limit})))
+    return list(map(entry_of, db.execute(query, {"wallet": wallet, "agent": agent, "limit": limit})))
 
 
 def count_unresolved(db: Transaction, wallet: str, agent: str | None) -> int:
-    return int(
-        db.execute(f"SELECT count(*) {_UNRESOLVED_OF}", {"wallet": wallet.lower(), "agent": agent}).fetchone()[0]
-    )
+    return int(db.execute(f"SELECT count(*) {_UNRESOLVED_OF}", {"wallet": wallet, "agent": agent}).fetchone()[0])
 
 
-def just_settled(db: Transaction, wallet: str, chain_id: int, now: int, limit: int) -> list[Entry]:
+def just_settled(db: Transaction, wallet: str, network: str, now: int, limit: int) -> list[Entry]:
     rows = db.execute(
-        "SELECT * FROM payments WHERE wallet = ? AND created_at > ? AND valid_before > ? AND chain_id = ?"
+        "SELECT * FROM payments WHERE wallet = ? AND created_at > ? AND valid_before > ? AND network = ?"
         " AND state = 'settled' ORDER BY created_at DESC LIMIT ?",
-        (wallet.lower(), now * 1000 - _LIFETIME_MS, now, chain_id, limit),
+        (wallet, now * 1000 - _LIFETIME_MS, now, network, limit),
     )
     return list(map(entry_of, rows))
 
 
 def recent(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
     query = f"SELECT * FROM payments WHERE wallet = :wallet AND {of_agent()} ORDER BY created_at DESC, id DESC"
-    values = {"wallet": wallet.lower(), "agent": agent, "limit": limit}
+    values = {"wallet": wallet, "agent": agent, "limit": limit}
     return list(map(entry_of, db.execute(f"{query} LIMIT :limit", values)))
 
 
 def without_goods(db: Transaction, wallet: str, agent: str | None, since: int, limit: int) -> list[Entry]:
     """The payments that were charged and brought no answer, newest first."""
-    values = {"wallet": wallet.lower(), "agent": agent, "since": since, "limit": limit}
+    values = {"wallet": wallet, "agent": agent, "since": since, "limit": limit}
     return list(map(entry_of, db.execute(f"SELECT * {_WITHOUT_GOODS} ORDER BY created_at DESC LIMIT :limit", values)))
 
 
 def total_without_goods(db: Transaction, wallet: str, agent: str | None, since: int) -> tuple[int, int]:
     """The number of those payments, and their amount."""
-    values = {"wallet": wallet.lower(), "agent": agent, "since": since}
+    values = {"wallet": wallet, "agent": agent, "since": since}
     count, amount = db.execute(f"SELECT count(*), coalesce(sum(amount), 0) {_WITHOUT_GOODS}", values).fetchone()
     return count, int(amount)
 
@@ -237,7 +233,7 @@ def hosts_paid_by(db: Transaction, wallet: str, agent: str, since: int, limit: i
     rows = db.execute(
         "SELECT host FROM payments WHERE wallet = ? AND created_at >= ? AND agent = ? AND host IS NOT NULL"
         " GROUP BY host ORDER BY max(created_at) DESC LIMIT ?",
-        (wallet.lower(), since, agent, limit),
+        (wallet, since, agent, limit),
     )
     return [row["host"] for row in rows]
 
@@ -248,30 +244,31 @@ def delivered(state: str, answer_id: int | None) -> bool | None:
 
 
 def entry_of(row: Row | Mapping[str, Any]) -> Entry:
-    chain = CHAINS[row["chain_id"]]
-    terms = Authorization(chain, row["wallet"], row["pay_to"], row["amount"], row["valid_before"], row["nonce"])
+    """A network or a method that this release does not know is passed on as it is."""
+    terms = Authorization(
+        method=row["method"],
+        network=row["network"],
+        payer=row["payer"] or row["wallet"],
+        pay_to=row["pay_to"],
+        amount=row["amount"],
+        reference=row["nonce"],
+        expires_at=row["valid_before"],
+    )
+    as_stored = ("id", "state", "success", "error_reason", "tool", "subject", "created_at", "agent")
     payment = Payment(
-        **{
-            name: row[name]
-            for name in ("id", "state", "success", "error_reason", "tool", "subject", "created_at", "agent")
-        },
+        **{name: row[name] for name in (*as_stored, "network", "pay_to", "amount", "nonce", "valid_before")},
         transaction=row["tx_hash"],
         delivered=delivered(row["state"], row["answer_id"]),
         http_status=row["answer_status"],
-        network=chain.network,
         payer=terms.payer,
-        pay_to=terms.pay_to,
-        amount=terms.amount,
         amount_usd=usd(terms.amount),
-        nonce=terms.nonce,
-        valid_before=terms.valid_before,
     )
     return Entry(
-        **{name: row[name] for name in ("id", "state", "idempotency_key", "answer_id", "header")},
+        **{name: row[name] for name in ("id", "wallet", "state", "idempotency_key", "answer_id", "header")},
         closed=bool(row["closed"]),
-        order_key=row["request_key"],
+        order_digest=row["request_key"],
         seller=row["api_base"],
-        authorization=terms,
+        terms=terms,
         payment=payment,
-        attended_at=row["created_at"] if row["attended_at"] is None else row["attended_at"],
+        heartbeat_at=row["created_at"] if row["attended_at"] is None else row["attended_at"],
     )

@@ -73,7 +73,7 @@ class SqliteDatabase(Database):
             db = self._connected()
             db.execute(f"PRAGMA synchronous = {'FULL' if kind in SYNCED else 'NORMAL'}")
             with db:
-                db.execute("BEGIN" if kind in ("glance", "read") else "BEGIN IMMEDIATE")
+                db.execute("BEGIN" if kind in ("read_latest", "read") else "BEGIN IMMEDIATE")
                 self._check_version(db)
                 db.now_ms = int(self.time() * 1000)
                 yield db

@@ -12,6 +12,7 @@ from x402_trust.store.database import UNRESOLVED, Transaction, of_agent
 PAGE = 5000
 
 _IN_SCOPE = f"p.wallet = coalesce(:wallet, p.wallet) AND {of_agent('p.agent')}"
+_COMPUTED = {"amount": "coalesce(settled_amount, amount)", "payer": "coalesce(payer, wallet)"}
 _IN_PERIOD = "p.created_at >= :since AND p.created_at < :until"
 
 
@@ -35,8 +36,8 @@ class Line(NamedTuple):
     api_base: str
     tool: str
     subject: str
-    chain_id: int
-    wallet: str
+    network: str
+    payer: str
     pay_to: str
     nonce: str
     tx_hash: str | None
@@ -49,7 +50,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dossier:
+class PaymentDetails:
     entry: Entry
     signature: str | None
     delivered: dict[str, Any] | None
@@ -59,8 +60,9 @@ class Dossier:
 
 
 def page(db: Transaction, scope: Scope, after: int) -> list[Line]:
+    columns = ", ".join(_COMPUTED.get(name, name) for name in Line._fields)
     rows = db.execute(
-        f"SELECT {', '.join(Line._fields)} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
+        f"SELECT {columns} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
         f" AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id",
         {**vars(scope), "after": after, "last": after + PAGE},
     )
@@ -76,14 +78,14 @@ def unresolved(db: Transaction, scope: Scope, after: int, limit: int) -> list[En
     return list(map(payments.entry_of, rows))
 
 
-def dossier(db: Transaction, agent: str | None, payment_id: int) -> Dossier | None:
+def details(db: Transaction, agent: str | None, payment_id: int) -> PaymentDetails | None:
     query = f"SELECT * FROM payments WHERE id = :id AND {of_agent()}"
     if (row := db.execute(query, {"id": payment_id, "agent": agent}).fetchone()) is None:
         return None
     decided = db.execute(
         "SELECT * FROM decisions LEFT JOIN reports ON sha256 = report_sha256 WHERE id = ?", (row["decision_id"],)
     ).fetchone()
-    return Dossier(
+    return PaymentDetails(
         payments.entry_of(row),
         row["signature"],
         row["answer_sha256"] and {"status": row["answer_status"], "sha256": row["answer_sha256"]},

@@ -8,11 +8,14 @@ however many payments the ledger has.
 import os
 import secrets
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from x402_trust.caps.cap import Controls, Meter, Scope, Spender, Usage
 from x402_trust.caps.catalogue import CAPS, WALLET_DAY
-from x402_trust.store import agents, controls
+from x402_trust.payment.order import Order
+from x402_trust.store import agents, controls, holds
 from x402_trust.store.database import Transaction
 
 # The two spans of time that a row of the table can cover, in milliseconds.
@@ -23,10 +26,16 @@ DAY = 86_400_000
 _KEYS: dict[Scope, tuple[str, str]] = {
     "wallet": (":wallet", "wallet"),
     "agent": (":wallet", "agent"),
-    "host": (":wallet", "host"),
+    "host": (":wallet", "coalesce(host, for_host)"),
     "process": ("''", "run"),
     "agent_in_process": ("''", "run || ' ' || agent"),
 }
+# A payment counts for what was signed, until it is known that less was taken.
+_COUNTED = "coalesce(settled_amount, amount)"
+_OWN_REPORTS = (
+    "FROM payments INDEXED BY payments_for_host"
+    " WHERE for_host = :host AND subject = :subject AND wallet = :wallet AND state != 'void'"
+)
 _NONCE_OF_THIS_IMPORT = secrets.token_hex(8)
 
 
@@ -35,15 +44,37 @@ def this_process() -> str:
     return f"{os.getpid()}-{_NONCE_OF_THIS_IMPORT}"
 
 
+class Reading(NamedTuple):
+    """What counts against one order. The two flags tell its reservation what else it has to update."""
+
+    usage: Usage
+    has_hold: bool
+    has_reports: bool
+
+
 def read(
     db: Transaction, wallet: str, agent: str | None = None, host: str | None = None, also: Iterable[Meter] = ()
 ) -> Usage:
-    """The owner's controls, the wallet's last 24 hours, and the meters of every cap and of `also`.
+    """The owner's controls, the wallet's last 24 hours, and the meters of every cap and of `also`."""
+    return _read(db, Spender(this_process(), wallet, agent, host), also, None)[0]
 
-    They are read in one statement, because every purchase asks for them twice.
-    """
-    spender = Spender(this_process(), wallet.lower(), agent, host)
-    values: dict[str, object] = {"wallet": spender.wallet, "agent": agent}
+
+def read_for(db: Transaction, wallet: str, order: Order) -> Reading:
+    """As `read`, with the room that other orders hold, and without the order's own reports in its host's meters."""
+    usage, any_holds, has_reports = _read(
+        db, Spender(this_process(), wallet, order.agent, order.host), (), order.subject
+    )
+    if not any_holds:
+        return Reading(usage, False, has_reports)
+    others = holds.in_force(db)
+    own = others.pop((wallet, (order.needed_for or order).identity), None)
+    return Reading(replace(usage, holds=list(others.values())), own is not None, has_reports)
+
+
+def _read(db: Transaction, spender: Spender, also: Iterable[Meter], subject: str | None) -> tuple[Usage, bool, bool]:
+    """It is all one statement, because every purchase asks for it several times."""
+    values: dict[str, object] = {**vars(spender), "subject": subject, "now": db.now_ms}
+    has_own_reports = bool(spender.host and subject)
     sums: dict[Meter, str] = {}
     for meter in dict.fromkeys([WALLET_DAY, *(cap.meter for cap in CAPS), *also]):
         if (name := spender.name_in(meter.scope)) is not None:
@@ -51,9 +82,15 @@ def read(
             minute = start - start % MINUTE
             values |= {f"name{n}": name, f"start{n}": start, f"minute{n}": minute, f"day{n}": minute + -minute % DAY}
             sums[meter] = _sum(n, meter.scope, meter.measure, whole_days=start % DAY == 0)
-    columns = [controls.FROZEN, controls.BUDGET, agents.DAILY_CAP, *sums.values()]
-    frozen, daily, agent_daily, *used = db.execute(f"SELECT {', '.join(columns)}", values).fetchone()
-    return Usage(spender, Controls(bool(frozen), daily, agent_daily), dict(zip(sums, map(int, used), strict=True)))
+            if meter.scope == "host" and has_own_reports:
+                each = 1 if meter.measure == "calls" else _COUNTED
+                sums[meter] += f" - (SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
+    flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
+    columns = [*flags, controls.FROZEN, controls.BUDGET, agents.DAILY_CAP, *sums.values()]
+    row = db.execute(f"SELECT {', '.join(columns)}", values).fetchone()
+    any_holds, has_reports, frozen, daily, agent_daily, *used = row
+    usage = Usage(spender, Controls(bool(frozen), daily, agent_daily), dict(zip(sums, map(int, used), strict=True)))
+    return usage, bool(any_holds), bool(has_reports)
 
 
 @lru_cache(256)
@@ -71,7 +108,7 @@ def _sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
     days = f"({rows} AND span = {DAY} AND starts_at >= :day{n})"
     minutes = f"({rows} AND span = {MINUTE} AND starts_at >= :minute{n} AND starts_at < :day{n})"
     too_old = (
-        f"(SELECT coalesce(sum({1 if measure == 'calls' else 'amount'}), 0) FROM payments WHERE wallet = :wallet"
+        f"(SELECT coalesce(sum({1 if measure == 'calls' else _COUNTED}), 0) FROM payments WHERE wallet = :wallet"
         f" AND created_at >= :minute{n} AND created_at < :start{n} AND state != 'void' AND {name} = :name{n})"
     )
     return days if whole_days else f"{days} + {minutes} - {too_old}"
@@ -92,6 +129,6 @@ def busiest_hosts(db: Transaction, wallet: str, since: int, limit: int) -> list[
     rows = db.execute(
         f"SELECT name FROM usage WHERE scope = 'host' AND span = {DAY} AND wallet = ? AND starts_at >= ? AND calls > 0"
         " GROUP BY name ORDER BY sum(units) DESC, name LIMIT ?",
-        (wallet.lower(), since - since % DAY, limit),
+        (wallet, since - since % DAY, limit),
     )
     return [row["name"] for row in rows]

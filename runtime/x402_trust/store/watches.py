@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from x402_trust.base.records import Record
+from x402_trust.records.calls import Record
 from x402_trust.store.database import Row, Transaction, of_agent
 
 CREATE, EVENTS, EDIT, CANCEL, RENEW = TOOLS = tuple(

@@ -9,8 +9,8 @@ from typing import Any
 from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
-from x402_trust.base.records import Verification
 from x402_trust.errors import VerificationError
+from x402_trust.records.calls import Verification
 from x402_trust.verification.canonical import signed_bytes
 
 KEY_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)

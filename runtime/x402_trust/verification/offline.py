@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from x402_trust.base.records import Verification
-from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import VerificationError
+from x402_trust.http.strict_json import parse_object
+from x402_trust.records.calls import Verification
 from x402_trust.verification.envelope import check_signature
 from x402_trust.verification.keys import read_document, read_file, shipped_keys
 

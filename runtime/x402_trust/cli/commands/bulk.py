@@ -17,7 +17,7 @@ from x402_trust.cli.sheets.sources import MAX_URLS, MEGABYTES, Column, Given, Sh
 from x402_trust.cli.views import money
 from x402_trust.cli.views import scores as views
 from x402_trust.cli.views.cells import price
-from x402_trust.errors import ArgumentError, PaymentRequiredError
+from x402_trust.errors import ArgumentError, PaymentRequiredError, with_facts
 
 if TYPE_CHECKING:
     from x402_trust import Scores
@@ -88,8 +88,9 @@ def bulk(
             scores = client.score_many(resources=resources, bulk_only=bulk_only, fresh=fresh, progress=progress)
     except PaymentRequiredError as refused:
         if ask and refused.reason in ("call_cap", "auto_pay_off"):
-            refused.message = f"The price has risen above the {price(planned.plan.price_usd)} that you agreed to."
-            refused.hint = "Run the command again; with --yes, only --max-usd limits the price."
+            message = f"The price has risen above the {price(planned.plan.price_usd)} that you agreed to."
+            hint = "Run the command again; with --yes, only --max-usd limits the price."
+            raise with_facts(refused, message=message, hint=hint) from None
         raise
     _deliver(session, scores, output, render)
 

@@ -12,7 +12,7 @@ from x402_trust.errors import SettingsError
 
 def doctor(session: Session) -> None:
     """Check the set-up without paying, and say how to fix it."""
-    from x402_trust.client.doctor import examine, failed, next_step
+    from x402_trust.owner.doctor import examine, failed, next_step
 
     screen = session.screen
     with screen.waiting():

@@ -17,16 +17,16 @@ from x402_trust.cli.options import IdempotencyKey, Url
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import fetching
 from x402_trust.cli.views.declared import declared
-from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP, obstacles_of
+from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP
 from x402_trust.cli.waiting import DelayedNote
-from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError
+from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.payment import handover
-from x402_trust.sandbox.advice import correct_hint
+from x402_trust.sandbox.advice import for_the_sandbox
 
 if TYPE_CHECKING:
     from x402_trust import Approval, FetchResult
+    from x402_trust.records.approval import Choice
     from x402_trust.sellers.fetch import Fetch
-    from x402_trust.store.approvals import Answer
 
 _STILL_WAITING = "Still waiting for an answer. A seller that has been paid may take about five minutes."
 # A dry run signs nothing, so where no cap is set it runs under one that no price reaches.
@@ -57,11 +57,11 @@ def fetch(
     --dry-run pays nothing, and needs neither a wallet nor a cap.
     """
     from x402_trust.client.shapes import fetch_json
+    from x402_trust.records.fetch import text_of
     from x402_trust.sellers.fetch import describe
     from x402_trust.sellers.request import MAX_BODY_BYTES
-    from x402_trust.sellers.result import text_of
 
-    session.cap = "fetch_max_usd"
+    session.is_fetch = True
     screen, path = session.screen, None if output in (None, files.STANDARD_STREAM) else Path(str(output))
     body = _body(data or [], MAX_BODY_BYTES // 2**20)
     call = describe(url, method, header, body, dry_run=dry_run, unchecked=unchecked, idempotency_key=idempotency_key)
@@ -73,12 +73,12 @@ def fetch(
         lacks_cap = session.settings.fetch_max_usd is None and not session.sandbox
         result = _dry_run_without_a_cap(session, call) if dry_run and lacks_cap else _buy(session, call)
     except X402TrustError as error:
-        if session.sandbox:
-            correct_hint(error, "In a terminal, this command asks you.")
         if isinstance(error, PaymentRequiredError) and error.quote and (dry_run or error.reason == "invalid_input"):
             screen.tell(declared(error.input))
         if prints_headers and error.response:
             _print_head(session, error.response)
+        if session.sandbox:
+            raise for_the_sandbox(error, "In a terminal, this command asks you.") from None
         raise
     screen.warn(*result.warnings)
 
@@ -104,7 +104,7 @@ def _buy(session: Session, call: Fetch) -> FetchResult:
     screen = session.screen
     waiting = DelayedNote(screen, 3, _STILL_WAITING)
 
-    def ask(approval: Approval) -> Answer | None:
+    def ask(approval: Approval) -> Choice | None:
         with waiting.paused():
             return screen.choose(approval.question)
 
@@ -117,14 +117,14 @@ def _buy(session: Session, call: Fetch) -> FetchResult:
 def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
     """A seller can try their own endpoint with no settings. The missing cap is listed as one more obstacle."""
     from x402_trust import Obstacle
+    from x402_trust.payment.policy import obstacles_in
 
     off = Obstacle(reason="fetch_off", message="A real purchase needs a cap, and none is set.", hint=SET_A_FETCH_CAP)
     session.settings = replace(session.settings, fetch_max_usd=_NO_CAP_USD)
     try:
         result = _buy(session, call)
     except PaymentRequiredError as refusal:
-        refusal.obstacles = (*obstacles_of(refusal), off)
-        raise
+        raise with_facts(refusal, obstacles=(*obstacles_in([refusal]), off)) from None
     return replace(result, obstacles=(*result.obstacles, off))
 
 
@@ -145,8 +145,7 @@ def _save(path: Path, result: FetchResult) -> None:
     except ArgumentError as error:
         # The payment stays open, so the same command with another path gets the answer free.
         handover.keep_open()
-        error.payment, error.saved_id = result.payment, result.saved_id
-        raise
+        raise with_facts(error, payment=result.payment, saved_id=result.saved_id) from None
 
 
 def _print_head(session: Session, reply: FetchResult) -> None:

@@ -13,7 +13,7 @@ from x402_trust.cli.views.cells import cell, facts, lines, table
 from x402_trust.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from x402_trust.client.oversight import Budget
+    from x402_trust.owner.oversight import Budget
 
 Name = Annotated[str, typer.Argument(metavar="NAME", parser=parsed_by(parsers.agent), help="The agent's name.")]
 _DAILY = typer.Option(metavar="USD", parser=parsed_by(parsers.units), help="The most that it may pay in 24 hours.")
@@ -25,7 +25,7 @@ def budget(
     remove: Annotated[bool, typer.Option("--remove", help="Store no cap any more.")] = False,
 ) -> None:
     """Show or store the wallet's daily cap, which no machine can raise."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
     from x402_trust.store.controls import EVERY_WALLET
 
     if remove and daily_usd is not None:
@@ -69,7 +69,7 @@ def _budget_view(found: "Budget", *, has_key: bool) -> RenderableType:
 
 def add(session: Session, name: Name, daily_usd: Annotated[int, _DAILY]) -> None:
     """Add an agent, and print its token, once."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     token = session.do(oversight.add_agent, name, daily_usd)
     warning = session.do(oversight.warning_if_misplaced, "agent", for_one_wallet=False)
@@ -84,7 +84,7 @@ def add(session: Session, name: Name, daily_usd: Annotated[int, _DAILY]) -> None
 
 def list_(session: Session) -> None:
     """List the agents, with their caps and their last 24 hours."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     agents = session.do(oversight.list_agents)
     listed, rows = [], []
@@ -104,7 +104,7 @@ def list_(session: Session) -> None:
 
 def remove(session: Session, name: Name) -> None:
     """Remove an agent. Its next call is refused, on every server."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     session.do(oversight.remove_agent, name)
     session.report({"removed": name}, cell(f"Removed {name}. Its payments stay in the ledger."))

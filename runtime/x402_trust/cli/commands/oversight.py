@@ -19,7 +19,7 @@ _PAGE = 25
 
 def approvals(session: Session) -> None:
     """List the payments that wait for a person, and the approvals in force."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     found = session.do(oversight.open_approvals)
     session.report({"approvals": [approval.to_json() for approval in found]}, views.approvals(found))
@@ -32,7 +32,7 @@ def approve(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask to confirm.")] = False,
 ) -> None:
     """Allow a payment. The agent then repeats its call."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     waiting = session.do(oversight.approval, approval_id)
     if not yes and waiting.status == "pending":
@@ -47,7 +47,7 @@ def approve(
 
 def reject(session: Session, approval_id: ApprovalId) -> None:
     """Refuse a payment, or withdraw an approval."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     rejected = session.do(oversight.answer, approval_id, "no", _who())
     session.report(rejected.to_json(), cell(f"Rejected. Nothing will be paid on {rejected.id}."))
@@ -55,7 +55,7 @@ def reject(session: Session, approval_id: ApprovalId) -> None:
 
 def decisions(session: Session, limit: Limit = None, offset: Offset = None) -> None:
     """List what the gate decided and why, refusals too."""
-    from x402_trust.client import accounts
+    from x402_trust.owner import accounts
 
     if not (0 <= (offset or 0) < 2**53 and 0 <= (limit or 0) < 2**53):
         raise ArgumentError("invalid_arguments", "--limit or --offset is out of range.", "Give a number from 0 up.")
@@ -65,7 +65,7 @@ def decisions(session: Session, limit: Limit = None, offset: Offset = None) -> N
 
 def freeze(session: Session) -> None:
     """Stop every new payment, also in servers that are running."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     done = session.do(oversight.freeze)
     warnings = [done.warning] if done.warning else []
@@ -79,7 +79,7 @@ def freeze(session: Session) -> None:
 
 def unfreeze(session: Session) -> None:
     """Allow payments again."""
-    from x402_trust.client import oversight
+    from x402_trust.owner import oversight
 
     was = session.do(oversight.unfreeze)
     session.report({"frozen": False}, cell("Payments are allowed again." if was else "The wallet was not frozen."))

@@ -68,7 +68,7 @@ def receipt(
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
 ) -> None:
     """Write one payment's evidence to a file that `verify` checks offline."""
-    from x402_trust.client import receipts
+    from x402_trust.owner import receipts
 
     document = session.do(receipts.make, payment_id)
     payment = document["payment"]
@@ -89,7 +89,7 @@ def _overview(session: Session) -> None:
 
 
 def _statement(session: Session, period: tuple[int, int], by: Group | None, output: str | None) -> None:
-    from x402_trust.client import accounts
+    from x402_trust.owner import accounts
 
     if period[0] >= period[1]:
         raise ArgumentError("invalid_arguments", "--since is not before --until.", "Give the earlier date first.")

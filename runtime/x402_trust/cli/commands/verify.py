@@ -13,8 +13,8 @@ from x402_trust.cli.views.money import not_delivered
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
-    from x402_trust.client.evidence import Evidence
-    from x402_trust.client.receipts import Checked
+    from x402_trust.owner.receipts import Checked
+    from x402_trust.verification.evidence import Evidence
 
 # As much as the client reads of an answer. Pretty-printed, as UTF-16 and twice over in an MCP result, 500 reports fit.
 _MEGABYTES = 32
@@ -28,8 +28,8 @@ def verify(
     ] = None,
 ) -> None:
     """Check a signed answer or a receipt offline."""
-    from x402_trust.client import receipts
-    from x402_trust.client.evidence import examine, parse
+    from x402_trust.owner import receipts
+    from x402_trust.verification.evidence import examine, parse
 
     configured = Settings.from_env(api_base=Settings.api_base).keys
     offline = None if "://" in str(configured) else configured

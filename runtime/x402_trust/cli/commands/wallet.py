@@ -45,7 +45,7 @@ def new(
     ] = None,
 ) -> None:
     """Make a key in a private file, and show where to send USDC."""
-    from x402_trust.payment.wallet import Wallet
+    from x402_trust.methods.evm.wallet import Wallet
 
     if session.sandbox:
         raise ArgumentError(

@@ -15,7 +15,7 @@ from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from x402_trust import WatchRecord
-    from x402_trust.client.core import Core
+    from x402_trust.core import Core
     from x402_trust.planner.watches import Outcome, WatchPlan
 
 

@@ -11,7 +11,7 @@ from x402_trust.cli.screen import Screen
 from x402_trust.cli.sheets.table import Entry, unclear
 from x402_trust.cli.sheets.text import FOREIGN_BYTE, TextList
 from x402_trust.cli.views.cells import count
-from x402_trust.errors import ArgumentError
+from x402_trust.errors import ArgumentError, with_facts
 from x402_trust_api.operations import LOCAL_TOOLS
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _open(screen: Screen, source: str, sheet: str | None, column: str | None) ->
         content, name = files.read_bytes(source, MEGABYTES), files.label(source)
     except ArgumentError as error:
         if error.reason == "unreadable_file":
-            error.hint = "Check the path. If it is a URL, start it with https://."
+            raise with_facts(error, hint="Check the path. If it is a URL, start it with https://.") from None
         raise
     if content.startswith(_OLD_OFFICE):
         raise unclear(f"{name} is an old .xls workbook, or has a password.", "Save it as .xlsx, without a password.")

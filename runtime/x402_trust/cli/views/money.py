@@ -15,7 +15,7 @@ from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
-    from x402_trust.client.accounts import Total
+    from x402_trust.owner.accounts import Total
 
 UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.", "bold red")
 

@@ -8,20 +8,13 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 
 from x402_trust.cli.views.cells import cell
-from x402_trust.errors import PaymentRequiredError, X402TrustError
+from x402_trust.errors import X402TrustError
 from x402_trust.settings import SET_A_WALLET
 
 if TYPE_CHECKING:
     from x402_trust import Obstacle
 
 SET_A_FETCH_CAP = "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that the seller may be paid, such as 0.05."
-
-
-def obstacles_of(refusal: PaymentRequiredError) -> tuple[Obstacle, ...]:
-    """A refusal that lists no obstacles is itself the only one."""
-    from x402_trust import Obstacle
-
-    return refusal.obstacles or (Obstacle(reason=refusal.reason, message=refusal.message, hint=refusal.hint),)
 
 
 def advice(about: X402TrustError | Obstacle, *, fetching: bool) -> str:

@@ -10,11 +10,12 @@ from rich.console import Group, RenderableType
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import dollars
 from x402_trust.cli.views.cells import aside, cell, coloured, count, facts, lines, moment, network, price, records
+from x402_trust.methods.addresses import spelling
 
 if TYPE_CHECKING:
     from x402_trust import Approval, Payment
 
-_USDC = {chain.usdc.lower() for chain in CHAINS.values()}
+_USDC = {spelling(chain.usdc) for chain in CHAINS.values()}
 
 
 def approvals(found: list[Approval]) -> RenderableType:
@@ -71,7 +72,7 @@ def _asked(offer: dict[str, Any]) -> str | None:
     amount = str(offer.get("amount"))
     if not re.fullmatch(r"[0-9]{1,20}", amount):
         return None
-    return dollars(int(amount)) if str(offer.get("asset")).lower() in _USDC else "other token"
+    return dollars(int(amount)) if spelling(str(offer.get("asset"))) in _USDC else "other token"
 
 
 def _result(decided: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from x402_trust.cli.views.cells import cell, count, facts, network, price, table
 
 if TYPE_CHECKING:
-    from x402_trust.client.spend import CapLevel, Spend, WalletSpend
+    from x402_trust.owner.spend import CapLevel, Spend, WalletSpend
 
 _COLUMNS = ("Cap", ">Limit", ">Left", "Set by")
 _NO_CAPS = "No cap is stored."

@@ -71,7 +71,11 @@ class PostgresTransaction:
     def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Any]:
         statement = respelt(statement + self._ending)
         # A cursor holds on to its last values and rows, and a body may be 32 MB.
-        cursor = self.connection.cursor() if "answer_bodies" in statement else self.connection.cursor_for(statement)
+        cursor = (
+            self.connection.cursor()
+            if "answer_bodies" in statement or "body_pieces" in statement
+            else self.connection.cursor_for(statement)
+        )
         return cursor.execute(statement, without_booleans(values))
 
     def executemany(self, statement: str, rows: Iterable[Values], /) -> None:

@@ -1,4 +1,4 @@
-"""The pool of connections, and what each kind of work does on one. One advisory lock orders each `write` and `note`.
+"""The state in PostgreSQL, shared by any number of machines. Writers take turns on one advisory lock.
 
 Only a migration and a copy wait long. A database that is down, slow or read-only fails the call with its cause, and
 the next calls at once, until it is tried again a moment later.
@@ -48,7 +48,7 @@ _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _OPENINGS = {
     "read": (_BEGIN_SNAPSHOT,),
     "write": (_BEGIN, WRITERS_LOCK),
-    "note": (_BEGIN, f"{WRITERS_LOCK}, {_UNSYNCED}"),
+    "write_unsynced": (_BEGIN, f"{WRITERS_LOCK}, {_UNSYNCED}"),
 }
 
 # The pool would log each failure to connect. Callers get the cause in their error.
@@ -92,7 +92,7 @@ class PostgresDatabase(Database):
         try:
             pool = self._opened()
             connection = pool.getconn()
-            db = PostgresTransaction(connection, f" RETURNING {_UNSYNCED}" if kind == "jot" else "")
+            db = PostgresTransaction(connection, f" RETURNING {_UNSYNCED}" if kind == "write_one_unsynced" else "")
             try:
                 with self._watchdog.watching(db):
                     try:

@@ -18,6 +18,59 @@ INSERT INTO denials
     SELECT lower(rtrim(endpoint, '/')), endpoint, report_sha256 FROM decisions
     WHERE id IN (SELECT max(id) FROM decisions WHERE outcome = 'deny' AND report_sha256 IS NOT NULL GROUP BY endpoint);
 
+CREATE TABLE batches (request_key TEXT PRIMARY KEY, batch TEXT NOT NULL, created_at BIGINT NOT NULL);
+INSERT INTO batches
+    SELECT request_key, min(batch), max(created_at) FROM payments
+    WHERE batch IS NOT NULL AND tool = 'x402_trust_bulk' GROUP BY request_key;
+DROP INDEX payments_with_batch;
+
+ALTER TABLE payments RENAME COLUMN chain_id TO network;
+ALTER TABLE approvals RENAME COLUMN chain_id TO network;
+ALTER TABLE payments RENAME COLUMN batch TO for_host;
+ALTER TABLE payments ADD COLUMN method TEXT NOT NULL DEFAULT 'eip3009';
+ALTER TABLE payments ADD COLUMN payer TEXT;
+ALTER TABLE payments ADD COLUMN settled_amount BIGINT;
+ALTER TABLE payments ALTER COLUMN network TYPE TEXT;
+ALTER TABLE approvals ALTER COLUMN network TYPE TEXT;
+UPDATE payments
+    SET network = 'eip155:' || network, for_host = NULL, settled_amount = CASE WHEN state = 'settled' THEN amount END;
+UPDATE approvals SET network = 'eip155:' || network;
+CREATE INDEX payments_for_host ON payments (for_host, subject) WHERE for_host IS NOT NULL;
+CREATE INDEX approvals_pending ON approvals (expires_at) WHERE status = 'pending';
+
+CREATE TABLE holds (
+    wallet     TEXT    NOT NULL,
+    purchase   TEXT    NOT NULL,
+    run        TEXT    NOT NULL,
+    agent      TEXT,
+    host       TEXT,
+    units      BIGINT NOT NULL,
+    host_units BIGINT NOT NULL,
+    calls      BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (wallet, purchase)
+);
+
+CREATE TABLE unconfirmed_terms (
+    api_base TEXT NOT NULL, resource TEXT NOT NULL, difference TEXT NOT NULL, noted_at BIGINT NOT NULL
+);
+CREATE INDEX unconfirmed_terms_by_resource ON unconfirmed_terms (resource, noted_at);
+DELETE FROM scored_urls WHERE url LIKE '%#%';
+
+CREATE TABLE body_pieces (
+    body_id TEXT NOT NULL, number BIGINT NOT NULL, written_at BIGINT NOT NULL, content BYTEA NOT NULL,
+    PRIMARY KEY (body_id, number)
+);
+ALTER TABLE answers ADD COLUMN body_id TEXT;
+CREATE INDEX answers_in_pieces ON answers (body_id) WHERE body_id IS NOT NULL;
+CREATE FUNCTION release_pieces() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM body_pieces WHERE body_id = old.body_id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER release_pieces AFTER DELETE ON answers
+    FOR EACH ROW WHEN (old.body_id IS NOT NULL) EXECUTE FUNCTION release_pieces();
+
 DROP TABLE run_totals, minute_totals;
 CREATE TABLE usage (
     scope TEXT, span BIGINT, wallet TEXT, name TEXT, starts_at BIGINT, units BIGINT NOT NULL, calls BIGINT NOT NULL,
@@ -34,16 +87,26 @@ RETURNS TABLE (scope TEXT, span BIGINT, wallet TEXT, name TEXT, starts_at BIGINT
     ) AS scopes (scope, wallet, name), (VALUES (60000::BIGINT), (86400000)) AS spans (span)
     WHERE name IS NOT NULL
 $$;
-CREATE OR REPLACE FUNCTION count_payment() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    sign INTEGER := CASE WHEN new.state = 'void' THEN -1 ELSE 1 END;
+CREATE FUNCTION add_usage(paid payments, sign INTEGER) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO usage
-        SELECT *, sign * new.amount, sign FROM usage_rows(new.run, new.wallet, new.agent, new.host, new.created_at)
+        SELECT *, sign * coalesce(paid.settled_amount, paid.amount), sign
+        FROM usage_rows(paid.run, paid.wallet, paid.agent, coalesce(paid.host, paid.for_host), paid.created_at)
         ON CONFLICT (scope, span, wallet, name, starts_at)
         DO UPDATE SET units = usage.units + excluded.units, calls = usage.calls + excluded.calls;
+END $$;
+CREATE OR REPLACE FUNCTION count_payment() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'UPDATE' THEN PERFORM add_usage(old, -1); END IF;
+    IF new.state != 'void' THEN PERFORM add_usage(new, 1); END IF;
     RETURN NULL;
 END $$;
+DROP TRIGGER release_payment ON payments;
+CREATE TRIGGER recount_payment AFTER UPDATE OF state, settled_amount, for_host ON payments FOR EACH ROW
+    WHEN (old.state != 'void' AND (
+        new.state = 'void' OR new.for_host IS DISTINCT FROM old.for_host
+        OR coalesce(new.settled_amount, new.amount) != coalesce(old.settled_amount, old.amount)
+    )) EXECUTE FUNCTION count_payment();
 INSERT INTO usage
     SELECT counted.*, sum(units), sum(calls)
     FROM (

@@ -9,7 +9,8 @@ ALTER TABLE approvals ADD COLUMN request_key TEXT;  -- the request that a `once`
 ALTER TABLE approvals ADD COLUMN fields TEXT;       -- JSON: the names of that request's query and body fields
 ALTER TABLE approvals ADD COLUMN payee_varies INTEGER NOT NULL DEFAULT 0;  -- 1 if it covers any payee
 
--- The report behind the newest denial of each URL. `endpoint` is the one spelling that all spellings of it share.
+-- The report behind the newest denial of each URL. `endpoint` is the spelling that all its spellings share.
+-- For a template, it is the origin followed by `/*`.
 CREATE TABLE denials (
     endpoint      TEXT    NOT NULL,
     resource      TEXT    NOT NULL,
@@ -19,6 +20,58 @@ CREATE TABLE denials (
 INSERT INTO denials
     SELECT lower(rtrim(endpoint, '/')), endpoint, report_sha256 FROM decisions
     WHERE id IN (SELECT max(id) FROM decisions WHERE outcome = 'deny' AND report_sha256 IS NOT NULL GROUP BY endpoint);
+
+-- The URLs of each bulk look-up that is being paid for, so that the planner can repeat it exactly as it was.
+CREATE TABLE batches (request_key TEXT PRIMARY KEY, batch TEXT NOT NULL, created_at INTEGER NOT NULL);
+INSERT INTO batches
+    SELECT request_key, min(batch), max(created_at) FROM payments
+    WHERE batch IS NOT NULL AND tool = 'x402_trust_bulk' GROUP BY request_key;
+DROP INDEX payments_with_batch;
+
+-- A payment names its network by CAIP-2, and its method. Columns are renamed, as SQLite before 3.35 cannot drop one.
+ALTER TABLE payments RENAME COLUMN chain_id TO network;
+ALTER TABLE approvals RENAME COLUMN chain_id TO network;
+ALTER TABLE payments RENAME COLUMN batch TO for_host;  -- for a report that has led to no purchase: the seller's host
+ALTER TABLE payments ADD COLUMN method TEXT NOT NULL DEFAULT 'eip3009';
+ALTER TABLE payments ADD COLUMN payer TEXT;  -- the address that signed, where that is not the one in `wallet`
+ALTER TABLE payments ADD COLUMN settled_amount INTEGER;  -- what was taken, once that is known; `amount` is what was signed
+UPDATE payments
+    SET network = 'eip155:' || network, for_host = NULL, settled_amount = CASE WHEN state = 'settled' THEN amount END;
+UPDATE approvals SET network = 'eip155:' || network;
+CREATE INDEX payments_for_host ON payments (for_host, subject) WHERE for_host IS NOT NULL;
+CREATE INDEX approvals_pending ON approvals (expires_at) WHERE status = 'pending';
+
+-- Room under the caps that is kept for a purchase while its report is bought.
+CREATE TABLE holds (
+    wallet     TEXT    NOT NULL,
+    purchase   TEXT    NOT NULL,  -- the order's identity
+    run        TEXT    NOT NULL,
+    agent      TEXT,
+    host       TEXT,
+    units      INTEGER NOT NULL,
+    host_units INTEGER NOT NULL,  -- a host's cap counts either the report or the purchase, so this is the larger
+    calls      INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    PRIMARY KEY (wallet, purchase)
+);
+
+-- Reports that were bought and did not confirm an endpoint's terms. Format 2 kept these as URLs with a fragment.
+CREATE TABLE unconfirmed_terms (
+    api_base TEXT NOT NULL, resource TEXT NOT NULL, difference TEXT NOT NULL, noted_at INTEGER NOT NULL
+);
+CREATE INDEX unconfirmed_terms_by_resource ON unconfirmed_terms (resource, noted_at);
+DELETE FROM scored_urls WHERE url LIKE '%#%';
+
+-- A body's first piece is in answer_bodies. The others are here, and are written before the answer is.
+CREATE TABLE body_pieces (
+    body_id TEXT NOT NULL, number INTEGER NOT NULL, written_at INTEGER NOT NULL, content BLOB NOT NULL,
+    PRIMARY KEY (body_id, number)
+);
+ALTER TABLE answers ADD COLUMN body_id TEXT;  -- NULL if the body has only one piece
+CREATE INDEX answers_in_pieces ON answers (body_id) WHERE body_id IS NOT NULL;
+CREATE TRIGGER release_pieces AFTER DELETE ON answers WHEN old.body_id IS NOT NULL BEGIN
+    DELETE FROM body_pieces WHERE body_id = old.body_id;
+END;
 
 -- One table counts the payments that are not void, for every cap. It replaces run_totals and minute_totals.
 DROP TRIGGER count_payment;
@@ -56,10 +109,25 @@ CREATE TRIGGER add_usage INSTEAD OF INSERT ON usage_changes BEGIN
         DO UPDATE SET units = units + excluded.units, calls = calls + excluded.calls;
 END;
 CREATE TRIGGER count_payment AFTER INSERT ON payments WHEN new.state != 'void' BEGIN
-    INSERT INTO usage_changes VALUES (new.run, new.wallet, new.agent, new.host, new.created_at, new.amount, 1);
+    INSERT INTO usage_changes VALUES (
+        new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.created_at,
+        coalesce(new.settled_amount, new.amount), 1
+    );
 END;
-CREATE TRIGGER release_payment AFTER UPDATE OF state ON payments WHEN new.state = 'void' AND old.state != 'void' BEGIN
-    INSERT INTO usage_changes VALUES (old.run, old.wallet, old.agent, old.host, old.created_at, -old.amount, -1);
+-- A payment is counted anew when it becomes void, when less was taken than was signed, or when it leaves a host's cap.
+CREATE TRIGGER recount_payment AFTER UPDATE OF state, settled_amount, for_host ON payments
+WHEN old.state != 'void' AND (
+    new.state = 'void' OR new.for_host IS NOT old.for_host
+    OR coalesce(new.settled_amount, new.amount) != coalesce(old.settled_amount, old.amount)
+) BEGIN
+    INSERT INTO usage_changes VALUES (
+        old.run, old.wallet, old.agent, coalesce(old.host, old.for_host), old.created_at,
+        -coalesce(old.settled_amount, old.amount), -1
+    );
+    INSERT INTO usage_changes
+        SELECT new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.created_at,
+            coalesce(new.settled_amount, new.amount), 1
+        WHERE new.state != 'void';
 END;
 INSERT INTO usage_changes
     SELECT run, wallet, agent, host, min(created_at), sum(amount), count(*) FROM payments WHERE state != 'void'

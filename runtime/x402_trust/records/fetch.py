@@ -8,11 +8,10 @@ from typing import Any
 
 import httpx
 
-from x402_trust.base.records import Obstacle, Payment, Quote
-from x402_trust.gate.decision import Decision
-from x402_trust.http.content_type import codec_for, media_type
-from x402_trust.http.transport import Reply
-from x402_trust.sellers.declared import DeclaredInput
+from x402_trust.base.content_type import codec_for, media_type
+from x402_trust.records.calls import Obstacle, Payment, Quote
+from x402_trust.records.decision import Decision
+from x402_trust.records.declared import DeclaredInput
 
 _TEXT_TYPES = re.compile(r"text/|.*(json|xml|yaml|javascript|urlencoded|graphql|toml)")
 _NOT_UNPACKED = (
@@ -70,10 +69,3 @@ def text_of(content: bytes, content_type: str | None) -> str | None:
     except UnicodeError:
         return None
     return None if "\0" in text else text
-
-
-def result_of(reply: Reply) -> FetchResult:
-    """The body is in one piece now, so the header that described its transfer goes."""
-    headers = reply.headers.copy()
-    headers.pop("transfer-encoding", None)
-    return FetchResult(reply.status, headers, reply.body)

@@ -8,14 +8,14 @@ from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
 from x402_trust.caps import check as caps
-from x402_trust.client.core import Core
-from x402_trust.client.levels import free_room, levels_in_view, wallets_in_view
-from x402_trust.client.spend import calls_to_repeat
+from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply
-from x402_trust.payment.policy import MAX_SKEW_SECONDS, Clocks
-from x402_trust.payment.rpc import RpcError
+from x402_trust.owner.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.owner.spend import calls_to_repeat
+from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
+from x402_trust.payment.method import RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
 from x402_trust.settings import Settings, unnamed_wallet
@@ -38,7 +38,7 @@ async def examine(core: Core) -> list[Finding]:
     service = core.service
     return [
         *_settings(service),
-        *[finding async for finding in _money(service)],
+        *[finding async for finding in _money(core)],
         *await _state(core),
         *[finding async for finding in _reachable(service)],
     ]
@@ -72,19 +72,16 @@ def _settings(service: TrustService) -> Iterator[Finding]:
     yield from findings or [Finding("settings", "ok", f"One command may pay up to {cap}.")]
 
 
-async def _money(service: TrustService) -> AsyncIterator[Finding]:
-    wallet = service.payer.wallet
-    if wallet:
-        yield Finding("wallet", "ok", wallet.address)
-    else:
-        yield _no_wallet(service.settings)
-    if not (chains := service.settings._limits.chains):
+async def _money(core: Core) -> AsyncIterator[Finding]:
+    wallet = core.payer.address
+    yield Finding("wallet", "ok", wallet) if wallet else _no_wallet(core.settings)
+    if not (chains := core.settings._limits.chains):
         yield Finding("rpc", "skip", "No chain is allowed.")
         return
     chain = CHAINS[chains[0]]
     try:
-        await service.payer.rpc.confirm(chain)
-        balance = wallet and _balance(await service.payer.rpc.balance(chain, wallet.address), chain, wallet.address)
+        await core.rpc.confirm(chain)
+        balance = _balance(await core.rpc.balance(chain, wallet), chain, wallet) if wallet else None
     except RpcError as error:
         fix = f"Set X402_BASE_RPC_URL to a working node of {chain.name}."
         yield Finding("rpc", "fail" if wallet else "warn", f"The RPC {error}.", fix)

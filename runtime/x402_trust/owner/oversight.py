@@ -5,14 +5,14 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from x402_trust.base.records import Payment
 from x402_trust.caps.catalogue import AGENT_DAY, WALLET_DAY
-from x402_trust.client.core import Core
-from x402_trust.client.levels import wallets_in_view
+from x402_trust.core import Core
 from x402_trust.errors import ArgumentError
-from x402_trust.payment.ledger import PATIENCE_SECONDS, Entry
+from x402_trust.owner.levels import wallets_in_view
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
+from x402_trust.records.approval import Approval, Choice
+from x402_trust.records.calls import Payment
 from x402_trust.store import agents, approvals, controls, statements, usage
-from x402_trust.store.approvals import Answer, Approval
 from x402_trust.store.database import Transaction
 
 # How long a freeze waits for payments that were signed before it and are still being sent.
@@ -60,7 +60,7 @@ async def approval(core: Core, approval_id: str) -> Approval:
     return await core.database.read(approvals.get, approval_id)
 
 
-async def answer(core: Core, approval_id: str, said: Answer, by: str) -> Approval:
+async def answer(core: Core, approval_id: str, said: Choice, by: str) -> Approval:
     return await core.database.write(approvals.answer, approval_id, said, by)
 
 
@@ -68,7 +68,7 @@ async def ticket_for(core: Core, approval_id: str) -> str | None:
     return await core.database.write(approvals.issue_ticket, approval_id)
 
 
-async def answer_with_ticket(core: Core, ticket: str, said: Answer | None, by: str) -> None:
+async def answer_with_ticket(core: Core, ticket: str, said: Choice | None, by: str) -> None:
     """A ticket that is forged or used, or whose question is settled, changes nothing."""
 
     def record(db: Transaction) -> None:
@@ -81,10 +81,10 @@ async def answer_with_ticket(core: Core, ticket: str, said: Answer | None, by: s
 
 async def freeze(core: Core) -> Freeze:
     await core.database.write(controls.freeze, _wallet(core))
-    scope, give_up = statements.Scope(core.payer.address.lower() or None, None), time.monotonic() + _SENDING_SECONDS
+    scope, give_up = statements.Scope(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
-        is_attended = entry.attended_within(PATIENCE_SECONDS, core.database.time())
+        is_attended = entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, core.database.time())
         return entry.state != "reserved" and not entry.answer_id and is_attended
 
     while True:
@@ -92,8 +92,8 @@ async def freeze(core: Core) -> Freeze:
         if time.monotonic() > give_up or not any(map(is_being_sent, entries)):
             break
         await asyncio.sleep(0.05)
-    signed = (entry.payment for entry in entries if entry.state != "reserved")
-    out = [payment for payment in signed if (payment.valid_before or 0) > core.database.time()]
+    now = core.database.time()
+    out = [entry.payment for entry in entries if entry.state != "reserved" and entry.terms.expires_at > now]
     has_paid = bool(await core.database.read(usage.paying_wallets))
     return Freeze(out, core.database.place, has_paid, await warning_if_misplaced(core, "freeze"))
 
@@ -110,7 +110,7 @@ async def set_budget(core: Core, daily: int | None) -> dict[str, int]:
             replaced = controls.budgets(db)
         else:
             _, before = controls.of_wallet(db, wallet)
-            replaced = {} if before is None else {wallet.lower(): before}
+            replaced = {} if before is None else {wallet: before}
         controls.set_budget(db, wallet, daily)
         return replaced
 
@@ -143,7 +143,7 @@ async def warning_if_misplaced(core: Core, what: str, *, for_one_wallet: bool = 
             f"programs that already pay, they use another ledger, and this {what} does not reach them. In that case, "
             "set X402_TRUST_DATABASE_URL or X402_TRUST_STATE_DIR as they do, and run this command again."
         )
-    if for_one_wallet and address and address.lower() not in paying:
+    if for_one_wallet and address and core.payer.wallet not in paying:
         others = paying[0] if len(paying) == 1 else f"{paying[0]} and {len(paying) - 1} more"
         return (
             f"This {what} is only for the wallet {address}, which has never paid from this ledger. It does not cover "
@@ -177,7 +177,7 @@ async def agent_with_token(core: Core, token: str) -> str | None:
 
 
 def _wallet(core: Core) -> str:
-    return core.payer.address or controls.EVERY_WALLET
+    return core.payer.wallet or controls.EVERY_WALLET
 
 
 def _lowest(*caps: int | None) -> int | None:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import SkipValidation
 
-from x402_trust.base.records import Record
 from x402_trust.base.text import plain
+from x402_trust.records.calls import Record
 
 Outcome = Literal["allow", "review", "deny"]
 

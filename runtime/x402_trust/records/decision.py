@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field, SkipValidation
 
-from x402_trust.base.records import Payment, Record, Usd, Verification
-from x402_trust.gate.reasons import Outcome, Reason, ReasonCode
+from x402_trust.records.calls import Payment, Record, Usd, Verification
+from x402_trust.records.reasons import Outcome, Reason, ReasonCode
 from x402_trust_api.models import BetterAlternative, TrustReport
 
 

@@ -8,9 +8,10 @@ import httpx
 
 from x402_trust.gate.sellers import SellerGate, Turns
 from x402_trust.http.transport import Transport
+from x402_trust.methods import registry
+from x402_trust.methods.evm.rpc import Rpc
+from x402_trust.methods.evm.wallet import Signer, Wallet
 from x402_trust.payment.payer import Payer
-from x402_trust.payment.rpc import Rpc
-from x402_trust.payment.wallet import Signer, Wallet
 from x402_trust.sellers.fetch import Sellers
 from x402_trust.service.calls import TrustService
 from x402_trust.service.decoding import Decoder
@@ -39,7 +40,9 @@ class Core:
         self.transport = Transport(network)
         self.database = open_database(place_of(settings))
         ledger = SqlLedger(self.database, settings.api_base)
-        self.payer = Payer(settings, Wallet.of(settings, signer), ledger, Rpc(settings, self.transport))
+        self.rpc = Rpc(settings, self.transport)
+        parts = registry.Parts(settings, Wallet.of(settings, signer), self.rpc)
+        self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
         keys = KeyRing(settings, self.transport, pinned_keys)
         self._decoder = Decoder(keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
         self._turns = Turns()

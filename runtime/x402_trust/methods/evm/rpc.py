@@ -1,7 +1,6 @@
-"""What the chain says: balances, and whether an authorization has been used.
+"""What an EVM chain says: balances, and whether a transfer has been redeemed.
 
-A node that fails, stalls or is on another chain raises `RpcError`. That is never read as a balance of zero, or as
-proof that an authorization is unused.
+A node that fails, stalls or is on another chain raises `RpcError`.
 """
 
 import json
@@ -10,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from x402_trust.base.chains import Chain
-from x402_trust.base.strict_json import parse_object
 from x402_trust.errors import X402TrustError
+from x402_trust.http.strict_json import parse_object
 from x402_trust.http.transport import Transport
+from x402_trust.payment.method import RpcError
 from x402_trust.settings import Settings
 
 # The caps do not depend on the node, so a payment does not wait long for it.
@@ -20,10 +20,6 @@ RPC_SECONDS = 3.0
 _MAX_REPLY_BYTES = 2 * 1024 * 1024
 BALANCE_OF = "0x70a08231"
 AUTHORIZATION_STATE = "0xe94a0102"
-
-
-class RpcError(Exception):
-    """Its text completes "The RPC ...". It never holds the URL or the node's words, which may hold an API key."""
 
 
 @dataclass(frozen=True)

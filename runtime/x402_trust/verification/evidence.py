@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from x402_trust.base.records import Payment, Record, Verification
-from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain
-from x402_trust.errors import VerificationError
+from x402_trust.errors import VerificationError, with_facts
+from x402_trust.http.strict_json import parse_object
+from x402_trust.records.calls import Payment, Record, Verification
 from x402_trust.verification.envelope import drop_stowaways
 from x402_trust.verification.keys import OFFICIAL_KEY_DOCUMENT, shipped_keys
 from x402_trust.verification.offline import verify
@@ -87,14 +87,14 @@ def examine_answer(answer: Json, keys: str | Path | None) -> Evidence:
     try:
         verification = verify(json.dumps(answer, ensure_ascii=False).encode(), keys=keys)
     except VerificationError as error:
-        error.hint = "Do not rely on it."
+        hint = "Do not rely on it."
         if answer.get("sandbox") is True:
-            error.hint = "It says that it is from the sandbox, whose key is thrown away after each command."
+            hint = "It says that it is from the sandbox, whose key is thrown away after each command."
         elif error.reason == "unknown_key":
-            error.hint = "If the service has a new key, save its key document and pass it with --keys."
+            hint = "If the service has a new key, save its key document and pass it with --keys."
         elif error.reason == "unsigned":
-            error.hint = f"Summaries, decisions and watches are not signed. {_EXPORT}"
-        raise
+            hint = f"Summaries, decisions and watches are not signed. {_EXPORT}"
+        raise with_facts(error, hint=hint) from None
     if drop_stowaways(answer):
         raise _misleading("fields in its signature block")
     points_elsewhere = answer["signature"].get("publicKeys", OFFICIAL_KEY_DOCUMENT) != OFFICIAL_KEY_DOCUMENT

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import UNITS_PER_USD, usd
-from x402_trust.client.core import Core
+from x402_trust.core import Core
 from x402_trust.payment.reconciler import MAX_ENTRIES
 from x402_trust.store import payments, statements
 from x402_trust.store.statements import Line, Scope
@@ -90,7 +89,7 @@ async def decisions(core: Core, offset: int, limit: int) -> list[dict[str, Any]]
 
 
 def _scope(core: Core, *period: int) -> Scope:
-    return Scope(core.payer.address.lower() or None, core.agent, *period)
+    return Scope(core.payer.wallet or None, core.agent, *period)
 
 
 async def _reconcile(core: Core, scope: Scope) -> None:
@@ -107,6 +106,6 @@ def _row(line: Line) -> tuple[Any, ...]:
     whole, fraction = divmod(line.amount, UNITS_PER_USD)
     return (
         *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), f"{whole}.{fraction:06}", line.amount, line.agent),
-        *(_GROUPS["host"](line), line.tool, line.subject, CHAINS[line.chain_id].network),
-        *(line.wallet, line.pay_to, line.nonce, line.tx_hash, line.delivered, line.answer_status),
+        *(_GROUPS["host"](line), line.tool, line.subject, line.network),
+        *(line.payer, line.pay_to, line.nonce, line.tx_hash, line.delivered, line.answer_status),
     )

@@ -1,14 +1,14 @@
-"""A payment that another wallet has signed. It is passed on as it is; our caps and ledger have no say in it."""
+"""Reading a payment that another wallet has signed. It is passed on as it is, outside our caps and our ledger."""
 
 import re
 from typing import Any
 
 from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
-from x402_trust.base.records import Payment
 from x402_trust.http.transport import MAX_QUOTE_BYTES
 from x402_trust.payment.order import Order
 from x402_trust.payment.wire import decode_header
+from x402_trust.records.calls import Payment
 
 
 def describe(order: Order, header: str) -> Payment | None:

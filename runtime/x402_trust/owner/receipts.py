@@ -6,52 +6,35 @@ own record. Wherever that record repeats something that is signed, the two must 
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
-from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
-from x402_trust.base.records import Record, Verification
-from x402_trust.base.strict_json import parse_object
 from x402_trust.base.text import plain
-from x402_trust.client.core import Core
-from x402_trust.client.evidence import examine_answer
+from x402_trust.core import Core
 from x402_trust.errors import ArgumentError, VerificationError
-from x402_trust.payment.wire import Authorization
+from x402_trust.http.strict_json import parse_object
+from x402_trust.methods.addresses import spelling
+from x402_trust.methods.eip3009 import signed_transfer
+from x402_trust.methods.eip3009.signed_transfer import SignedTransfer
+from x402_trust.records.calls import Record, Verification
 from x402_trust.store import statements
+from x402_trust.verification.evidence import examine_answer
 from x402_trust.verification.subject import endpoint_of
 
 Json = dict[str, Any]
 MARK = "x402TrustReceipt"
-
-_Address = Annotated[str, StringConstraints(pattern=r"^0x[0-9a-f]{40}$")]
-_Word = Annotated[int, Field(ge=0, lt=2**256)]
-_NETWORKS = {chain.network: chain for chain in CHAINS.values()}
 
 
 class _Part(Record):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Authorization(_Part):
-    """`signed_by` is `key` if the signature can be checked offline. That of a smart wallet needs the chain."""
-
-    network: str
-    asset: _Address
-    payer: _Address
-    pay_to: _Address
-    amount: _Word
-    valid_before: _Word
-    nonce: Annotated[str, StringConstraints(pattern=r"^0x[0-9a-f]{64}$")]
-    signature: Annotated[str, StringConstraints(pattern=r"^0x([0-9a-f]{2})+$")] | None
-    signed_by: Literal["key", "contract", "not_kept"]
-
-
 class _Receipt(_Part):
     version: Literal[1] = Field(alias="x402TrustReceipt")
     payment: Json
-    authorization: _Authorization
+    authorization: SignedTransfer
     quote: Json | None
     decision: Json | None
     report: Json | None
@@ -81,26 +64,13 @@ class Checked:
 
 
 async def make(core: Core, payment_id: int) -> Json:
-    found = await core.database.read(statements.dossier, core.agent, payment_id) if payment_id < 2**63 else None
+    found = await core.database.read(statements.details, core.agent, payment_id) if payment_id < 2**63 else None
     if found is None:
         hint = "`x402-trust spend --output -` lists the payments with their ids."
         raise ArgumentError("unknown_payment", f"There is no payment {payment_id}.", hint)
     entry, decision = found.entry, found.decision
     if entry.state in ("sent", "unknown"):
         entry = await core.payer.reconciler.resolved(entry)
-    terms = entry.authorization
-    by_key = found.signature and terms.signer(bytes.fromhex(found.signature[2:])) == terms.payer
-    authorization = _Authorization(
-        network=terms.chain.network,
-        asset=terms.chain.usdc.lower(),
-        payer=terms.payer,
-        pay_to=terms.pay_to.lower(),
-        amount=terms.amount,
-        valid_before=terms.valid_before,
-        nonce=terms.nonce,
-        signature=found.signature,
-        signed_by="key" if by_key else "contract" if found.signature else "not_kept",
-    )
     quote = report = None
     if decision:
         quote = {**decision.pop("offer"), "sha256": decision.pop("quoteSha256")}
@@ -109,7 +79,7 @@ async def make(core: Core, payment_id: int) -> Json:
     # What a seller said of a payment can repeat the caller's request.
     payment = {name: value for name, value in entry.payment.to_json().items() if name != "errorReason"}
     parts = {"quote": quote, "decision": decision, "report": report, "delivered": found.delivered}
-    return {MARK: 1, "payment": payment, "authorization": authorization.to_json(), **parts}
+    return {MARK: 1, "payment": payment, "authorization": signed_transfer.of(entry.terms, found.signature), **parts}
 
 
 def check(document: Json, keys: str | Path | None) -> Checked:
@@ -138,31 +108,18 @@ def check(document: Json, keys: str | Path | None) -> Checked:
 
 
 def _check_authorization(receipt: _Receipt) -> None:
-    given = receipt.authorization
-    if given.signed_by != "key":
-        message = "The receipt's authorization has no signature that can be checked offline."
-        raise VerificationError("unsigned", message, "Look its nonce up on the chain.")
-    chain = _NETWORKS.get(given.network)
-    if chain is None or given.asset != chain.usdc.lower():
-        raise _damaged("its authorization is not for a USDC that we know")
-    terms = Authorization(chain, given.payer, given.pay_to, given.amount, given.valid_before, given.nonce)
-    if given.signature is None or terms.signer(bytes.fromhex(given.signature[2:])) != given.payer:
-        raise VerificationError("bad_signature", "The wallet did not sign this authorization.", "Do not rely on it.")
-    signed = {name: given.to_json()[name] for name in ("network", "payTo", "amount")} | {
-        "amountUsd": float(usd(given.amount))
+    signed = signed_transfer.proven_terms(receipt.authorization)
+    of_both = {name: signed[name] for name in ("network", "payTo", "amount")} | {
+        "amountUsd": float(usd(signed["amount"]))
     }
-    _agree(
-        "payment",
-        receipt.payment,
-        signed | {"payer": given.payer, "nonce": given.nonce, "validBefore": given.valid_before},
-    )
+    _agree("payment", receipt.payment, of_both | {name: signed[name] for name in ("payer", "nonce", "validBefore")})
     if receipt.quote is not None:
-        _agree("quote", receipt.quote, signed | {"asset": given.asset})
+        _agree("quote", receipt.quote, of_both | {"asset": signed["asset"]})
 
 
 def _agree(name: str, part: Json, signed: Json) -> None:
     for field, value in signed.items():
-        if part.get(field) != value and str(part.get(field)).lower() != str(value).lower():
+        if part.get(field) != value and spelling(str(part.get(field))) != spelling(str(value)):
             raise _damaged(f"{name}.{field} differs from what was signed")
 
 

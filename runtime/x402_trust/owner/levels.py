@@ -4,7 +4,7 @@ from x402_trust.caps import check
 from x402_trust.caps.cap import Scope, Usage
 from x402_trust.caps.catalogue import CAPS
 from x402_trust.caps.check import Level
-from x402_trust.client.core import Core
+from x402_trust.core import Core
 from x402_trust.store import agents, controls, payments, usage
 from x402_trust.store.database import Transaction
 
@@ -18,7 +18,7 @@ _HOSTS_WITH_ROOM = 5
 def wallets_in_view(db: Transaction, core: Core) -> list[str]:
     """The key's wallet. Without a key, every wallet that has paid or that has a freeze or a budget of its own."""
     if core.payer.address:
-        return [core.payer.address.lower()]
+        return [core.payer.wallet]
     return list(dict.fromkeys([*usage.paying_wallets(db, core.agent), *([] if core.agent else controls.wallets(db))]))
 
 

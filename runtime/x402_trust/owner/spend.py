@@ -12,17 +12,17 @@ from pydantic import Field, PrivateAttr
 
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import usd
-from x402_trust.base.records import Payment, Record, Usd
 from x402_trust.caps import check
 from x402_trust.caps.cap import Meter, Usage
 from x402_trust.caps.catalogue import AGENT_DAY, PROCESS_CALLS, PROCESS_TOTAL, WALLET_DAY
 from x402_trust.caps.check import Level
 from x402_trust.caps.windows import LIFETIME
-from x402_trust.client.core import Core
-from x402_trust.client.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.core import Core
+from x402_trust.owner.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.payment.failures import on_repeating
 from x402_trust.payment.ledger import Entry
-from x402_trust.payment.outcome import on_repeating
-from x402_trust.payment.rpc import RpcError
+from x402_trust.payment.method import RpcError
+from x402_trust.records.calls import Payment, Record, Usd
 from x402_trust.store import payments, usage
 from x402_trust.store.database import Transaction
 
@@ -122,7 +122,7 @@ async def gauges(core: Core) -> Gauges:
         spent, unresolved = usage.read(db, wallet), payments.count_unresolved(db, wallet, None)
         return Gauges(spent.used[PROCESS_TOTAL], spent.used[WALLET_DAY], unresolved, spent.controls.frozen)
 
-    return await core.database.read(read, core.payer.address)
+    return await core.database.read(read, core.payer.wallet)
 
 
 async def account(core: Core) -> Spend:
@@ -131,7 +131,7 @@ async def account(core: Core) -> Spend:
     wallets = await core.database.read(wallets_in_view, core)
 
     def read(db: Transaction) -> tuple[Usage, list[Usage], list[Level], dict[str, Any]]:
-        own = usage.read(db, payer.address, core.agent, also=_AGENTS_SHARE)
+        own = usage.read(db, payer.wallet, core.agent, also=_AGENTS_SHARE)
         each = [own] if address else [usage.read(db, wallet, core.agent) for wallet in wallets]
         levels = [level for reading in each or [own] for level in levels_in_view(db, core, reading)]
         return own, each, levels, _payments(db, wallets, core.agent)
@@ -190,9 +190,9 @@ async def calls_to_repeat(core: Core) -> list[str]:
         + (
             "Repeat it to get the saved answer free."
             if entry.answer_id
-            else on_repeating(entry.payment, core.database.time())
+            else on_repeating(entry.payment, core.payer.seconds_to_repeat(entry.terms))
         )
-        for entry in await core.database.read(payments.to_repeat, core.payer.address, core.agent, _LISTED)
+        for entry in await core.database.read(payments.to_repeat, core.payer.wallet, core.agent, _LISTED)
     ]
 
 
@@ -202,7 +202,7 @@ async def _balances(core: Core, chain: Chain | None, wallets: list[str]) -> tupl
 
     async def read(chain: Chain, wallet: str) -> None:
         try:
-            balances[wallet] = usd(await core.payer.rpc.balance(chain, wallet))
+            balances[wallet] = usd(await core.rpc.balance(chain, wallet))
         except RpcError as error:
             warnings.add(f"The balance is unknown: the RPC {error}. See X402_BASE_RPC_URL.")
 

@@ -8,13 +8,22 @@ from typing import TYPE_CHECKING, Any, Protocol
 from x402_trust.base.chains import EVM_ADDRESS
 from x402_trust.base.threads import call_back_slowly
 from x402_trust.errors import PaymentRequiredError, SettingsError
-from x402_trust.payment.policy import MAX_VALIDITY_SECONDS
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
     from eth_keys.datatypes import PrivateKey
 
-    from x402_trust.payment.wire import Authorization
+
+# A signer of the user's, such as a hardware wallet, gets this long. By then the payment would have expired.
+_SIGNER_SECONDS = 300
+
+
+class Message(Protocol):
+    """An EIP-712 message."""
+
+    def typed_data(self) -> dict[str, Any]: ...
+
+    def digest(self) -> bytes: ...
 
 
 class Signer(Protocol):
@@ -50,12 +59,14 @@ class Wallet:
         key = PrivateKey(bytes.fromhex(settings._key))
         return cls(key.public_key.to_checksum_address(), key)
 
-    async def sign(self, terms: Authorization) -> bytes:
+    async def sign(self, message: Message) -> bytes:
         try:
             if not hasattr(self._signer, "sign_typed_data"):
-                return _signature(self._signer.sign_msg_hash(terms.digest()).to_bytes())
-            async with asyncio.timeout(MAX_VALIDITY_SECONDS):
-                return _signature(await call_back_slowly(self._signer.sign_typed_data, full_message=terms.typed_data()))
+                return _signature(self._signer.sign_msg_hash(message.digest()).to_bytes())
+            async with asyncio.timeout(_SIGNER_SECONDS):
+                return _signature(
+                    await call_back_slowly(self._signer.sign_typed_data, full_message=message.typed_data())
+                )
         except Exception as error:
             # Only the type is told: a signer's own words may hold its credentials.
             raise PaymentRequiredError(

@@ -1,0 +1,1 @@
+"""The scheme `exact`, paid with an EIP-3009 transfer of USDC."""

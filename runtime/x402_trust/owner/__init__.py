@@ -1,0 +1,1 @@
+"""What a wallet's owner does: answer questions, freeze, set budgets, and look at the accounts."""

@@ -1,0 +1,39 @@
+"""One wallet with its methods, its ledger and its caps. Every exchange of a client works with the same account."""
+
+from collections.abc import Sequence
+
+from x402_trust.errors import PaymentRequiredError
+from x402_trust.payment import policy
+from x402_trust.payment.ledger import Ledger
+from x402_trust.payment.method import Authorization, Method
+from x402_trust.payment.preflight import Preflight
+from x402_trust.payment.reconciler import Reconciler
+from x402_trust.payment.unsaved import Unsaved
+from x402_trust.settings import Settings
+
+
+class Account:
+    def __init__(self, settings: Settings, methods: Sequence[Method], ledger: Ledger) -> None:
+        self.methods = {method.name: method for method in methods}
+        # The first method pays the service, on its first network. Its address names the account.
+        self.home_method = home = methods[0]
+        self.home_network = next(iter(home.networks), None)
+        # The address as people write it, and as the ledger stores it. Both are empty if there is no wallet.
+        self.address, self.wallet = home.payer, home.spelling(home.payer)
+        self.limits = settings._limits
+        self.ledger = ledger
+        self.reconciler = Reconciler(ledger, self.methods)
+        self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, self.home_network)
+        self.unsaved = Unsaved(ledger)
+        # The price that each seller was last paid. It is what we expect that seller's next quote to ask.
+        self.last_prices: dict[str, int] = {}
+        self._settings = settings
+
+    def why_off(self, *, takes_payment: bool = False) -> PaymentRequiredError | None:
+        return policy.why_off(self._settings, has_wallet=bool(self.wallet), takes_payment=takes_payment)
+
+    def seconds_to_repeat(self, terms: Authorization | None) -> int:
+        """For how long a repeat of the call would still send this same payment."""
+        if terms is None or terms.method not in self.methods:
+            return 0
+        return max(0, int(self.methods[terms.method].send_until(terms) - self.ledger.time()))

@@ -1,0 +1,153 @@
+"""Whether there is room for a payment, under the caps and in the wallet.
+
+These checks come before the reservation, whose transaction has the last word. Before any refusal, the chain is asked
+about the unresolved payments that are in the way.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from x402_trust.caps import check
+from x402_trust.caps.call import CallCap
+from x402_trust.errors import PaymentRequiredError
+from x402_trust.payment import policy
+from x402_trust.payment.ledger import Exposure, Funds, Ledger, StoreError
+from x402_trust.payment.method import Method, Offer, RpcError
+from x402_trust.payment.order import Order
+from x402_trust.payment.reconciler import Reconciler
+from x402_trust.settings import Limits
+
+T = TypeVar("T")
+
+# Before we believe a node's balance, we ask it about this many of our settled payments at most.
+_MAX_UNSEEN = 25
+# A payment that settles while we read the balance is subtracted twice. So a refusal for that is tried this often.
+_BALANCE_READS = 3
+
+
+class Preflight:
+    def __init__(self, wallet: str, limits: Limits, ledger: Ledger, reconciler: Reconciler, home: str | None) -> None:
+        """`home` is the network on which the service is paid."""
+        self._wallet = wallet
+        self._limits = limits
+        self._ledger = ledger
+        self._reconciler = reconciler
+        self._home = home
+        # The identities of the orders for which this process has a hold.
+        self._held: set[str] = set()
+
+    async def check_call_cap(self, order: Order, amount: int, cap: CallCap) -> None:
+        """Refuse a price that is over the cap for one call, and name any other cap that it is over too."""
+        if refusals := cap.refusals(amount):
+            with suppress(StoreError):
+                refusals += await self._refusals(order, amount)
+            raise policy.all_of(refusals)
+
+    async def check_caps(self, order: Order, amount: int) -> None:
+        policy.refuse(await self._refusals(order, amount))
+
+    async def obstacles(self, order: Order, offer: Offer, first: int) -> list[PaymentRequiredError]:
+        """For a dry run: one refusal for a freeze, for each cap that binds, and for a balance that is too low.
+
+        `first` is the price of a payment to the service that would have to come before this one.
+        """
+        refusals, method = await self._refusals(order, offer.amount, first), offer.method
+        with suppress(RpcError):
+            if method.payer:
+                balance = await method.balance(offer.network)
+                refusals += policy.balance_refusals(self._from_one_balance(offer, first), balance, 0, method.payer)
+        return refusals
+
+    async def hold(self, order: Order, offer: Offer, first: int) -> None:
+        """Keep room for a purchase and for the report that it needs first, or refuse both.
+
+        Without this, a burst of purchases could spend all the room on their reports, and get no goods.
+        """
+        policy.refuse(await self._refusals(order, offer.amount, first))
+        needed = self._from_one_balance(offer, first)
+
+        async def hold(funds: Funds | None) -> None:
+            # The ledger counts `first` against the balance too, unless that is paid on another network.
+            same = funds if needed > offer.amount or funds is None else replace(funds, balance=funds.balance + first)
+            await self._ledger.hold(self._wallet, order, offer, first, self._limits, same)
+
+        self._held.add(order.identity)
+        await self.with_funds(hold, await self._balance(order, offer, needed), order, offer, needed)
+
+    async def release_hold(self, order: Order, *, was_used: bool) -> None:
+        """A reservation ends the order's hold by itself. If the ledger cannot be written, the hold expires soon."""
+        if order.identity in self._held:
+            self._held.remove(order.identity)
+            if not was_used:
+                with suppress(StoreError):
+                    await self._ledger.release_hold(self._wallet, order)
+
+    async def funds(self, order: Order, method: Method, network: str, amount: int) -> Funds | RpcError:
+        """The balance, or why it is unknown. An amount that a cap refuses is refused without asking for the balance."""
+        now = int(self._ledger.time())
+        usage, exposure = await self._ledger.usage_and_exposure(self._wallet, order, network, now)
+        if check.refusals(usage, self._limits, amount):
+            await self.check_caps(order, amount)
+        return await self._with_balance(exposure, method, network, amount)
+
+    async def with_funds(
+        self,
+        take_room: Callable[[Funds | None], Awaitable[T]],
+        funds: Funds | RpcError,
+        order: Order,
+        offer: Offer,
+        amount: int,
+    ) -> T:
+        """Run a transaction that checks the balance. If only payments in flight are in its way, try it again."""
+        for _ in range(_BALANCE_READS - 1):
+            known = funds if isinstance(funds, Funds) else None
+            try:
+                return await take_room(known)
+            except PaymentRequiredError as refusal:
+                if not (refusal.reason == "insufficient_balance" and known and known.balance >= amount):
+                    raise
+            await self._reconciler.free_room(self._wallet, in_flight=True)
+            funds = await self._balance(order, offer, amount)
+        return await take_room(funds if isinstance(funds, Funds) else None)
+
+    async def _balance(self, order: Order, offer: Offer, amount: int) -> Funds | RpcError:
+        _, exposure = await self._ledger.usage_and_exposure(
+            self._wallet, order, offer.network, int(self._ledger.time())
+        )
+        return await self._with_balance(exposure, offer.method, offer.network, amount)
+
+    async def _with_balance(self, exposure: Exposure, method: Method, network: str, amount: int) -> Funds | RpcError:
+        try:
+            balance = await method.balance(network)
+            if balance >= amount > balance - exposure.recent:
+                # Now it matters whether this node has seen our latest payments. Ask it, then read the balance again.
+                exposure = replace(exposure, unresolved=exposure.unresolved | await self._unseen(method, network))
+                balance = await method.balance(network)
+        except RpcError as error:
+            return error
+        return Funds(method.payer, balance, exposure)
+
+    async def _refusals(self, order: Order, amount: int, first: int = 0) -> list[PaymentRequiredError]:
+        async def read() -> list[PaymentRequiredError]:
+            return check.refusals(await self._ledger.usage(self._wallet, order), self._limits, amount, first=first)
+
+        if not await read():
+            return []
+        await self._reconciler.free_room(self._wallet, in_flight=False)
+        return await read()
+
+    def _from_one_balance(self, offer: Offer, first: int) -> int:
+        """What a purchase and its report take from the balance on the offer's network."""
+        return offer.amount + (first if offer.network == self._home else 0)
+
+    async def _unseen(self, method: Method, network: str) -> set[int]:
+        """The settled payments that the node does not show yet. Once it shows one, it has all older ones too."""
+        unseen, now = set(), int(self._ledger.time())
+        with suppress(RpcError):
+            for entry in await self._ledger.just_settled(self._wallet, network, now, _MAX_UNSEEN):
+                if entry.terms.method == method.name and await method.is_visible(entry.terms):
+                    break
+                unseen.add(entry.id)
+        return unseen

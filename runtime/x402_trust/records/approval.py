@@ -1,0 +1,61 @@
+"""A question to a person about a payment, and what they chose."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from x402_trust.base.chains import name_of
+from x402_trust.base.money import dollars
+from x402_trust.base.text import plain
+from x402_trust.records.calls import Record, Usd
+
+Choice = Literal["once", "always", "no"]
+CHOICES: tuple[Choice, ...] = get_args(Choice)
+
+
+class Approval(Record):
+    """A payment that needs a person. `reasons` says why, by code. Times are epoch milliseconds.
+
+    `endpoint` has no query, and is a template where the seller has one. A `once` is for one request, whose fields are
+    named in `query_fields` and `body_fields`. Their values are never stored: `query` and `body_start` are set only
+    for a person who is asked during the call. With `payee_varies`, the approval covers any payee of this endpoint.
+    """
+
+    id: str
+    status: Literal["pending", "once", "always", "rejected"]
+    endpoint: str
+    method: str
+    pay_to: str
+    amount: int
+    amount_usd: Usd
+    network: str
+    reasons: dict[str, str]
+    agent: str | None
+    answered_by: str | None
+    created_at: int
+    expires_at: int
+    payee_varies: bool = False
+    query_fields: list[str] = Field(default_factory=list)
+    body_fields: list[str] = Field(default_factory=list)
+    query: str | None = Field(default=None, exclude=True, repr=False)
+    body_start: str | None = Field(default=None, exclude=True, repr=False)
+
+    @property
+    def question(self) -> str:
+        """For a person to read. It shows the seller's URL, and no other text that the seller wrote."""
+        lines = [
+            f"Pay {dollars(self.amount)} in USDC on {name_of(self.network)}?",
+            f"Endpoint: {self.method} {plain(self.endpoint, 300)}",
+            *_part("Query", self.query, self.query_fields),
+            *_part("Body", self.body_start, self.body_fields),
+            f"Payee: {self.pay_to}" + (", or any other that this seller names" if self.payee_varies else ""),
+            *([f"Agent: {self.agent}"] if self.agent else []),
+            *(f"Why we ask: {plain(message, 300)}" for message in self.reasons.values()),
+        ]
+        return "\n".join(lines)
+
+
+def _part(name: str, start: str | None, fields: list[str]) -> list[str]:
+    if start:
+        return [f"{name}: {plain(start)}"]
+    return [f"{name} fields: {plain(', '.join(fields), 300)}"] if fields else []
