@@ -12,6 +12,7 @@ import jinja2
 from codegen.checkout import GUIDE, PACKAGE, PUBLIC_NAMES, TEMPLATES, TOOL_DOCS, Files
 from codegen.contracts import Contract, usd
 from codegen.errors import BuildError
+from codegen.generate.blocking import BLOCKING_METHODS, plan_blocking_client
 from codegen.generate.models import ModelPlan, plan_models
 from codegen.generate.names import public_names_text, read_public_names
 from codegen.generate.pydantic_source import class_sources
@@ -22,10 +23,11 @@ MODULES = ("__init__.py", "arguments.py", "methods.py", "models.py", "operations
 _TEXT_WIDTH = 100
 _GUIDE_MARKER = "<!-- `make generate` writes the rest of this page. -->\n"
 
-# The models are built lazily, so importing them alone would prove little.
+# The models are built lazily, so importing them alone would prove little. The blocking client's methods are not loaded,
+# because they import the runtime.
 _LOAD_CHECK = """
 import sys
-sys.path.insert(0, ".")
+sys.path.insert(0, "generated")
 from x402_trust_api import arguments, methods, models, operations
 for module in (arguments, models):
     for value in list(vars(module).values()):
@@ -65,6 +67,7 @@ def render_package(root: Path, plan: Plan) -> Files:
         "enums": dict(sorted(plan.contract.manual.enums.items())),
         "classes": class_sources(plan.models, plan.overlay.models),
         "aliases": plan.overlay.models.aliases,
+        "blocking": plan_blocking_client(root),
     }
 
     def render(name: str) -> str:
@@ -73,8 +76,8 @@ def render_package(root: Path, plan: Plan) -> Files:
         except jinja2.TemplateError as error:
             raise BuildError(f"the template {name}.jinja failed: {error}") from error
 
-    modules = _finish(root, {name: render(name) for name in MODULES})
-    return {PACKAGE / name: source for name, source in modules.items()} | {
+    modules = [*(PACKAGE / name for name in MODULES), BLOCKING_METHODS]
+    return _finish(root, {path: render(path.name) for path in modules}) | {
         PACKAGE / "py.typed": "",
         TOOL_DOCS: render("tools.md"),
         GUIDE: _guide_head(root) + render("schemas.md"),
@@ -105,14 +108,14 @@ def _docstring(text: str) -> str:
     return textwrap.fill(text.replace("\\", "\\\\").replace('"', '\\"'), _TEXT_WIDTH, break_on_hyphens=False)
 
 
-def _finish(root: Path, modules: dict[str, str]) -> dict[str, str]:
+def _finish(root: Path, modules: Files) -> Files:
     """Format, lint and load the modules in a scratch directory."""
     ruff_options = [
         "--no-cache",
         "--quiet",
         f"--config={root / 'pyproject.toml'}",
         "--config=lint.isort.known-first-party=['x402_trust', 'x402_trust_api']",
-        PACKAGE.name,
+        *map(str, modules),
     ]
     steps = (
         ("tidied", ["-m", "ruff", "check", "--fix-only", *ruff_options]),
@@ -121,12 +124,11 @@ def _finish(root: Path, modules: dict[str, str]) -> dict[str, str]:
         ("loaded", ["-B", "-c", _LOAD_CHECK]),
     )
     with TemporaryDirectory() as directory:
-        package = Path(directory, PACKAGE.name)
-        package.mkdir()
-        for name, source in modules.items():
-            (package / name).write_text(source, encoding="utf-8")
+        for path, source in modules.items():
+            (directory / path).parent.mkdir(parents=True, exist_ok=True)
+            (directory / path).write_text(source, encoding="utf-8")
         for step, command in steps:
             done = subprocess.run([sys.executable, *command], cwd=directory, capture_output=True, encoding="utf-8")
             if done.returncode:
                 raise BuildError(f"the generated code could not be {step}: {done.stdout}{done.stderr}")
-        return {name: (package / name).read_text(encoding="utf-8") for name in modules}
+        return {path: (directory / path).read_text(encoding="utf-8") for path in modules}

@@ -1,5 +1,5 @@
 # Written by `make generate` from codegen/contract and codegen/overlay. Do not edit.
-"""One typed method for each of the service's tools. A client supplies `_call`."""
+"""One typed method for each of the service's tools. Each client implements `_call`, which they all use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from x402_trust_api import models
 class SyncMethods(ABC):
     @abstractmethod
     def _call(self, tool: str, arguments: dict[str, object]) -> Result[Any]:
-        """Run a tool. Arguments are keyed by attribute, and None stands for one that was omitted."""
+        """Run a tool. The arguments have their Python names, and None stands for one that was omitted."""
 
     def ecosystem_stats(self) -> Result[models.EcosystemStats]:
         """Ecosystem statistics.
@@ -106,7 +106,7 @@ class SyncMethods(ABC):
 
         Args:
             resource: Endpoint URL
-            min_score_delta: Least lead in score
+            min_score_delta: Minimum score gain
             fresh: Skip the cache
             payment: PAYMENT-SIGNATURE from your own wallet
         """
@@ -174,7 +174,7 @@ class SyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same key never pays again
+            idempotency_key: A repeat with the same value never pays again
         """
         return self._call(
             "x402_watch_create",
@@ -275,7 +275,7 @@ class SyncMethods(ABC):
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same key never pays again
+            idempotency_key: A repeat with the same value never pays again
         """
         return self._call(
             "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}
@@ -285,7 +285,7 @@ class SyncMethods(ABC):
 class AsyncMethods(ABC):
     @abstractmethod
     async def _call(self, tool: str, arguments: dict[str, object]) -> Result[Any]:
-        """Run a tool. Arguments are keyed by attribute, and None stands for one that was omitted."""
+        """Run a tool. The arguments have their Python names, and None stands for one that was omitted."""
 
     async def ecosystem_stats(self) -> Result[models.EcosystemStats]:
         """Ecosystem statistics.
@@ -381,7 +381,7 @@ class AsyncMethods(ABC):
 
         Args:
             resource: Endpoint URL
-            min_score_delta: Least lead in score
+            min_score_delta: Minimum score gain
             fresh: Skip the cache
             payment: PAYMENT-SIGNATURE from your own wallet
         """
@@ -451,7 +451,7 @@ class AsyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same key never pays again
+            idempotency_key: A repeat with the same value never pays again
         """
         return await self._call(
             "x402_watch_create",
@@ -552,7 +552,7 @@ class AsyncMethods(ABC):
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same key never pays again
+            idempotency_key: A repeat with the same value never pays again
         """
         return await self._call(
             "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}

@@ -9,13 +9,13 @@ from typing import Any, Literal
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    """As an MCP host spells it."""
+    """The name as an MCP host spells it."""
     attribute: str
     """The Python keyword, and the field of the argument model."""
     location: Literal["path", "query", "body", "bearer", "client", "server"]
     """Where it travels. A "client" argument is never sent, nor is a "server" one, which only the MCP server takes."""
     wire: tuple[str, ...]
-    """The placeholder, the query key, or the keys that lead to it in the body."""
+    """Its placeholder in the path, its name in the query, or the field names that lead to it in the body."""
     required: bool
     kind: Literal["plain", "resource", "webhook"]
     """Whether it holds URLs of endpoints or of webhooks, which the runtime checks."""
@@ -30,7 +30,7 @@ class Route:
     price: int
     """The listed price in USDC units. The live quote decides what is paid."""
     capacity: int | None
-    """The size of a bulk tier."""
+    """The most URLs that this route takes, if it is a bulk tier."""
 
 
 @dataclass(frozen=True)
@@ -497,7 +497,7 @@ OPERATIONS: Mapping[str, Operation] = {
                 wire=("minScoreDelta",),
                 required=False,
                 kind="plain",
-                schema={"type": "number", "minimum": 0, "description": "Least lead in score"},
+                schema={"type": "number", "minimum": 0, "description": "Minimum score gain"},
             ),
             Parameter(
                 name="brief",
@@ -721,7 +721,7 @@ OPERATIONS: Mapping[str, Operation] = {
                     "type": "string",
                     "minLength": 1,
                     "maxLength": 200,
-                    "description": "A repeat with the same key never pays again",
+                    "description": "A repeat with the same value never pays again",
                 },
             ),
         ),
@@ -983,7 +983,7 @@ OPERATIONS: Mapping[str, Operation] = {
                     "type": "string",
                     "minLength": 1,
                     "maxLength": 200,
-                    "description": "A repeat with the same key never pays again",
+                    "description": "A repeat with the same value never pays again",
                 },
             ),
         ),
@@ -1315,7 +1315,7 @@ LOCAL_TOOLS: Mapping[str, Tool] = {
                     "type": "string",
                     "minLength": 1,
                     "maxLength": 200,
-                    "description": "A repeat with the same key never pays again",
+                    "description": "A repeat with the same value never pays again",
                 },
             ),
         ),

@@ -49,6 +49,14 @@ def test_both_clients_have_the_same_methods():
     assert set(members(AsyncClient)) ^ set(members(Client)) == {"aclose(self)", "close(self)"}
 
 
+def test_both_clients_have_the_same_parameter_types_and_docstrings():
+    for name in {member.partition("(")[0] for member in members(Client)} - {"close"}:
+        blocking, asynchronous = getattr(Client, name), getattr(AsyncClient, name)
+
+        assert inspect.signature(blocking).parameters == inspect.signature(asynchronous).parameters, name
+        assert blocking.__doc__ and blocking.__doc__ == asynchronous.__doc__, name
+
+
 def test_a_closed_client_says_so(client):
     client.close()
 

@@ -19,6 +19,8 @@ DRIFT, UNREADABLE, STOPPED = 3, 4, 5
 
 _COPIED = ("codegen", "generated", "docs/tools.md", "docs/regenerating.md", "Makefile", "pyproject.toml", ".gitignore")
 PINNED_KEYS = "runtime/x402_trust/verification/pinned_keys.json"
+ASYNC_CLIENT = "runtime/x402_trust/client/asynchronous.py"
+BLOCKING_METHODS = "runtime/x402_trust/client/blocking_methods.py"
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Run:
 class Checkout:
     def __init__(self, root):
         self.root = root
-        for name in (*_COPIED, PINNED_KEYS):
+        for name in (*_COPIED, PINNED_KEYS, ASYNC_CLIENT, BLOCKING_METHODS):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, root / name)
 

@@ -1,4 +1,8 @@
-"""The client for asyncio. The service's tools are generated methods; our own are written here."""
+"""The client for asyncio.
+
+It inherits a generated method for each of the service's tools, and its other methods are written here. After you change
+a public method, run `make generate`, which copies its signature and its docstring to the blocking client.
+"""
 
 import asyncio
 import weakref
@@ -38,10 +42,11 @@ T = TypeVar("T")
 
 
 class AsyncClient(methods.AsyncMethods):
-    """The client for asyncio. It may be used on any event loop, inherited over a fork, and left unclosed.
+    """The client for asyncio. You may use it on any event loop and after a fork, and you need not close it.
 
-    Without `settings` it reads the environment. A `signer` takes the place of the private key, under the same caps.
-    `approve` is asked about a purchase that needs a person, and answers "once", "always" or "no".
+    Without `settings`, the client reads its settings from the environment. A `signer` signs in place of the wallet key,
+    under the same caps. The client calls `approve` when a purchase needs a person's approval. That function returns
+    "once", "always" or "no".
     """
 
     def __init__(
@@ -51,7 +56,10 @@ class AsyncClient(methods.AsyncMethods):
 
     @classmethod
     def sandbox(cls, settings: Settings | None = None, *, approve: Approver | None = None) -> Self:
-        """A client of an invented service inside this process, with play money. Of `settings`, the caps apply."""
+        """Make a client that spends play money on an invented service inside this process.
+
+        The caps in `settings` apply. The wallet key, the state and the service's address are the sandbox's own.
+        """
         client = cls.__new__(cls)
         client._start(partial(Core.in_sandbox, settings or Settings.from_env(api_base=Settings.api_base)), approve)
         return client
@@ -80,10 +88,12 @@ class AsyncClient(methods.AsyncMethods):
         fresh: bool | None = None,
         policy: GatePolicy | None = None,
     ) -> Decision:
-        """Should this endpoint be paid on these terms? `amount` is in base units, as a 402 gives it.
+        """Decide whether an endpoint should be paid on these terms. This may buy a trust report, and pays no seller.
 
-        `quote` stands in for the four terms: the 402's PAYMENT-REQUIRED header, or its JSON as text or a mapping.
-        A look-up that fails or is not paid for gives a decision other than allow, not an error.
+        Give the terms as `pay_to`, `amount`, `network` and `asset`, with the amount in base units as a 402 gives it.
+        Or give the whole `quote`: the 402's PAYMENT-REQUIRED header, or its JSON as text or as a mapping.
+
+        If the trust report cannot be obtained, no error is raised, and the decision is not "allow".
         """
         terms = {"quote": quote, "pay_to": pay_to, "amount": amount, "network": network, "asset": asset}
         arguments = {"resource": resource, "fresh": fresh, **terms}
@@ -102,16 +112,20 @@ class AsyncClient(methods.AsyncMethods):
         idempotency_key: str | None = None,
         policy: GatePolicy | None = None,
     ) -> FetchResult:
-        """Request a URL and, if it answers 402, check the seller and pay once. It needs X402_FETCH_MAX_USD.
+        """Request a URL. If it answers 402, check the seller and pay once.
 
-        A mapping or a list as `body` is sent as JSON. `max_usd` can only lower the cap, and a dry run pays nothing.
+        Paying needs X402_FETCH_MAX_USD, the cap for one purchase. `max_usd` can lower that cap, but cannot raise it.
+        A `body` that is a mapping or a list is sent as JSON. A dry run pays nothing.
         """
         switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key}
         call = replace(describe(url, method, headers, body, max_usd, **switches), policy=policy, approver=self._approve)
         return await self._run(lambda core: core.sellers.fetch(call))
 
     def transport(self, *, policy: GatePolicy | None = None) -> PayingTransport:
-        """`fetch` as the transport of an `httpx.Client` or `httpx.AsyncClient`. A refusal has the status 402."""
+        """Make a transport for `httpx.Client` or `httpx.AsyncClient` that sends each request through `fetch`.
+
+        When this client refuses to pay, the response has the status 402.
+        """
         return PayingTransport(self, self._engine, policy, self._approve)
 
     async def score_many(
@@ -123,15 +137,21 @@ class AsyncClient(methods.AsyncMethods):
         fresh: bool | None = None,
         progress: Progress | None = None,
     ) -> Scores:
-        """Score up to 5,000 URLs for the least money. `progress(done, total)` counts URLs.
+        """Score up to 5,000 URLs for the least money.
 
-        A single look-up probes an unknown URL and publishes it; `bulk_only` avoids that.
+        When an unknown URL is looked up by itself, the service probes it and publishes it. `bulk_only` prevents that.
+
+        `progress(done, total)` is called with numbers of URLs. `AsyncClient` calls it on your event loop, and `Client`
+        calls it on the client's own thread.
         """
         arguments = {"resources": resources, "bulk_only": bulk_only, "dry_run": dry_run, "fresh": fresh}
         return await self._run(lambda core: score_many(core.service, arguments, progress))
 
     async def spend(self) -> Spend:
-        """The wallet, what it has spent and the room under each cap, after asking the chain about open payments."""
+        """Report what the wallet has spent and what is left under each cap.
+
+        The client first asks the chain about payments whose outcome is not known yet.
+        """
         return await self._run(account)
 
     @overload
@@ -141,18 +161,21 @@ class AsyncClient(methods.AsyncMethods):
     async def saved(
         self, *, id: int | None = None, offset: int | None = None, limit: int | None = None
     ) -> Result[Any] | list[SavedAnswer]:
-        """One saved answer, whole and verified again; or without `id`, the list of them, newest first."""
+        """Return the whole saved answer with this `id`, verified again. Without `id`, list them, newest first."""
         validate(LOCAL_TOOLS["x402_saved"], {"id": id, "offset": offset, "limit": limit})
         if id is not None:
             return await self._run(lambda core: core.service.saved.open(id))
         return await self._run(lambda core: core.service.saved.listing(offset or 0, limit or SAVED_PAGE))
 
     async def watch_list(self) -> list[WatchRecord]:
-        """The watches stored here, newest first, without their secrets."""
+        """List the watches in this client's state, newest first and without their secrets."""
         return await self._run(lambda core: core.service.watches.listing())
 
     async def new_events(self, *, watch_id: str, secret: str | None = None) -> AsyncIterator[models.WatchEvent]:
-        """The events of a watch that have not been read yet. If you stop early, the last page comes again."""
+        """Yield the events of a watch that have not been read yet.
+
+        Events are marked as read one page at a time. If you stop early, the next call repeats the unfinished page.
+        """
         arguments = validate(OPERATIONS[watches.EVENTS], {"watch_id": watch_id, "secret": secret})
         while True:
             page = await self._run(lambda core: core.service.watches.unread_page(arguments))
@@ -162,7 +185,7 @@ class AsyncClient(methods.AsyncMethods):
                 return
 
     async def aclose(self) -> None:
-        """Payments in flight finish and are saved first."""
+        """Close the client, after the payments in progress have finished and been saved."""
         if closing := self._engine.close():
             await asyncio.wrap_future(closing)
 
