@@ -1,8 +1,9 @@
-"""The gate in front of the official `x402` SDK. It needs the extra `x402`.
+"""Puts our gate in front of the official `x402` SDK. This module needs the extra `x402`.
 
-The SDK's hook before signing sees the chosen offer, but only the URL that the seller claims. Its HTTP client's
-hook sees the real URL. A context variable carries that from the one to the other, so each task and thread has its
-own, and it holds only for the very 402 that it came with.
+The gate needs the chosen offer and the URL that was really requested, and no single hook of the SDK sees both. The
+hook that runs before signing sees the offer, but only the URL that the seller claims. The hook of the SDK's HTTP client
+sees the real URL, so it leaves that URL in a context variable for the other hook. Each task and each thread has its own
+value, and the URL is used only for the 402 that it came with.
 """
 
 import threading
@@ -11,29 +12,33 @@ from dataclasses import dataclass
 from typing import Any, overload
 from weakref import WeakKeyDictionary, WeakSet
 
-from x402 import x402Client, x402ClientSync
-from x402.http import x402HTTPClient, x402HTTPClientSync
-from x402.schemas import PaymentAbortedError
-from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequiredContext
-
+from x402_trust.base.installation import missing_extra
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
 from x402_trust.errors import SettingsError, X402TrustError
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.records.decision import Decision
 
+try:
+    from x402 import x402Client, x402ClientSync
+    from x402.http import x402HTTPClient, x402HTTPClientSync
+    from x402.schemas import PaymentAbortedError
+    from x402.schemas.hooks import AbortResult, PaymentCreationContext, PaymentRequiredContext
+except ModuleNotFoundError as error:
+    raise missing_extra(__name__, "x402", error) from None
+
 __all__ = ["decision_of", "guard"]
 
 
 class _RefusedError(PaymentAbortedError):
-    """The SDK's own error for an aborted payment, with the decision that an `AbortResult` cannot carry."""
+    """The SDK's own error for an aborted payment. We raise it because an `AbortResult` cannot carry the decision."""
 
     decision: Decision
 
 
 @dataclass(frozen=True)
 class _Challenge:
-    """A 402, with the client and the policy of the guard that it came through."""
+    """A 402 reply, with the client and the policy of the guard that received it."""
 
     received: PaymentRequiredContext
     trust: AsyncClient | Client
@@ -42,7 +47,8 @@ class _Challenge:
 
 _challenge: ContextVar[_Challenge | None] = ContextVar("x402_trust_challenge", default=None)
 
-# A payer may be guarded anew for every request. It still gets one hook, so that one payment buys one report.
+# A program may call `guard` on the same payer for every request. The payer still gets only one hook, so that each
+# payment buys only one report.
 _hooked: WeakSet[x402Client | x402ClientSync] = WeakSet()
 _default_trust: WeakKeyDictionary[x402Client | x402ClientSync, Client] = WeakKeyDictionary()
 _hooking = threading.Lock()
@@ -59,10 +65,10 @@ def guard(
 def guard(
     payer: x402Client | x402ClientSync, trust: AsyncClient | Client | None = None, *, policy: GatePolicy | None = None
 ) -> x402HTTPClient | x402HTTPClientSync:
-    """Have `payer` sign only what the gate allows. Use the returned client wherever `payer` was used.
+    """Make `payer` sign only the payments that the gate allows. Use the returned client wherever you used `payer`.
 
-    `trust` buys the reports; by default it is configured by the environment. From now on `payer` refuses to pay
-    outside the returned client, as the real URL is not known there.
+    `trust` is the client that buys the trust reports. By default it is a `Client` with the environment's settings.
+    From now on `payer` pays only through the returned client, because the real URL is not known anywhere else.
     """
     if not isinstance(payer, x402Client if isinstance(trust, AsyncClient) else x402Client | x402ClientSync):
         raise SettingsError(
@@ -88,7 +94,7 @@ def guard(
 
 
 def decision_of(error: BaseException) -> Decision | None:
-    """The gate's decision behind an error from a guarded request, or None if something else went wrong."""
+    """Return the gate's decision if it caused this error of a guarded request. For any other error, return None."""
     if isinstance(error, _RefusedError):
         return error.decision
     return decision_of(error.__cause__) if error.__cause__ else None
@@ -108,7 +114,7 @@ def _before_signing(context: PaymentCreationContext) -> AbortResult | None:
 async def _before_signing_async(context: PaymentCreationContext) -> AbortResult | None:
     try:
         trust, question = _question(context)
-        # Never in a worker thread, which would go on to buy the report after a cancellation.
+        # Do not run a blocking client in a worker thread here. The thread would buy the report after a cancellation.
         client = trust if isinstance(trust, AsyncClient) else trust._client
         return _unless_allowed(await client.check(**question))
     except _RefusedError:
@@ -118,7 +124,7 @@ async def _before_signing_async(context: PaymentCreationContext) -> AbortResult 
 
 
 def _question(context: PaymentCreationContext) -> tuple[AsyncClient | Client, dict[str, Any]]:
-    """Whom to ask about this payment, and the arguments of `check`."""
+    """Return the client to ask about this payment, and the arguments for its `check`."""
     challenge, offer = _challenge.get(), context.selected_requirements
     if challenge is None or challenge.received.payment_required is not context.payment_required:
         raise SettingsError(

@@ -1,6 +1,7 @@
-"""Fixtures for testing a program that buys through this package. No wallet and no network are used.
+"""Fixtures for testing a program that buys through this package. They need no wallet and no network.
 
-Put `pytest_plugins = ["x402_trust.testing"]` into a `conftest.py`, and ask for `x402_sandbox` or `x402_client`.
+Install the extra `testing`, and put `pytest_plugins = ["x402_trust.testing"]` into a `conftest.py`. Your tests can then
+use the fixtures `x402_sandbox` and `x402_client`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +11,9 @@ from functools import partial
 from typing import Any
 
 import httpx
-import pytest
 
 from x402_trust.base import parsers, urls
+from x402_trust.base.installation import missing_extra
 from x402_trust.base.money import usd
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
@@ -23,6 +24,11 @@ from x402_trust.sandbox.service import SandboxService
 from x402_trust.sellers.consent import Approver
 from x402_trust.settings import Settings
 
+try:
+    import pytest
+except ModuleNotFoundError as error:
+    raise missing_extra(__name__, "testing", error) from None
+
 __all__ = ["Paid", "Sandbox", "x402_client", "x402_sandbox"]
 
 _Dollars = Decimal | float | str
@@ -30,7 +36,7 @@ _Dollars = Decimal | float | str
 
 @dataclass(frozen=True)
 class Paid:
-    """Money that a seller has taken, by the seller's own books."""
+    """A payment that a seller has taken, according to the seller's own records."""
 
     url: str
     pay_to: str
@@ -38,7 +44,7 @@ class Paid:
 
 
 class Sandbox:
-    """An invented trust service and chain, with the sandbox's sellers and those that you add."""
+    """An invented trust service and chain. It starts with a few invented sellers, and you can add your own."""
 
     def __init__(self) -> None:
         self._service = SandboxService()
@@ -56,10 +62,11 @@ class Sandbox:
         needs: Sequence[str] = (),
         pay_to: str | None = None,
     ) -> str:
-        """Open a seller, and return its URL. A `{name}` in the path stands for any segment.
+        """Add a seller, and return its URL. A `{name}` in the path matches any one segment.
 
-        `answer` is JSON, or a function that answers a paid request. `verdict` and `score` go into the seller's report.
-        `needs` names required fields: of the body for a POST, and otherwise of the query. `pay_to` swaps the payee.
+        `answer` is the JSON that the seller delivers, or a function that answers a paid request. `verdict` and `score`
+        go into the seller's trust report. `needs` names the fields that a request must have: in the body for a POST,
+        and otherwise in the query. With `pay_to`, the seller asks to be paid at another address than its report shows.
         """
         urls.parse(url)
         endpoint = Endpoint(urls.without_query(url), None, None, score, verdict, parsers.units(price_usd))
@@ -68,12 +75,13 @@ class Sandbox:
         return url
 
     def client(self, *, approve: Approver | None = None, **settings: Any) -> Client:
-        """A client with a wallet and a ledger of its own. Keywords are fields of `Settings`, such as caps."""
+        """Make a client with its own wallet and ledger. Other keywords are fields of `Settings`, such as caps."""
         client = Client.__new__(Client)
         client._start(self.async_client(approve=approve, **settings))
         return client
 
     def async_client(self, *, approve: Approver | None = None, **settings: Any) -> AsyncClient:
+        """Make an `AsyncClient`, in the same way as `client` makes a blocking one."""
         client = AsyncClient.__new__(AsyncClient)
         client._start(partial(Core.in_sandbox, replace(Settings(), **settings), self._service), approve)
         self._clients.append(client)
@@ -81,10 +89,11 @@ class Sandbox:
 
     @property
     def paid(self) -> list[Paid]:
-        """What sellers have taken, oldest first. Trust reports are not among it."""
+        """The payments that sellers have taken, oldest first. Payments for trust reports are not included."""
         return [Paid(sale.resource, sale.pay_to, usd(sale.amount)) for sale in self._service.market.sales]
 
     def assert_paid(self, url: str, *, times: int = 1, total_usd: _Dollars | None = None) -> None:
+        """Fail unless this seller was paid exactly `times` times, and `total_usd` in all if that is given."""
         found = [paid for paid in self.paid if paid.url == urls.without_query(url)]
         total = sum(paid.amount_usd for paid in found)
         if len(found) != times or (total_usd is not None and total != usd(parsers.units(total_usd))):
@@ -102,6 +111,7 @@ class Sandbox:
 
 @pytest.fixture
 def x402_sandbox() -> Iterator[Sandbox]:
+    """A new sandbox for each test. Its clients are closed when the test ends."""
     sandbox = Sandbox()
     yield sandbox
     sandbox.close()
