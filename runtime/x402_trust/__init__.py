@@ -1,6 +1,7 @@
 """A client for x402-trust.com: check an x402 endpoint before paying it.
 
-The names in `__all__` and in `x402_trust.guard` are the public interface. Every other module is private.
+The public interface is the names in `__all__`, in `x402_trust.guard` and in `x402_trust.testing`. Every other module is
+private.
 """
 
 from importlib import import_module
@@ -17,7 +18,7 @@ from x402_trust.errors import (
 )
 from x402_trust.version import __version__
 
-# The rest is imported on first use, so that the MCP server and `--version` start without it.
+# These names are imported when they are first used, so that the MCP server and `--version` start quickly.
 _LAZY = {
     "x402_trust.settings": ["Settings"],
     "x402_trust.client.asynchronous": ["AsyncClient"],

@@ -1,4 +1,4 @@
-"""The parts of a client, put together. Building them touches neither the network nor the disk."""
+"""Puts the parts of a client together. Building them uses neither the network nor the disk."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Core:
+    """Everything that one client works with in one process: its connections, its database, its payer and its gate."""
+
     def __init__(
         self,
         settings: Settings,
@@ -34,7 +36,7 @@ class Core:
         pinned_keys: Mapping[str, bytes] | None = None,
         clean_up: Callable[[], object] = lambda: None,
     ) -> None:
-        """The keywords are the sandbox's. They replace the real network and the shipped keys."""
+        """Only the sandbox passes the keyword arguments. They replace the network and the service's signing keys."""
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network)
@@ -43,14 +45,14 @@ class Core:
         self.rpc = Rpc(settings, self.transport)
         parts = registry.Parts(settings, Wallet.of(settings, signer), self.rpc)
         self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
-        keys = KeyRing(settings, self.transport, pinned_keys)
-        self._decoder = Decoder(keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
+        signing_keys = KeyRing(settings, self.transport, pinned_keys)
+        self._decoder = Decoder(signing_keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
         self._turns = Turns()
         self.clean_up = clean_up
         self._act_as(settings._agent)
 
     def acting_as(self, agent: str) -> "Core":
-        """The same wallet, ledger and connections, as one agent may use them."""
+        """Return a copy that acts as this agent. It shares the wallet, the ledger and the connections."""
         core = copy(self)
         core._act_as(agent)
         return core
@@ -68,7 +70,7 @@ class Core:
         return cls(sandbox.settings, network=sandbox, pinned_keys=sandbox.keys, clean_up=sandbox.clean_up)
 
     async def aclose(self) -> None:
-        """Payments in flight finish and are saved first."""
+        """Close the connections and the database, after the payments in progress have finished and been saved."""
         await self.payer.drain()
         await self.payer.unsaved.try_a_last_time()
         await self.transport.aclose()

@@ -1,8 +1,10 @@
-"""A client's life. Its work runs on an event loop of its own, in a thread that starts with the first call.
+"""Runs a client's work on the client's own event loop, in a thread that starts with the first call.
 
-So a payment does not depend on the caller's loop, which may end or be replaced at any moment. The thread never keeps
-a program from exiting; a payment in flight does, until it is saved. A forked child builds everything anew, and
-leaves alone what it has inherited: those sockets and that loop are still its parent's.
+A payment must not depend on the caller's event loop, which may end or be replaced at any moment. The thread itself
+never keeps a program from exiting, but a payment in progress delays the exit until it has been saved.
+
+After a fork, the child process builds the client's parts again. It does not touch the sockets and the event loop that
+it inherited, because its parent is still using them.
 """
 
 import asyncio
@@ -23,14 +25,17 @@ T = TypeVar("T")
 Work = Callable[[Core], Awaitable[T]]
 
 _MAX_THREADS = 32
-# A close waits this long for callers to take their answers, which closes their payments. Their loop may have stopped.
+# A payment is closed when its caller takes the answer, so closing the client waits for the callers. The wait is limited
+# because a caller's event loop may have stopped.
 _RETURN_SECONDS = 1
 
-# Set during a call, and so also in the user's functions that it calls back.
+# This holds the worker during a call, and therefore also inside the user's callbacks.
 _working_for: ContextVar["_Worker | None"] = ContextVar("x402_trust_working_for", default=None)
 
 
 class Engine:
+    """Passes work from any thread or event loop to the worker of the current process."""
+
     def __init__(self, build: Callable[[], Core]) -> None:
         self._build = build
         self._by_process: dict[int, _Worker] = {}
@@ -46,7 +51,7 @@ class Engine:
             try:
                 return future.result()
             finally:
-                # After Ctrl-C the call must not go on to sign.
+                # If Ctrl-C ended the wait, the call must not go on to sign a payment.
                 future.cancel()
 
     async def run(self, work: Work[T]) -> T:
@@ -58,11 +63,11 @@ class Engine:
             return await asyncio.wrap_future(worker.submit(work, _running_loop()))
 
     def close(self) -> Future[None] | None:
-        """Begin to close, from any thread. The future is done once every payment in flight has been saved."""
+        """Start closing, from any thread. The future is done when every payment in progress has been saved."""
         self._closed = True
         worker = self._by_process.pop(os.getpid(), None)
         stopped = worker.stop() if worker else None
-        # The close waits for the calls in progress, so a callback of one of them must not wait for the close.
+        # Closing waits for the calls in progress. If one of their callbacks waited for it, neither would finish.
         return None if _working_for.get() is worker else stopped
 
     def _worker(self) -> "_Worker":
@@ -73,7 +78,7 @@ class Engine:
 
 
 class _Worker:
-    """The parts and the thread of one client in one process."""
+    """The `Core` of one client in one process, and the thread that runs its event loop."""
 
     def __init__(self, core: Core) -> None:
         self.core = core
@@ -84,7 +89,7 @@ class _Worker:
         self._lock = threading.RLock()
         self._stopping = False
         self._stopped: Future[None] = Future()
-        # A caller who stops waiting for the close must not cancel it.
+        # A running future cannot be cancelled, so a caller who stops waiting does not interrupt the closing.
         self._stopped.set_running_or_notify_cancel()
 
     @contextmanager
@@ -126,7 +131,8 @@ class _Worker:
 
         def serve() -> None:
             loop.run_forever()
-            # A handover that comes too late leaves its payment open, which is the safe side.
+            # A caller may take its answer too late for us to close the payment. That is safe: the payment stays open,
+            # so a repeat of the call gets the answer without paying again.
             if late := asyncio.all_tasks(loop):
                 for task in late:
                     task.cancel()

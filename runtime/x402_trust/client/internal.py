@@ -1,4 +1,4 @@
-"""The client as our own server and command line use it. What it adds to `AsyncClient` is not public."""
+"""The clients that our own server and command line use. The methods that they add to `AsyncClient` are not public."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 class InternalClient(AsyncClient):
     async def do(self, job: Callable[Concatenate[Core, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run one of this package's functions that take the client's parts, such as `doctor.examine`."""
+        """Run one of this package's functions whose first argument is the client's `Core`, such as `doctor.examine`."""
         return await self._run(lambda core: job(core, *args, **kwargs))
 
     async def call(self, operation: Operation, arguments: dict[str, object]) -> Result[Any]:
@@ -30,7 +30,7 @@ class InternalClient(AsyncClient):
         return build(operation, validate(operation, arguments), self.settings.api_base).route.capacity
 
     async def buy(self, call: Fetch) -> FetchResult:
-        """As `fetch`, with the face's own way of asking a person."""
+        """Like `fetch`, but the caller builds the call, and so chooses how a person is asked for approval."""
         return await self._run(lambda core: core.sellers.fetch(call))
 
     async def keep(self, operation: Operation, arguments: Mapping[str, object], result: Result[Any]) -> int | None:
@@ -42,19 +42,19 @@ class InternalClient(AsyncClient):
         return await self._run(lambda core: core.sellers.keep(call.request, result))
 
     async def read_on(self, answer_id: int, previous: Result[Any] | None) -> Result[Any]:
-        """As `saved`. If `previous` has the very same bytes, they are not verified again."""
+        """Like `saved`, but the answer is not verified again if `previous` has exactly the same bytes."""
         return await self._run(lambda core: core.service.saved.open(answer_id, previous))
 
 
 class ServerClient(InternalClient):
-    """A server has one event loop for all its life, and closes its client. So this one needs no thread of its own."""
+    """The MCP server's client. It needs no thread, as the server keeps one event loop and closes its client."""
 
     def _start(self, build: Callable[[], Core], approve: Approver | None) -> None:
         self._approve, self._core = approve, build()
         self.settings = self._core.settings
 
     def acting_as(self, agent: str | None) -> Self:
-        """This client as one agent may use it, for as long as this one is open."""
+        """Return a copy that acts as this agent. The copy works for as long as this client is open."""
         if not agent:
             return self
         client = copy(self)
@@ -62,7 +62,7 @@ class ServerClient(InternalClient):
         return client
 
     async def drain(self) -> None:
-        """Wait until every payment in flight has been saved."""
+        """Wait until every payment in progress has been saved."""
         await self._core.payer.drain()
 
     async def aclose(self) -> None:

@@ -1,4 +1,7 @@
-"""Results as JSON, for the MCP server and the command line. The npm package's shapes are added to, never changed."""
+"""Turns results into JSON for the MCP server and the command line.
+
+Programs rely on the JSON that the npm package returns, so we may add fields to it, but never change or remove one.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,7 +31,7 @@ _KEEP_THE_SECRET = "The service gives a watch's secret only once. It is needed t
 
 
 def answer_json(result: Result[Any], *, spends: bool) -> Json:
-    """A free answer is the body itself, untouched so that it can be verified again. A paid one is wrapped."""
+    """Wrap a paid answer with its payment. Return a free answer unchanged, so that it can be verified again."""
     proof = {"verification": result.verification.to_json(), **_present(warnings=list(result.warnings))}
     if not spends:
         return result.raw | proof if failed(result.verification) else result.raw
@@ -45,7 +48,7 @@ def answer_json(result: Result[Any], *, spends: bool) -> Json:
 
 
 def x402_quote_json(refusal: Json) -> Json:
-    """A refusal with the service's 402 at its top level, where the official x402 SDK's MCP client looks for it."""
+    """Move the service's 402 to the top level of a refusal, where the official x402 SDK's MCP client looks for it."""
     ours = dict(refusal)
     quote = ours.pop("paymentRequired")
     return {"x402Version": 2} | {name: quote[name] for name in _QUOTE_FIELDS if name in quote} | ours
@@ -79,7 +82,7 @@ def scores_json(scores: Scores) -> Json:
 
 
 def decision_json(decision: Decision) -> Json:
-    """A model could take the report's settled `payment` for the seller's, so the result says whose it is."""
+    """The result says that `payment` was for the report, as a model could think that the seller had been paid."""
     note = "The seller has not been paid."
     if decision.payment:
         note += " `payment` is for the trust report only."
@@ -90,17 +93,17 @@ def decision_json(decision: Decision) -> Json:
 
 
 def marked(document: Mapping[str, Any], *, sandbox: bool) -> Json:
-    """One of our own documents, with `sandbox` only where it is true."""
+    """Copy one of our own documents, so that it has the field `sandbox` only if that is true."""
     return {**document, "sandbox": True} if sandbox else {k: v for k, v in document.items() if k != "sandbox"}
 
 
 def watch_secrets(answer: Json) -> list[str]:
-    """A watch's secret is shown once, to whoever made the watch. Its answer also quotes it in links and advice."""
+    """Return the watch's secret, if this answer has one. The answer also repeats it in its links and its advice."""
     return [secret] if isinstance(secret := answer.get("secret"), str) else []
 
 
 def _row(row: ScoreRow) -> Json:
-    """Thousands of these are read by a model, so the usual case goes without saying."""
+    """A model may read thousands of rows, so fields that have their usual value are left out."""
     verdict = {"recommendation": row.recommendation, "score": row.score, "grade": row.grade}
     return {
         "resource": row.resource,
@@ -115,13 +118,13 @@ def _present(**fields: object) -> Json:
 
 
 def headers_json(headers: Mapping[str, str], limit: int = MAX_SHOWN_BYTES) -> Json:
-    """A seller's headers within `limit` bytes, and the number of those for which there was no room."""
+    """Return the seller's headers that fit in `limit` bytes, and the number of headers that did not fit."""
     shown = within(headers, limit)
     return _present(headers=shown, headersOmitted=len(headers) - len(shown))
 
 
 def saved_goods_json(saved: Result[Json], header_limit: int = MAX_SHOWN_BYTES) -> Json:
-    """All but the body of a seller's saved answer."""
+    """Describe a seller's saved answer, without its body."""
     content_type = saved.data["contentType"]
     return {
         "savedId": saved.saved_id,
@@ -134,7 +137,7 @@ def saved_goods_json(saved: Result[Json], header_limit: int = MAX_SHOWN_BYTES) -
 
 
 def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json:
-    """All but the body. A dry run has the shape of a refusal."""
+    """Describe the result of a fetch, without its body. A dry run has the same fields as a refusal."""
     marks = _warnings(result.warnings) | _present(sandbox=result.sandbox)
     if result.quote:
         price = dollars(int((result.quote.amount_usd or 0) * UNITS_PER_USD))
@@ -166,7 +169,7 @@ def _warnings(warnings: Sequence[str]) -> Json:
 
 
 def _refusal(refusal: PaymentRequiredError) -> Json:
-    """A refused fetch. The whole 402 is left out, as no other wallet can pay it through us."""
+    """Describe a fetch that we refused to pay. The full 402 is left out, as no other wallet can pay it through us."""
     document = {name: value for name, value in refusal.to_json().items() if name != "paymentRequired"}
     if refusal.quote and (accept := refusal.quote.accept):
         terms = {name: plain(str(accept[name]), 128) for name in _OF_AN_OFFER if name in accept}
@@ -184,7 +187,7 @@ def _refusal(refusal: PaymentRequiredError) -> Json:
 
 
 def _failure(error: X402TrustError, header_limit: int) -> Json:
-    """A failed fetch, with the headers and the start of the body that the seller replied."""
+    """Describe a fetch that failed, with the headers of the seller's reply and the start of its body."""
     if (reply := error.response) is None:
         return error.to_json()
     text = text_of(reply.content, reply.headers.get("content-type")) or ""

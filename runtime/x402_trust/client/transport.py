@@ -1,4 +1,4 @@
-"""`fetch` as an httpx transport, for any library that takes an httpx client."""
+"""An httpx transport that sends each request through `fetch`, so that any library with an httpx client can pay."""
 
 import json
 from importlib import import_module
@@ -19,29 +19,29 @@ from x402_trust.sellers import request as requests
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
 
-# httpx2 takes any transport, and its type hints only its own. To type checkers, a subclass of Any is one of those too.
+# httpx2 works with any transport, but its type hints accept only its own. Type checkers also accept a subclass of Any.
 if TYPE_CHECKING:
     _Httpx2Transport = Any
 else:
     _Httpx2Transport = object
 
-# The key in `response.extensions` of the `FetchResult`, or of the error that the response stands for.
+# Under this name, `response.extensions` holds the `FetchResult`, or the error that the response represents.
 EXTENSION = "x402_trust"
-# The key in `request.extensions` of a request that was answered with a redirect, and of the payment that it made. A
-# client that follows redirects copies the two into each request that it makes for that one.
+# When a paid request is answered with a redirect, `request.extensions` holds that request and its payment under this
+# name. A client that follows the redirect copies the extensions into each request that follows.
 _PAID_ALREADY = "x402_trust.paid_already"
 _MAX_SECONDS = 600
-# A header that httpx must not act on is passed on with this before its name.
+# When httpx must not act on one of the seller's headers, we put this prefix before the header's name.
 _SET_ASIDE = b"X402-Trust-"
-# The exception of httpx for each reason of a `BrokenExchange`. They are all kinds of `TransportError`.
+# This names the httpx exception for each reason of a `BrokenExchange`. Each is a subclass of `TransportError`.
 _EXCEPTIONS = {"timeout": "ReadTimeout", "unreachable": "ConnectError", "connection_lost": "ReadError"}
 
 
 class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Transport):  # type: ignore[misc]
-    """It serves blocking and async clients of httpx and of httpx2. Closing it leaves our client open."""
+    """A transport for the blocking and async clients of httpx and httpx2. Closing it does not close our client."""
 
     def __init__(self, client: object, engine: Engine, policy: GatePolicy | None, approver: Approver | None) -> None:
-        # A client that is collected closes its engine.
+        # Keep a reference to the client, because it closes its engine when it is garbage-collected.
         self._client = client
         self._engine = engine
         self._policy = policy
@@ -79,7 +79,7 @@ def _respond(outcome: Outcome[FetchResult], call: Fetch, request: httpx.Request)
     if isinstance(outcome.value, FetchResult):
         return _answer(outcome.value, request)
     error, payment = outcome.value, outcome.value.payment
-    # If the payment is too old to be sent again, the library's retry would sign another.
+    # If the payment is too old to be sent again, the calling library's retry would sign a new one.
     retry_may_pay = payment and payment.state != "void" and not (outcome.seconds_to_repeat or call.idempotency_key)
     return _final(error, request) if retry_may_pay else _failure(error, request)
 
@@ -92,12 +92,12 @@ def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
         return _failed_after_redirect(f"It answered HTTP {result.status_code}.", request)
     if result.payment and "location" in result.headers:
         request.extensions[_PAID_ALREADY] = (request, result.payment)
-    # A cookie that came with a failure would go out with the retry, and make that another purchase.
+    # Drop the cookies of a failed reply. They would be sent with the retry, which would then be a different purchase.
     return _response(result, request, result, cookies=not _invites_a_retry(result))
 
 
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
-    """Libraries retry after an exception or a 5xx. That is wanted only while a repeat cannot pay again."""
+    """Report an error. Libraries retry after an exception or a 5xx, so use those only if a retry cannot pay again."""
     if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost":
         return _final(error, request)
     if _follows_a_payment(request):
@@ -112,7 +112,7 @@ def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
 
 
 def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response:
-    """A library's retry would begin again at the first URL, and pay again there."""
+    """Report the failure as final, because a library's retry would start at the first URL and pay there again."""
     error = ServiceError(
         "redirect_after_payment",
         f"The seller answered a payment with a redirect, and the request to its target failed. {cause}",
@@ -123,16 +123,16 @@ def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response
 
 
 def _final(error: X402TrustError, request: httpx.Request) -> httpx.Response:
-    """The error as a 402, which no library retries. Libraries for JSON APIs show its `error.message`."""
+    """Turn the error into a 402, which no library retries. Libraries for JSON APIs show its `error.message`."""
     content = json.dumps(fetch_error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
     result = FetchResult(402, httpx.Headers({"content-type": "application/json"}), content)
     return _response(result, request, error, cookies=False)
 
 
 def _response(result: FetchResult, request: httpx.Request, extension: object, *, cookies: bool) -> httpx.Response:
-    """A response that httpx can read without unpacking anything, and without failing on the seller's headers."""
+    """Build a response that httpx reads without decompressing it, and without failing on the seller's headers."""
     library = _library_of(request)
-    # httpx would keep a cookie for the host that it asked, even if we followed a redirect to another.
+    # httpx would store a cookie under the host that it asked, even if we followed a redirect to another host.
     keep_cookies = cookies and result._origin in (None, urls.origin(httpx.URL(str(request.url))))
     set_aside = {b"content-encoding"}
     # A client reads the location of a redirect even if it does not follow it.
@@ -145,7 +145,7 @@ def _response(result: FetchResult, request: httpx.Request, extension: object, *,
     ]
     if "content-length" not in result.headers and result.content:
         headers.append((b"Content-Length", b"%d" % len(result.content)))
-    # With a stream that is still unread, `iter_raw()` and `elapsed` work as they do with httpx's own transport.
+    # The body is an unread stream, so that `iter_raw()` and `elapsed` work as they do with httpx's own transport.
     response: httpx.Response = library.Response(
         result.status_code,
         headers=headers,
@@ -154,13 +154,14 @@ def _response(result: FetchResult, request: httpx.Request, extension: object, *,
     )
     content_type = result.headers.get("content-type", "")
     if content_type.lower() != media_type(content_type):
-        # httpx would take any codec that the parameters name. Without parameters, its `default_encoding` applies.
+        # httpx would use any codec that the content type's parameters name, so we choose the codec. Without
+        # parameters, the httpx client's `default_encoding` applies.
         response.encoding = codec_for(result.content, content_type)
     return response
 
 
 def _can_follow(location: str, request: httpx.Request) -> bool:
-    """Whether httpx can make a request for this location. If not, it raises, and a retry would pay again."""
+    """Say whether httpx can request this location. If it cannot, it raises, and a retry would pay again."""
     library = _library_of(request)
     try:
         target = library.URL(location)
@@ -173,7 +174,7 @@ def _can_follow(location: str, request: httpx.Request) -> bool:
 
 
 def _follows_a_payment(request: httpx.Request) -> bool:
-    """Whether the library makes this request because a payment was answered with a redirect."""
+    """Say whether the library is making this request because a paid request was answered with a redirect."""
     paid_request, _ = request.extensions.get(_PAID_ALREADY, (request, None))
     return paid_request is not request
 
@@ -183,5 +184,5 @@ def _invites_a_retry(result: FetchResult) -> bool:
 
 
 def _library_of(request: httpx.Request) -> Any:
-    """httpx2 has the same interface as httpx, and insists on its own classes."""
+    """Return httpx or httpx2, whichever made the request. They have one interface, but each needs its own classes."""
     return httpx if isinstance(request, httpx.Request) else import_module("httpx2")
