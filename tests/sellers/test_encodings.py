@@ -50,6 +50,36 @@ def test_compressed_goods_arrive_whole(stage, encoding, body):
     assert stage.at_sellers[-1].headers["accept-encoding"] == "gzip"
 
 
+@pytest.mark.parametrize("tail", [b"\n", b"\r\n", bytes(512), b" \t\n" + bytes(20_000)], ids=len)
+@pytest.mark.parametrize("pack", [gzip.compress, zlib.compress], ids=["gzip", "deflate"])
+def test_white_space_and_zeros_after_compressed_goods_are_ignored(stage, pack, tail):
+    selling(stage, pack(pack(TEXT) + tail) + tail, content_encoding="gzip, gzip")
+
+    assert stage.buyer().fetch(SHOP).content == TEXT
+
+
+@pytest.mark.parametrize("tail", [b"x", b"\nWarning: more goods", bytes(20_000) + b"\x1f"], ids=len)
+@pytest.mark.parametrize("pack", [gzip.compress, zlib.compress], ids=["gzip", "deflate"])
+def test_other_bytes_after_compressed_goods_are_not_dropped(stage, pack, tail):
+    stage.on_seller = when_paid(lambda *_: Raw(200, pack(TEXT) + tail, {"Content-Encoding": "gzip"}))
+
+    error = failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
+
+    assert error.response.content == pack(TEXT) + tail
+
+
+@pytest.mark.parametrize(
+    ("member", "count"),
+    [(gzip.compress(b"") + bytes(4000), 8000), (gzip.compress(b"a"), 150_000)],
+    ids=["padded members", "tiny members"],
+)
+def test_a_small_body_that_unpacks_to_countless_members_is_refused(stage, member, count):
+    body = gzip.compress(member * count, 1)
+    stage.on_seller = lambda *_: Raw(200, body, {"Content-Encoding": "gzip, gzip"})
+
+    assert "cannot be unpacked" in failure(ServiceError, stage.buyer().fetch, url=SHOP).message
+
+
 @pytest.mark.parametrize("pack", [gzip.compress, zlib.compress], ids=["gzip", "deflate"])
 def test_the_size_limit_holds_for_a_body_that_was_compressed_twice(stage, pack):
     bomb = gzip.compress(pack(bytes(33 * 2**20), 1))
@@ -73,14 +103,15 @@ def test_gzip_that_is_mostly_filler_is_not_read_to_its_end(stage, body):
 
 
 def test_other_calls_go_on_while_a_body_is_unpacked(stage, monkeypatch):
-    began, other_call_ended, read = threading.Event(), threading.Event(), gzip.GzipFile.read
+    began, other_call_ended, decompressobj = threading.Event(), threading.Event(), zlib.decompressobj
 
-    def slow_read(file, size):
-        began.set()
-        assert other_call_ended.wait(10)
-        return read(file, size)
+    def slow_decompressobj(*args):
+        if not began.is_set():
+            began.set()
+            assert other_call_ended.wait(10)
+        return decompressobj(*args)
 
-    monkeypatch.setattr(gzip.GzipFile, "read", slow_read)
+    monkeypatch.setattr(zlib, "decompressobj", slow_decompressobj)
     stage.on_seller = lambda *_: Raw(200, PACKED, {"Content-Encoding": "gzip"})
     buyer = stage.buyer()
 

@@ -1,7 +1,6 @@
 """Undoing a reply's Content-Encoding, with a limit on the size of the result and on the work."""
 
-import gzip
-import io
+import re
 import zlib
 
 import httpx
@@ -13,12 +12,20 @@ _KNOWN_CODINGS = {"gzip", "x-gzip", "deflate"}
 # A proxy sometimes compresses a body that is already compressed. No honest reply has more layers than that.
 _MAX_LAYERS = 2
 _GZIP_MAGIC = b"\x1f\x8b"
-# A real body of 32 MB takes about 4,000 reads, and one more for each gzip member.
-_MAX_READS = 100_000
+# Some servers end a compressed body with a newline, or pad it with zeros.
+_PADDING = re.compile(rb"[\0\s]*")
+# A gzip body is a series of compressed members. Each takes a few microseconds, and 32 MB can hold over a million.
+_MAX_MEMBERS = 100_000
+# A gzip member that holds one byte takes 21 bytes, and no real encoder is more wasteful. Anything beyond that is
+# filler, such as padding, empty members or a huge file name. We stop reading once we have seen too much of it.
+_MAX_PACKED_BYTES_PER_BYTE = 21
+_MAX_FILLER_BYTES = 100_000
+# zlib copies all the input that follows the end of a member, so it is given only a little at a time.
+_CHUNK_BYTES = 8192
 
 
 class DamagedBody(Exception):
-    """The body is not what its Content-Encoding says, or it ends too early."""
+    """The body is not what its Content-Encoding says, ends too early, or goes on with something other than padding."""
 
 
 def layers_to_unpack(headers: httpx.Headers) -> int | None:
@@ -32,35 +39,32 @@ def unpack(body: bytes, layers: int, limit: int) -> bytes | None:
     """The unpacked body, or None if it is larger than `limit`. This can take a second, so call it in a thread."""
     for _ in range(layers):
         try:
-            # Servers mix up the names gzip and deflate, so the body's first bytes decide.
-            body = _gunzip(body, limit + 1) if body.startswith(_GZIP_MAGIC) else _inflate(body, limit + 1)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+            unpacked = _unpack_layer(body, limit)
+        except zlib.error:
             raise DamagedBody from None
-        if len(body) > limit:
+        if unpacked is None:
             return None
+        body = unpacked
     return body
 
 
-def _gunzip(body: bytes, max_bytes: int) -> bytes:
-    with gzip.GzipFile(fileobj=_LimitedReads(body)) as file:
-        return file.read(max_bytes)
-
-
-def _inflate(body: bytes, max_bytes: int) -> bytes:
-    stream = zlib.decompressobj()
-    unpacked = stream.decompress(body, max_bytes)
-    if len(unpacked) < max_bytes and (not stream.eof or stream.unused_data):
-        raise DamagedBody
-    return unpacked
-
-
-class _LimitedReads(io.BytesIO):
-    """Empty gzip members, padding and file names unpack to nothing, and millions of them would take half a minute."""
-
-    _reads = 0
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        self._reads += 1
-        if self._reads > _MAX_READS:
-            raise DamagedBody
-        return super().read(size)
+def _unpack_layer(body: bytes, limit: int) -> bytes | None:
+    # Servers mix up the names gzip and deflate, so the body's first bytes decide which of the two it is.
+    is_gzip = body.startswith(_GZIP_MAGIC)
+    unpacked, position = bytearray(), 0
+    for _ in range(_MAX_MEMBERS if is_gzip else 1):
+        member = zlib.decompressobj(zlib.MAX_WBITS | 16 if is_gzip else zlib.MAX_WBITS)
+        while not member.eof:
+            if not (chunk := body[position : position + _CHUNK_BYTES]):
+                raise DamagedBody
+            unpacked += member.decompress(chunk, limit + 1 - len(unpacked))
+            if len(unpacked) > limit:
+                return None
+            position += len(chunk) - len(member.unused_data)
+            if member.eof and (padding := _PADDING.match(body, position)):
+                position = padding.end()
+            if position > _MAX_FILLER_BYTES + _MAX_PACKED_BYTES_PER_BYTE * len(unpacked):
+                raise DamagedBody
+        if position == len(body):
+            return bytes(unpacked)
+    raise DamagedBody

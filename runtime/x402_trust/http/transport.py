@@ -246,7 +246,7 @@ async def _whole_reply(head: Reply, body: bytes | None, limit: int, peer: Peer) 
     except DamagedBody:
         message = "The answer is cut off or damaged: it cannot be unpacked as its Content-Encoding says."
         broken = BrokenExchange("connection_lost", message, "Try again.")
-        broken.head = replace(head, body=body or b"")
+        received = replace(head, body=body or b"")
     else:
         if reply:
             return reply
@@ -255,11 +255,11 @@ async def _whole_reply(head: Reply, body: bytes | None, limit: int, peer: Peer) 
             f"The answer is too large: over the limit of {limit / 2**20:g} MB.",
             "Ask for less." if peer == "seller" else "No real answer is that large; check X402_TRUST_API_BASE.",
         )
-        broken.head = head
+        received = head
     if head.status == 402:
         # The quote may be in a header, so a 402 is still of use without its body.
         return head
-    raise broken
+    raise with_facts(broken, head=received)
 
 
 async def _unpacked(reply: Reply, limit: int) -> Reply | None:
