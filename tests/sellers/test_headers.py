@@ -1,5 +1,6 @@
 """A seller's reply headers, which can be the goods, on every face."""
 
+import gzip
 import hashlib
 import json
 
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.host import payload
 from tests.support.stage import SHOP, Raw, when_paid
+from x402_trust import X402TrustError
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -36,6 +38,81 @@ def test_the_tool_shows_them_and_saves_them_without_cookies_or_the_callers_secre
     assert saved["headers"] == GOODS | {"link": "</next?key=***>", "x-seen": "***"}
     assert "stranger" in bought["note"] and "stranger" in saved["note"]
     assert "-secret" not in repr(stage.rows("answers"))
+
+
+def saved_headers(stage):
+    return json.loads(stage.rows("answers")[-1]["question"])["shownHeaders"]
+
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+UPLOAD = httpx.Request("POST", SHOP, data={"token": "sk_SECRET"}, files={"file": bytes(range(256)) * 8000})
+# The request, and how the seller's Location repeats a value of it.
+ECHOES = {
+    "a bare token": ({"url": f"{SHOP}?sk_live_SECRET1"}, "sk_live_SECRET1"),
+    "a short bare token": ({"url": f"{SHOP}?a=1&SECRET"}, "SECRET"),
+    "a bare token in base64": ({"url": f"{SHOP}?SECRET=="}, "SECRET"),
+    "a query with plus signs": ({"url": f"{SHOP}?pass=my%20SECRET%20words"}, "my+SECRET+words"),
+    "a query with slashes": ({"url": f"{SHOP}?pass=my%2FSECRET+words"}, "my/SECRET%20words"),
+    "an encoded header": ({"headers": {"X-Key": "SECRET/1+2"}}, "SECRET%2F1%2B2"),
+    "JSON": ({"body": {"jobs": [{"key": "sk_SECRET"}]}}, "sk_SECRET"),
+    "JSON with escapes": ({"body": {"key": 'a "SECRET" é', "odd": "\ud800abc"}}, "a+%22SECRET%22+%C3%A9"),
+    "a number in JSON": ({"body": {"pin": 471108}}, "471108"),
+    "JSON sent as a form": ({"body": '{"key": "sk_SECRET", "url": "/?a=b"}', "headers": FORM}, "sk_SECRET"),
+    "JSON that is cut off": ({"body": '{"a": "\\x", "key": "sk_SECRET'}, "sk_SECRET"),
+    "the end of 8 MB of JSON": ({"body": {"image": "A" * 8_000_000, "key": "sk_SECRET"}}, "sk_SECRET"),
+    "a form": ({"body": "a=1&pass=my+SECRET%21"}, "my%20SECRET%21"),
+    "an upload": ({"body": UPLOAD.read(), "headers": {"Content-Type": UPLOAD.headers["content-type"]}}, "sk_SECRET"),
+    "XML": ({"body": "<order><key>sk_SECRET</key></order>"}, "sk_SECRET"),
+}
+
+
+@pytest.mark.parametrize(("sent", "echo"), ECHOES.values(), ids=ECHOES)
+def test_a_value_of_the_request_is_masked_in_the_saved_headers(stage, shop, sent, echo):
+    answering(shop, GOODS | {"link": f"/jobs/1?x={echo}"})
+
+    result = stage.buyer().fetch(**{"url": SHOP} | sent)
+
+    assert result.headers["link"] == f"/jobs/1?x={echo}"
+    assert saved_headers(stage) == GOODS | {"link": "/jobs/1?x=***"}
+
+
+@pytest.mark.parametrize("echo", ["my%2fSECRET", "%6Dy/SECRET", "my%252fSECRET"])
+def test_a_header_that_spells_a_secret_in_an_unusual_way_is_saved_as_stars(stage, shop, echo):
+    answering(shop, GOODS | {"link": f"/jobs/1?x={echo}"})
+
+    stage.buyer().fetch(f"{SHOP}?pass=my/SECRET")
+
+    assert saved_headers(stage) == GOODS | {"link": "***"}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"body": [*range(6000), "tok-4711"]},
+        {"body": gzip.compress(b'["tok-4711"]'), "headers": {"Content-Encoding": "gzip"}},
+    ],
+    ids=["too many values", "compressed"],
+)
+def test_after_a_body_that_cannot_be_searched_only_a_repeat_can_read_the_headers(stage, shop, sent):
+    answering(shop, GOODS)
+    buyer = stage.buyer()
+
+    results = [buyer.fetch(SHOP, idempotency_key="k", **sent) for _ in range(2)]
+
+    assert saved_headers(stage) == dict.fromkeys(GOODS, "***")
+    assert [(result.charged, result.headers["x-access-token"]) for result in results] == [
+        (True, "tok-4711"),
+        (False, "tok-4711"),
+    ]
+
+
+def test_an_error_still_shows_the_bodys_values_and_a_switch_but_no_bare_token(stage):
+    stage.on_seller = when_paid(lambda *_: Raw(422, b"pretty: no city Olso for sk_live_SECRET1", {}))
+
+    with pytest.raises(X402TrustError) as caught:
+        stage.buyer().fetch(f"{SHOP}?pretty&sk_live_SECRET1", body={"city": "Olso"})
+
+    assert caught.value.response.text == "pretty: no city Olso for ***"
 
 
 def test_an_unpaid_405_shows_the_allowed_method(stage, host):

@@ -13,6 +13,7 @@ from x402_trust.payment.body import InMemory, read_all
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.headers import by_name
+from x402_trust.sellers.masking import Secrets
 
 _COOKIES = ("set-cookie", "set-cookie2")
 # The body cannot be read without these, and a caller's `format=json` must not spoil `application/json`.
@@ -28,14 +29,14 @@ def result_of(reply: Reply) -> FetchResult:
     return FetchResult(reply.status, headers, reply.body)
 
 
-def to_save(reply: Reply, order: Order, secrets: Sequence[str]) -> Answer:
+def to_save(reply: Reply, order: Order, secrets: Secrets) -> Answer:
     result = result_of(reply)
     # The exact headers can hold cookies and the caller's query, so only a repeat of the same request can read them.
     sealed = order.seal(json.dumps(result.headers.multi_items()))
     return Answer(InMemory(reply.body), _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
 
 
-def free_to_save(result: FetchResult, secrets: Sequence[str]) -> Answer:
+def free_to_save(result: FetchResult, secrets: Secrets) -> Answer:
     return Answer(InMemory(result.content), _in_the_clear(result, secrets))
 
 
@@ -64,15 +65,21 @@ def failed(reply: Reply, secrets: Sequence[str]) -> FetchResult:
     return result
 
 
-def _in_the_clear(result: FetchResult, secrets: Sequence[str]) -> dict[str, object]:
-    """What anyone who may open the saved answer can read beside its body."""
-    shown = {name: value for name, value in by_name(_masked(result.headers, secrets)).items() if name not in _COOKIES}
+def _in_the_clear(result: FetchResult, secrets: Secrets) -> dict[str, object]:
+    """The facts that are stored unencrypted beside the body. Anyone who may open the saved answer can read them."""
+    shown = {name: value for name, value in by_name(result.headers).items() if name not in _COOKIES}
+    masked = secrets.mask_for_storage({name: value for name, value in shown.items() if name not in _NEVER_MASKED})
+    shown |= {name: _without_path_parameters(value) for name, value in masked.items()}
     return {"status": result.status_code, "contentType": result.headers.get("content-type"), "shownHeaders": shown}
 
 
 def _masked(headers: httpx.Headers, secrets: Sequence[str]) -> httpx.Headers:
-    def mask(value: str) -> str:
-        return _PATH_PARAMETERS.sub(r"\1***", without(value, secrets))
-
-    pairs = [(name, value if name in _NEVER_MASKED else mask(value)) for name, value in headers.multi_items()]
+    pairs = [
+        (name, value if name in _NEVER_MASKED else _without_path_parameters(without(value, secrets)))
+        for name, value in headers.multi_items()
+    ]
     return httpx.Headers(pairs, encoding="utf-8")
+
+
+def _without_path_parameters(text: str) -> str:
+    return _PATH_PARAMETERS.sub(r"\1***", text)

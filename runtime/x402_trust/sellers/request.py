@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
 from x402_trust.base import urls
 from x402_trust.errors import ArgumentError, ServiceError
 from x402_trust.http.reach import insecure
+from x402_trust.sellers.masking import Secrets
 from x402_trust.service.request import invalid
 from x402_trust_api.operations import LOCAL_TOOLS
 
@@ -36,8 +36,6 @@ _VOLATILE = re.compile(
     r"date|user-agent|baggage|b3|x-(stainless|b3|datadog)-.*|amz-sdk-request"
     r"|(.+-)?(trace(parent|state)?|retry|retries|attempts?|(request|correlation)-id)(-(id|count|number|num|context))?"
 )
-# Shorter values, such as `1` or `en`, would be found in any text.
-_MIN_SECRET_LENGTH = 4
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,8 @@ class SellerRequest:
         return urls.without_secrets(self.url)
 
     @property
-    def secrets(self) -> list[str]:
-        values = [value for name, value in self.headers.multi_items() if not name.startswith(("accept", "content-"))]
-        values += [word for value in values for word in re.split(r"[\s;=]+", value)[1:]]
-        values += [spelt for _, value in self.url.params.multi_items() for spelt in (value, quote(value, safe=""))]
-        values += [pair.partition("=")[2] for pair in self.url.query.decode().split("&")]
-        return [value for value in set(values) if len(value) >= _MIN_SECRET_LENGTH]
+    def secrets(self) -> Secrets:
+        return Secrets(self.url, self.headers, self.body)
 
     def fingerprint(self) -> bytes:
         """Equal for two tries of one request."""
