@@ -187,6 +187,52 @@ def test_a_complete_request_is_paid(stage, declaration, complete):
     assert stage.buyer().fetch(**{"url": SHOP} | complete).charged
 
 
+def at_path(stage, path, declaration):
+    url = f"https://paths.example.com{path}"
+    stage.seller(url)
+    declare(stage, declaration)
+    return url
+
+
+def unplaced(method, *required, **properties):
+    """A declaration that does not say whether its fields belong in the path, the query or the body."""
+    return version_1(method, **having(*required, **properties) | {"type": "http"})
+
+
+@pytest.mark.parametrize(
+    ("path", "declaration", "sent"),
+    [
+        ("/users/7", unplaced("GET", "id"), {}),
+        ("/users/7", unplaced("DELETE", "id"), {"method": "DELETE"}),
+        ("/api/v1/users/alice", unplaced("GET", "name"), {}),
+        ("/0xabc", unplaced("GET", "address"), {}),
+        ("/weather/59.9,10.7", unplaced("GET", "lat", "lon", lat={"type": "number"}), {}),
+        ("/users/7/notes", unplaced("POST", "id", "text"), {"body": {"text": "a"}}),
+        ("/users/7", version_1("GET", anyOf=[having("id"), having("email")]), {}),
+    ],
+)
+def test_a_field_without_a_place_may_be_in_the_path(stage, path, declaration, sent):
+    assert stage.buyer().fetch(at_path(stage, path, declaration), **sent).charged
+
+
+@pytest.mark.parametrize(
+    ("path", "declaration", "sent", "words"),
+    [
+        ("/search", unplaced("GET", "q"), {}, "the query lacks 'q'."),
+        ("/api/v2/search", unplaced("GET", "q"), {}, "the query lacks 'q'."),
+        ("/users/7", unplaced("GET", "id", "q"), {}, "the query lacks 'id', 'q'."),
+        ("/users/list", unplaced("GET", "page", page={"type": "integer"}), {}, "the query lacks 'page'."),
+        ("/chats/7", unplaced("POST", "id", "lines", lines={"type": "array"}), {"body": {}}, "the body lacks 'lines'."),
+        ("/users/7", version_1("GET", queryParams=having("id")), {}, "the query lacks 'id'."),
+        ("/users/7", version_1("GET", pathParams={"id": "7"}, **having("id", "q")), {}, "the query lacks 'q'."),
+    ],
+)
+def test_a_field_that_the_path_cannot_supply_is_asked_for(stage, path, declaration, sent, words):
+    refusal = failure(PaymentRequiredError, stage.buyer().fetch, url=at_path(stage, path, declaration), **sent)
+
+    assert (refusal.reason, refusal.message.endswith(f": {words}"), stage.signed) == ("invalid_input", True, 0)
+
+
 CHAT = bazaar(
     info={"output": {"type": "json", "example": {"reply": "你好"}}},
     headers=having("X-Team"),

@@ -40,3 +40,5 @@ class DeclaredInput(Record):
     headers: list[InputField] = Field(default_factory=list)
     body_type: str | None = None
     output_example: str | None = None
+    # "query" or "body", if we only assume that the fields belong there. Some of them may then be in the URL's path.
+    _assumed_place: str | None = None

@@ -51,14 +51,19 @@ def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> Dec
     method = _first_word(inputs, "method", r"[A-Za-z]{3,7}").upper()
 
     found: dict[str, list[InputField]] = {}
+    assumed_place = None
     in_path = _path_names(quote, accepted, bazaars, inputs)
     declarations = (each for each in _declarations(bazaars, holders) if each[1])
     for place, declaration, document in islice(declarations, _MAX_DECLARATIONS):
         where = place or ("query" if method in ("GET", "HEAD") else "body")
         if not found.get(where):
-            # Fields without a stated place may include those of the path.
-            found[where] = [each for each in read_fields(declaration, document) if place or each.name not in in_path]
-    return DeclaredInput(
+            fields = read_fields(declaration, document)
+            # Fields without a stated place may include those of the path. If the quote does not say which those are,
+            # `input_check` has to judge by the request's own path.
+            found[where] = [each for each in fields if place or each.name not in in_path]
+            if not place and fields and len(found[where]) == len(fields):
+                assumed_place = where
+    declared = DeclaredInput(
         method=method or None,
         query=found.get("query", []),
         body=found.get("body", []),
@@ -67,6 +72,8 @@ def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> Dec
         example=_first_example([_input_example(bazaar) for bazaar in bazaars]),
         output_example=_first_example([_output_example(holder) for holder in holders]),
     )
+    declared._assumed_place = assumed_place
+    return declared
 
 
 def _same_offer(body: Json, accepted: Json) -> Json:

@@ -27,16 +27,22 @@ _PART_NAME = re.compile(rb'(?im)^content-disposition:[^\r\n]{0,1000}?; ?name=(?:
 _SUPPLIED_HEADER = re.compile(
     r".*(payment|402).*|host|connection|user-agent|accept(-encoding)?|content-(type|length)|transfer-encoding"
 )
+# Path segments such as `api` or `v2`, which come before the name of a route.
+_ROUTE_PREFIX = re.compile(r"api|x402|v\d{1,2}(\.\d+|alpha\d*|beta\d*)?", re.IGNORECASE)
+
+# A field that the request lacks, followed by any fields that could be sent in its place.
+_Missing = tuple[str, ...]
 
 
 def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
     """Each way in which the request falls short."""
     if declared.method not in (None, request.method):
         yield f"the method must be {declared.method}, not {request.method}"
-    if placeholder := PLACEHOLDER.search(unquote(request.url.raw_path.partition(b"?")[0].decode())):
+    if placeholder := PLACEHOLDER.search(_path_of(request)):
         yield f"the path still has the placeholder {plain(placeholder[0], 40)}"
     query = _form_names(name for name, value in request.url.params.multi_items() if value)
-    if missing := _listed(_missing_names(declared.query, query)):
+    in_path = _path_values(request) if declared._assumed_place == "query" else []
+    if missing := _listed(_unless_in_path(_missing_names(declared.query, query), declared.query, in_path)):
         yield f"the query lacks {missing}"
     if missing := _listed(_missing_headers(declared.headers, request)):
         yield f"the headers lack {missing}"
@@ -46,7 +52,9 @@ def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
 
 def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]) -> str | None:
     fields, body, content_type = declared.body, request.body, request.headers.get("content-type", "").lower()
-    if not (needed := _listed(_missing_names(fields, set()))) and not any(field.fields for field in fields):
+    in_path = _path_values(request) if declared._assumed_place == "body" else []
+    needed = _listed(_unless_in_path(_missing_names(fields, set()), fields, in_path))
+    if not needed and not any(field.fields for field in fields):
         return None
     if not body:
         # Sellers also call the parameters of a GET its body, and then read them from the query.
@@ -70,10 +78,38 @@ def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]
             is_raw = declared.body_type in ("text", "binary")
             return f"the body is no form or valid JSON object, and needs {needed}" if needed and not is_raw else None
         missing = _missing_members(fields, {WHOLE_ARRAY: document} if isinstance(document, list) else document, "")
-    return f"the body lacks {listed}" if (listed := _listed(missing)) else None
+    return f"the body lacks {listed}" if (listed := _listed(_unless_in_path(missing, fields, in_path))) else None
 
 
-def _missing_members(fields: list[InputField], members: dict[str, Any], path: str) -> Iterator[str]:
+def _path_of(request: SellerRequest) -> str:
+    return unquote(request.url.raw_path.partition(b"?")[0].decode())
+
+
+def _path_values(request: SellerRequest) -> list[str]:
+    """The parts of the path that could be values, such as `7` in `/api/v1/users/7`. `/api/v1/search` has none."""
+    segments = [each for each in re.split("[/,]", _path_of(request)) if each and not _ROUTE_PREFIX.fullmatch(each)]
+    # The first segment is the name of the route, unless it looks like an id or an address.
+    return segments if segments and re.match(r"\d|.*\d{3}", segments[0]) else segments[1:]
+
+
+def _unless_in_path(missing: Iterator[_Missing], fields: list[InputField], values: list[str]) -> Iterator[_Missing]:
+    """Leaves out the missing fields that these values from the path could supply.
+
+    If more such fields are missing than the path has values, we cannot tell which it supplies, and all are reported.
+    """
+    possible = {field.name for field in fields if any(_could_be(field, value) for value in values)}
+    first = list(islice(missing, 2 * _MAX_NAMED))
+    others = [choices for choices in first if possible.isdisjoint(choices)]
+    return iter(others if len(first) - len(others) <= len(values) else first)
+
+
+def _could_be(field: InputField, path_value: str) -> bool:
+    if field.type in ("integer", "number"):
+        return any(character.isdigit() for character in path_value)
+    return field.type not in ("object", "array")
+
+
+def _missing_members(fields: list[InputField], members: dict[str, Any], path: str) -> Iterator[_Missing]:
     """The fields that a JSON object lacks, at any depth."""
     given = {plain(name, MAX_NAME_LENGTH): value for name, value in members.items()}
     present = {
@@ -96,7 +132,7 @@ def _missing_members(fields: list[InputField], members: dict[str, Any], path: st
             yield from _missing_members(field.fields, value if isinstance(value, dict) else {}, f"{path}{field.name}.")
 
 
-def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterator[str]:
+def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterator[_Missing]:
     names = [name for field in fields for name in (field.name, *field.required_unless)]
     sent = set(request.headers)
     present = {name for name in names if name.lower() in sent or _SUPPLIED_HEADER.fullmatch(name.lower())}
@@ -109,14 +145,14 @@ def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterat
     return _missing_names(fields, present)
 
 
-def _missing_names(fields: list[InputField], present: set[str], path: str = "") -> Iterator[str]:
-    """Each field of one level that is needed and absent, in quotes, together with those that could replace it."""
+def _missing_names(fields: list[InputField], present: set[str], path: str = "") -> Iterator[_Missing]:
+    """The required fields among `fields` that are absent. Nested fields are not looked at."""
     named: set[str] = set()
     for field in fields:
         choices = [field.name, *field.required_unless]
         if (field.required or field.required_unless) and present.isdisjoint(choices) and field.name not in named:
             named.update(choices)
-            yield " or ".join("a JSON array" if name == WHOLE_ARRAY else repr(path + name) for name in choices)
+            yield tuple(name if name == WHOLE_ARRAY else path + name for name in choices)
 
 
 def _form_names(names: Iterable[str]) -> set[str]:
@@ -129,5 +165,8 @@ def _outermost(name: str) -> str:
     return re.split(r"[.\[]", name, maxsplit=1)[0]
 
 
-def _listed(missing: Iterator[str]) -> str:
-    return ", ".join(islice(missing, _MAX_NAMED))
+def _listed(missing: Iterator[_Missing]) -> str:
+    return ", ".join(
+        " or ".join("a JSON array" if name == WHOLE_ARRAY else repr(name) for name in choices)
+        for choices in islice(missing, _MAX_NAMED)
+    )
