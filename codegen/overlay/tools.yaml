@@ -1,6 +1,6 @@
-# The tools as a model or a person reads them. docs/regenerating.md describes the format.
+# The tools, with the words that a model or a person reads. docs/regenerating.md describes the format.
 
-# Arguments that several tools have, for use by anchor.
+# Several tools have these arguments. A tool refers to one by its YAML anchor, as in `limit: *limit`.
 shared:
   resource: &resource {type: string, required: true, kind: resource, description: Endpoint URL}
   limit: &limit {type: integer, min: 1, max: 25}
@@ -24,11 +24,12 @@ shared:
   webhook_url: &webhook_url {type: strings, also: string, max: 5, kind: webhook, wire: delivery.webhook_url}
   slack_url: &slack_url {type: strings, also: string, max: 5, kind: webhook, wire: delivery.slack_url}
 
-# Every paid tool gets `payment`. A look-up also gets `fresh`, and any other paid tool `idempotency_key`.
+# The generator adds these arguments. Every paid tool of the service gets `payment`. A paid look-up also gets `fresh`,
+# and any other paid tool gets `idempotency_key`.
 payment: {type: string, location: client, hidden: true, description: PAYMENT-SIGNATURE from your own wallet}
 fresh: &fresh {type: boolean, location: client, description: Skip the cache}
 idempotency_key: &idempotency_key
-  {type: string, location: client, min: 1, max: 200, description: A repeat with the same key never pays again}
+  {type: string, location: client, min: 1, max: 200, description: A repeat with the same value never pays again}
 
 local:
   x402_spend:
@@ -88,7 +89,7 @@ local:
       {price x402_trust_score} for a report that is then reused. Publishes an unknown URL, without its query.
     spends: true
     open_world: true
-    # It can send any method, and DELETE is one.
+    # The tool can send any HTTP method, including DELETE.
     effect: overwrites
     arguments:
       url: {type: string, required: true}
@@ -146,7 +147,7 @@ service:
     route: POST /v1/semantic-search
     answer: semantic-search
     subject: {argument: query, field: query, required: true}
-    # The one real search that was timed took 21 s.
+    # We timed one real search, and it took 21 seconds.
     timeout_factor: 3
     arguments:
       query: {type: string, required: true, min: 2, max: 500}
@@ -193,7 +194,7 @@ service:
     arguments:
       resource: *resource
       limit: *limit
-      minScoreDelta: {type: number, min: 0, description: Least lead in score}
+      minScoreDelta: {type: number, min: 0, description: Minimum score gain}
       brief: *brief
 
   x402_trust_bulk:
