@@ -1,4 +1,4 @@
-"""Lays out the files of the MCPB bundle in a new directory, for `mcpb pack`. `make bundle` runs both."""
+"""Puts the files of the MCPB bundle into a new directory. `make bundle` runs this script and then `mcpb pack`."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ def assemble(target: Path) -> None:
     shutil.copy(ROOT / "LICENSE", target)
     manifest = json.loads((HERE / "manifest.json").read_text("utf-8")) | {"version": __version__}
     (target / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
-    # A lock file would name the registry of whoever built the bundle, so the versions are pinned by constraints.
+    # Constraints pin the versions. A lock file would also record the package registry of whoever built the bundle.
     pins = [line for line in (ROOT / "constraints.txt").read_text("utf-8").splitlines() if line[:1].isalnum()]
     (target / "pyproject.toml").write_text(
         "[project]\n"

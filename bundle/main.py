@@ -1,4 +1,4 @@
-"""The bundle's entry point. The package lies beside it, so only its dependencies are installed."""
+"""The bundle's entry point. The package is in the same directory, so the MCP host installs only its dependencies."""
 
 from x402_trust.server import main
 

@@ -1,4 +1,5 @@
-"""The build step: the site is reduced to a contract, and the contract and the overlay become `generated/`.
+"""The code generator. It reduces the service's site to a contract, and turns that and the overlay into `generated/`.
 
-It imports neither the runtime nor its own output, so broken output never blocks its own repair.
+docs/regenerating.md explains both inputs. The generator imports neither the runtime nor its own output, so it can still
+run, and repair that output, when the output is broken.
 """

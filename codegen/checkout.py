@@ -1,4 +1,4 @@
-"""Where the build step reads and writes, and the one way it writes: every file or none."""
+"""The paths that the generator reads and writes, and the function that writes either all of its files or none."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,7 @@ def json_text(value: object) -> str:
 
 
 def write(root: Path, files: Mapping[Path, str], owned: Iterable[Path]) -> list[Path]:
-    """Make `files` the whole content of the `owned` directories, and return the paths that changed."""
+    """Write `files`, delete every other file in the `owned` directories, and return the paths that changed."""
     present = {
         path.relative_to(root)
         for directory in owned
@@ -43,7 +43,8 @@ def write(root: Path, files: Mapping[Path, str], owned: Iterable[Path]) -> list[
 
 
 def _swap(root: Path, contents: Mapping[Path, bytes | None]) -> None:
-    # Everything is written aside first, so that what remains are renames, which can be undone even on a full disk.
+    # Write everything to a temporary directory first. Only renames are then left to do, and those can be undone even if
+    # the disk is full.
     with TemporaryDirectory(dir=root, prefix=".codegen-") as directory:
         moves = []
         for number, (path, content) in enumerate(contents.items()):

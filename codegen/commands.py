@@ -1,4 +1,4 @@
-"""The four commands. Each works in memory and writes last, so a failure leaves the checkout as it was."""
+"""The commands fetch, generate, refresh and drift. Each writes last, so a failure leaves the checkout unchanged."""
 
 import argparse
 from collections.abc import Sequence
@@ -83,7 +83,7 @@ def known_types(committed: Contract, overlay: Overlay) -> set[str]:
 
 
 def drift(root: Path, committed: Contract, overlay: Overlay, found: Survey, report: Report) -> None:
-    """Report how a survey differs from the contract, and what would stop a refresh."""
+    """Report how the site differs from the committed contract, and what would stop a refresh."""
     _compare(root, committed, overlay, found, report)
     try:
         _refuse_withdrawals(committed, found.contract)
@@ -100,7 +100,10 @@ def _compare(root: Path, committed: Contract, overlay: Overlay, found: Survey, r
 
 
 def _refuse_withdrawals(committed: Contract, contract: Contract) -> None:
-    """A site that has lost a file is more often broken than changed, so only a person drops one from the contract."""
+    """Stop if the site no longer has a file that the contract has.
+
+    Such a site is more often broken than changed on purpose, so only a person may drop a file from the contract.
+    """
     gone = [f"schemas/{name}.json" for name in sorted(committed.schemas.keys() - contract.schemas.keys())]
     gone += ["keys.json"] if committed.keys and not contract.keys else []
     if gone:

@@ -1,4 +1,7 @@
-"""The contract: what the service publishes, without its prose. Money is in USDC units, routes read "POST /path"."""
+"""The contract: what the service publishes, without its prose.
+
+Prices are in USDC units. A route is written as "POST /path".
+"""
 
 import json
 from decimal import Decimal
@@ -20,14 +23,17 @@ class ManualRoute(BaseModel):
 
 
 class Manual(BaseModel):
-    """The facts in llms.txt."""
+    """The facts that we take from llms.txt, which is the service's manual."""
 
-    tools: dict[str, str] = {}  # "free" or "paid"
+    tools: dict[str, str] = {}  # Each tool is "free" or "paid".
     routes: dict[str, ManualRoute] = {}
     enums: dict[str, list[str]] = {}
 
     def keep_order_of(self, earlier: "Manual") -> None:
-        """Enums are kept in the manual's order, which has a meaning; but a mere reordering must change no file."""
+        """Keep the earlier order of each enum whose values are the same, so that a mere reordering changes no file.
+
+        We do not simply sort the values, because their order in the manual has a meaning.
+        """
         for name, values in earlier.enums.items():
             if set(values) == set(self.enums.get(name, ())):
                 self.enums[name] = values
@@ -53,7 +59,7 @@ class Contract(BaseModel):
 
     @classmethod
     def read(cls, root: Path) -> "Contract":
-        """The committed contract, which is empty before the first fetch."""
+        """Read the committed contract. It is empty before the first fetch."""
         directory = root / CONTRACT
         parts = {path.stem: _read_json(path) for path in directory.glob("*.json")}
         schemas = {path.stem: _read_json(path) for path in sorted(directory.glob("schemas/*.json"))}
@@ -74,7 +80,7 @@ class Contract(BaseModel):
         return all(route in self.manual.routes or route in self.openapi.routes for route in routes)
 
     def price(self, route: str) -> int:
-        """The listed price. Where the two documents disagree it is the higher, so that a plan never costs more."""
+        """The listed price. If llms.txt and openapi.json disagree, use the higher, so that no plan is too cheap."""
         return max(self.manual.routes.get(route, ManualRoute()).price, self.openapi.routes.get(route, ApiRoute()).price)
 
 

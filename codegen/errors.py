@@ -1,4 +1,4 @@
-"""The two ways in which the build step fails. Neither leaves anything written."""
+"""The generator's two errors. After either of them, nothing has been written."""
 
 
 class SiteError(Exception):
@@ -6,7 +6,7 @@ class SiteError(Exception):
 
 
 class BuildError(Exception):
-    """The contract and the overlay do not make a package. Carries every problem found, so one run shows them all."""
+    """No package can be generated from the contract and the overlay. This lists every problem that was found."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
@@ -14,6 +14,6 @@ class BuildError(Exception):
 
 
 def quoted(text: object) -> str:
-    """Someone else's text, short and in printable ASCII, for use in a message."""
+    """Shorten text from the site and make it printable ASCII, so that it is safe to put into a message."""
     shown = ascii(text)
     return shown if len(shown) <= 100 else f"{shown[:100]}..."

@@ -1,4 +1,4 @@
-"""The overlay: what we say about the service. People type it, so each mistake is reported with its file and line."""
+"""Reads the overlay, the YAML files in which we add to the contract. Errors name the file and the line."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,7 +154,7 @@ class Overlay:
 
 
 def place(file: str, *keys: object) -> str:
-    """How a message names a place in the overlay."""
+    """A place in the overlay as a message names it, such as `codegen/overlay/tools.yaml: service.x402_search`."""
     return f"{(OVERLAY / file).as_posix()}: {'.'.join(map(str, keys))}"
 
 
@@ -180,7 +180,7 @@ def _read(root: Path, file: str, kind: type[T]) -> T:
 
 
 def _lines(name: str, node: Any, keys: tuple[str, ...]) -> dict[tuple[str, ...], int]:
-    """The line of every key. Refuses a key given twice, of which YAML would silently keep the last."""
+    """The line number of every YAML entry. A name that is given twice is refused, as YAML would keep only the last."""
     if isinstance(node, yaml.MappingNode):
         children = [(str(key.value), key, value) for key, value in node.value]
     elif isinstance(node, yaml.SequenceNode):

@@ -1,9 +1,8 @@
-"""Shapes: JSON Schema in one normal form, so that two spellings of the same structure are equal.
+"""A shape is a JSON Schema in one normal form, so that two ways of writing the same structure compare as equal.
 
-`type` is a sorted list, and the other keys each speak of one of its members: `properties`, `required` and
-`additionalProperties` of "object", `items` of "array", `enum` and `const` of "string". `open` marks an `enum` that
-only lists the values known so far. `$ref` is there only for recursion, and points at an enclosing shape.
-The empty shape admits anything.
+`type` is a sorted list of types. `properties`, `required` and `additionalProperties` apply to its "object", `items` to
+its "array", and `enum` and `const` to its "string". `open` means that the `enum` lists only the values that are known
+so far. `$ref` is used only for recursion, and points at an enclosing shape. The empty shape allows any value.
 """
 
 from collections.abc import Callable
@@ -21,7 +20,7 @@ def pointer(parent: str, *tokens: str) -> str:
 
 
 def resolve(document: Any, path: str) -> Any:
-    """The value at a JSON Pointer. Raises LookupError where there is none."""
+    """The value at a JSON Pointer. Raises LookupError if there is no such value."""
     for token in path.split("/")[1:]:
         if isinstance(document, list) and token.isdecimal() and len(token) < 10:
             document = document[int(token)]
@@ -37,7 +36,10 @@ def types(shape: Shape) -> set[str]:
 
 
 def kinds(shape: Shape) -> set[str]:
-    """The types that tell one field from another: null does not, and the service writes integers as `number`."""
+    """The types by which to judge whether a field's type has changed.
+
+    Null is left out. `integer` counts as `number`, because the service declares its integers as `number`.
+    """
     return {"number" if name == "integer" else name for name in types(shape) - {"null"}}
 
 
@@ -51,7 +53,7 @@ def whole(shape: Shape) -> Shape:
 
 
 def either(one: Shape, other: Shape) -> Shape:
-    """A shape that admits what either admits."""
+    """A shape that allows every value that one of the two shapes allows."""
     if not one or not other:
         return {}
     shared = types(one) & types(other)
@@ -70,7 +72,7 @@ def either(one: Shape, other: Shape) -> Shape:
 
 
 def both(one: Shape, other: Shape) -> Shape:
-    """A shape that has what each of the two says, as `allOf` asks."""
+    """A shape with the fields and the requirements of both shapes, as `allOf` demands."""
     merged = _merge(one, other, both)
     merged["type"] = sorted(types(one) & types(other) or types(one) | types(other))
     merged["required"] = sorted({*one.get("required", ()), *other.get("required", ())})
@@ -78,7 +80,7 @@ def both(one: Shape, other: Shape) -> Shape:
 
 
 def tidy(shape: Shape) -> Shape:
-    """The shape without the keys that say nothing."""
+    """The shape without its empty keywords. A bound is kept even if it is 0."""
     return {key: value for key, value in shape.items() if value or key in BOUNDS}
 
 

@@ -1,1 +1,1 @@
-"""Says how the site differs from the committed contract, and how much each difference matters."""
+"""Reports how the site differs from the committed contract, and how much each difference matters."""

@@ -1,4 +1,4 @@
-"""The differences between two contracts. Pointers are into the contract, read as one JSON document."""
+"""Finds the differences between two contracts. Each is located by a JSON Pointer into the whole contract."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def _keys(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
 def _manual_route(name: str, old: ManualRoute | None, new: ManualRoute | None, used: bool) -> Iterator[Change]:
     at = pointer("/manual/routes", name)
     if old and not new and not (used or old.price):
-        # llms.txt lists web pages too.
+        # This is not breaking, because llms.txt also lists ordinary web pages that we never call.
         yield Change(Impact.REVIEW, at, "route moved or removed, but no tool uses it")
     else:
         yield from _route(at, old, new)
@@ -92,7 +92,7 @@ def _manual_route(name: str, old: ManualRoute | None, new: ManualRoute | None, u
 def _api_route(at: str, old: ApiRoute | None, new: ApiRoute | None) -> Iterator[Change]:
     yield from _route(at, old, new)
     if old and new:
-        # A route that takes no arguments, or whose answer is not described, has an object with no fields.
+        # If a route takes no arguments, or its answer is not described, compare it as an object with no fields.
         empty = {"type": ["object"]}
         for part in ("query", "body", "response"):
             before, after = getattr(old, part) or empty, getattr(new, part) or empty
@@ -125,7 +125,10 @@ def _values(at: str, old: list[str], new: list[str], is_open: bool = False) -> I
 
 
 def _shapes(at: str, old: Shape, new: Shape, sent: bool) -> Iterator[Change]:
-    """`sent` says that the shape is of a request, where it is new demands that break us, not lost promises."""
+    """Compare two shapes. `sent` is true for the shape of a request, and false for that of an answer.
+
+    In a request, a field that becomes required breaks us. In an answer, a field that becomes optional does.
+    """
     if (old.get("type"), old.get("$ref")) != (new.get("type"), new.get("$ref")):
         yield Change(Impact.BREAKING, at, f"retyped: was {describe(old)}, is now {describe(new)}")
         if not kinds(old) & kinds(new):
@@ -195,7 +198,11 @@ def _new_schema(name: str, old: Contract, new: Contract, overlay: Overlay) -> It
 
 
 def _losses(at: str, stand_in: Shape, published: Shape) -> Iterator[Change]:
-    """A stand-in's guesses at what is optional or null bind nobody, but code may use its fields."""
+    """Report the fields of a stand-in that the published schema lacks, or gives another type.
+
+    Users' code may rely on those fields. Whether a field is optional or nullable was only our guess, so a difference
+    there is not breaking.
+    """
     if not kinds(stand_in) & kinds(published):
         yield Change(Impact.BREAKING, at, f"retyped: the stand-in has {describe(stand_in)}, not {describe(published)}")
         return

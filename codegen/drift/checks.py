@@ -1,6 +1,6 @@
-"""Cross-checks llms.txt, openapi.json, the overlay and the shipped keys.
+"""Checks that llms.txt, openapi.json, the overlay and the shipped signing keys agree with each other.
 
-Unlike a change, a disagreement is still there after a refresh: it lasts until a person, or the service, settles it.
+A refresh takes care of a change, but not of a disagreement. That lasts until a person or the service resolves it.
 """
 
 import json
@@ -29,7 +29,7 @@ def cross_check(root: Path, contract: Contract, overlay: Overlay) -> Iterator[Ch
 
 
 def check_arguments(contract: Contract, tools: list[Tool]) -> Iterator[Change]:
-    """What the tools send that openapi.json does not take."""
+    """Report the arguments that a tool sends and openapi.json does not accept."""
     for tool in tools:
         for name in map(str, tool.operation.routes if tool.operation else ()):
             if name not in contract.openapi.routes:
@@ -74,7 +74,7 @@ def _tools(contract: Contract, overlay: Overlay) -> Iterator[Change]:
 
 
 def _draft_entry(name: str, contract: Contract, overlay: Overlay) -> Iterator[str]:
-    """An overlay entry for a new tool, with the unused route that shares most words with its name."""
+    """Draft the overlay's entry for a new tool. It gets the unused route that shares most words with its name."""
     used = {route for tool in overlay.tools.service.values() for route in route_names(tool, contract)}
     words = set(name.split("_")) - {"x402"}
 
@@ -122,7 +122,10 @@ def _prices(contract: Contract) -> Iterator[Change]:
 
 
 def _enums(contract: Contract, overlay: Overlay) -> Iterator[Change]:
-    """Values that llms.txt lacks. The reverse is no finding, as the models take their values from it too."""
+    """Report the enum values that llms.txt lacks.
+
+    A value that only llms.txt has is not reported, because the models accept its values too.
+    """
     shapes = {pointer("/schemas", name): shape for name, shape in contract.schemas.items()}
     shapes |= {
         pointer("/openapi/routes", name, "response"): route.response for name, route in contract.openapi.routes.items()
@@ -137,7 +140,7 @@ def _enums(contract: Contract, overlay: Overlay) -> Iterator[Change]:
     for at, field, values in found:
         listed = set(contract.manual.enums.get(field, ()))
         from_overlay = at.startswith("/manual/")
-        # A field of the same name with none of the values is another enum.
+        # If a schema's field has the same name and none of the same values, it is an unrelated enum.
         if listed and values - listed and (from_overlay or values & listed):
             source = "the overlay adds" if from_overlay else "the schema has"
             yield Change(Impact.REVIEW, at, f"{source} {', '.join(sorted(values - listed))}, which llms.txt lacks")

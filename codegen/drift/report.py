@@ -1,4 +1,4 @@
-"""The report, as Markdown and as JSON."""
+"""The generator's report, as Markdown and as JSON."""
 
 import json
 import re
@@ -7,12 +7,13 @@ from enum import Enum
 
 from codegen.drift.changes import Change, Impact
 
-# A pull request's body holds 65,536 characters. The JSON report is never cut.
+# The body of a pull request can hold 65,536 characters, so we shorten the Markdown report. The JSON report is always
+# complete.
 MAX_MARKDOWN_LENGTH = 60_000
 
 
 class Status(Enum):
-    """A heading and an exit code. Codes 1 and 2 are left to Python's own failures and to usage errors."""
+    """The report's heading and the exit code. Codes 1 and 2 are reserved for Python's crashes and usage errors."""
 
     CLEAN = ("No drift", 0)
     DRIFT = ("The service has changed", 3)
@@ -69,7 +70,7 @@ class Report:
 
 
 def _change(change: Change) -> str:
-    # Pointers and details hold only checked tokens, so none can close a code span or a fence.
+    # Pointers and details hold only characters that we have checked, so they cannot end a code span or a code block.
     line = f"- `{change.pointer}`: {_plain(change.summary)}"
     return "\n".join([line, "  ```", *(f"  {each}" for each in change.details), "  ```"]) if change.details else line
 
@@ -79,7 +80,10 @@ def _item(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Text that may quote the site: one printable line, in a code span if anything in it could be markup or a link."""
+    """Make text that may quote the site into one printable line.
+
+    The line is put into a code span if Markdown could read any part of it as markup or as a link.
+    """
     line = re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], " ".join(text.split()))
     if not re.search(r"[<\[*@&#\\]|://|www\.|(?<!\w)_|'.*`", line):
         return line

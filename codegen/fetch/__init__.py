@@ -1,1 +1,1 @@
-"""Reads the site and reduces it to structure. Everything that the site sends is untrusted."""
+"""Reads the service's site and reduces it to its structure. Nothing that the site sends is trusted."""

@@ -1,4 +1,4 @@
-"""Reads a key document: the site's, or the one that the runtime ships. Nothing here writes the shipped keys."""
+"""Reads a document of signing keys: the site's, or the one that the runtime ships. This module writes neither."""
 
 import re
 
@@ -11,7 +11,7 @@ _PUBLIC_KEY = re.compile(r"[A-Za-z0-9_-]{43,128}")
 
 
 def read_keys(path: str, document: Document) -> dict[str, str]:
-    """Public keys by id. Whether a key is current or retired is left out, as retired keys stay valid."""
+    """The public signing keys by id. We do not record whether one is retired, because a retired one stays valid."""
     entries = document.get("keys")
     if not isinstance(entries, list) or not entries:
         raise SiteError(f"{path} lists no keys")

@@ -1,4 +1,4 @@
-"""Takes the facts out of llms.txt. A fact that cannot be found is an error that names it, never an empty table."""
+"""Extracts the facts from llms.txt. If a fact cannot be found, the error names it. We never return an empty table."""
 
 import re
 
@@ -52,7 +52,7 @@ def _tools(prose: str) -> dict[str, str]:
 
 
 def _bullets(sections: dict[str, str], title: str) -> list[tuple[re.Match[str], str]]:
-    """The bullets of a section that begin with a route."""
+    """The bullet points in a section that begin with a route, each with the match for that route."""
     body = next((body for heading, body in sections.items() if heading.startswith(title)), "")
     bullets = [" ".join(bullet.split()) for bullet in re.split(r"(?m)^[-*] ", body)[1:]]
     found = [(lead, bullet) for bullet in bullets if (lead := _BULLET.match(bullet[:300]))]
@@ -100,7 +100,7 @@ def _tiers(method: str, bullet: str, sizes: list[str]) -> dict[str, ManualRoute]
 
 def _enum(prose: str, name: str, lead: str) -> list[str]:
     sentence = re.search(rf"\b{lead}:? (.{{1,1000}}?)(?:\.(?: |$)| \(|;)", prose)
-    # The last value may be followed by what it stands for.
+    # The last value may be followed by an explanation that starts with "for".
     items = re.split(r",? or |, ", sentence[1].partition(" for ")[0]) if sentence else []
     values = [item.strip('"`') for item in items]
     if len(values) < 2 or not all(VALUE.fullmatch(value) for value in values):

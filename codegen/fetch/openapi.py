@@ -67,7 +67,7 @@ class _Operation:
         return {} if schema is None else self._reducer.shape(schema, self._document)
 
     def _part(self, part: object) -> Document:
-        """A parameter, body or response, which may be kept under `components`."""
+        """A parameter, a body or a response. If it is a `$ref`, for example into `components`, follow that."""
         if isinstance(part, dict) and "$ref" in part:
             part, _ = self._reducer.follow(part["$ref"], self._document)
         return _object(part, f"a part of {self._name}")

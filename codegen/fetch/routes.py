@@ -1,4 +1,4 @@
-"""One checked spelling of routes and prices, whichever document they come from."""
+"""Validates routes and prices, and writes them in the same way whichever document they come from."""
 
 import re
 from decimal import Decimal

@@ -1,7 +1,7 @@
 """Reduces a JSON Schema to a shape.
 
-Only listed keywords are read, so prose and code-generator directives never get further than this module. The only
-strings that do are field names, enum values and constants, each a single short token.
+We read only the keywords that this module names, so the site's prose and its directives for code generators go no
+further. The only strings that we pass on are field names, enum values and constants, and each must be one short word.
 """
 
 import math
@@ -16,7 +16,7 @@ from codegen.shapes import BOUNDS, CHILDREN, JSON_TYPES, Shape, both, either, po
 
 FIELD_NAME = re.compile(r"[A-Za-z0-9_$@.:-]{1,64}")
 VALUE = re.compile(r"[A-Za-z0-9_?.:+-]{1,64}")
-# The real report is 6 levels deep and has about 120 parts. References are counted as they are expanded.
+# The real report's schema is 6 levels deep and has about 120 parts. A `$ref` counts each time that it is expanded.
 MAX_DEPTH = 40
 MAX_PARTS = 5_000
 MAX_ENUM_VALUES = 500
@@ -28,7 +28,7 @@ Document = dict[str, Any]
 
 
 class Reducer:
-    """Reduces the schemas of one document. `sibling` gives the site's other documents, by link."""
+    """Reduces the schemas in one document. `sibling` takes a link, and returns the site's document at that link."""
 
     def __init__(self, path: str, sibling: Callable[[str], Document | None], notes: list[str]) -> None:
         self._path = path
@@ -62,7 +62,7 @@ class Reducer:
         return reduce(both, parts)
 
     def follow(self, reference: object, document: Document) -> tuple[Any, Document]:
-        """What a `$ref` points at, and the document that holds it. Nothing is downloaded or opened for it."""
+        """What a `$ref` points at, and the document that holds it. This never downloads anything or opens a file."""
         link, _, fragment = str(reference).partition("#")
         target = document if link in ("", document.get("$id")) else self._sibling(link)
         if target is None:
@@ -108,7 +108,7 @@ class Reducer:
         return sorted(found - {"integer"} if "number" in found else found)
 
     def _values(self, schema: Document, at: str) -> Shape:
-        # A constant that is a URL or a sentence is dropped without a note: every `$schema` is one.
+        # A constant that is a URL or a sentence is dropped. This gets no note, because every `$schema` is such a URL.
         constant = schema.get("const")
         if isinstance(constant, str) and VALUE.fullmatch(constant):
             return {"const": constant}

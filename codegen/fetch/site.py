@@ -1,4 +1,4 @@
-"""Downloads from one origin, each with a deadline and a size limit."""
+"""Downloads documents from one origin. Each download has a deadline and a size limit."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ class Site:
         self._deadline = deadline
 
     def path_of(self, link: str, directory: str = "schemas/") -> str | None:
-        """The path at which this site serves a link found in a directory, or None if it leads to another host."""
+        """The path on this site for a link that was found in `directory`, or None if it leads to another host."""
         try:
             url = self._base.join(directory).join(link)
         except (httpx.InvalidURL, ValueError):
@@ -76,7 +76,7 @@ async def _body(path: str, response: httpx.Response) -> bytearray | None:
         return None
     if response.status_code != 200:
         raise SiteError(f"{path} answered HTTP {response.status_code}")
-    # httpx unpacks a chunk whole, so a few compressed bytes could fill the memory before they were counted.
+    # httpx decompresses a whole chunk at once, so a few compressed bytes could fill the memory before we count them.
     if response.headers.get("Content-Encoding", "identity") != "identity":
         raise SiteError(f"{path} came compressed, which was not asked for")
     body = bytearray()

@@ -1,4 +1,4 @@
-"""Finds and reads every document of the site, and gives the contract that they make."""
+"""Finds and reads every document on the site, and builds a contract from them."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from codegen.fetch.site import Site, json_object
 from codegen.shapes import Shape
 
 INDEX = "/schemas"
-# The service has about fifteen.
+# The service has about fifteen schemas.
 MAX_SCHEMAS = 100
 SCHEMA_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
@@ -54,7 +54,8 @@ async def read_site(site: Site, known_types: Iterable[str]) -> Survey:
         raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
     paths, documents = {}, {}
     for name in sorted(names):
-        # The usual path is the one that answers name in `$schema`, so a stale link never hides what is there.
+        # Try the usual path first, which is the one that answers give in `$schema`. An outdated link then cannot hide
+        # the schema at that path.
         for path in dict.fromkeys([f"{INDEX}/{name}{_SUFFIX}", *links.get(name, ())]):
             if (text := await site.text(path)) is not None:
                 paths[name], documents[path] = path, json_object(path, text)
@@ -79,28 +80,28 @@ async def read_site(site: Site, known_types: Iterable[str]) -> Survey:
 
 
 def _only_defines(document: Document) -> bool:
-    """Whether a document is there for other schemas to refer to, and describes no answer itself."""
+    """Whether a document only holds definitions for other schemas, and describes no answer itself."""
     describing = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf"}
     return bool(document.keys() & {"$defs", "definitions"}) and not document.keys() & describing
 
 
 def _answer_shape(path: str, document: Document, reducer: Reducer) -> Shape:
     shape = reducer.shape(document, document)
-    # An error sent as JSON with status 200 would otherwise pass for a schema that admits anything.
+    # Without this check, an error that is sent as JSON with status 200 would look like a schema that allows anything.
     if "object" not in shape.get("type", ()):
         raise SiteError(f"{path} is not the schema of a JSON object")
     return shape
 
 
 def _linked(site: Site, text: str, notes: list[str]) -> dict[str, list[str]]:
-    """The paths at which a text, whatever its markup, says that each schema is."""
+    """Find the links to schemas in a text of any format, and return the possible paths of each schema."""
     paths: dict[str, list[str]] = {}
     words = re.findall(r"[\w:/.%@~+-]+", text.replace("\\/", "/"))
     links = sorted({word.rstrip(".:") for word in words if word.rstrip(".:").endswith(_SUFFIX)} - {_SUFFIX})
     if len(links) > 10 * MAX_SCHEMAS:
         raise SiteError(f"the site names more than {MAX_SCHEMAS} schemas")
     for link in links:
-        # A relative link means one thing on /schemas/ and another on /schemas or in llms.txt.
+        # A relative link has one meaning on the page /schemas/, and another on /schemas or in llms.txt. We try both.
         readings = [_LINK_PATH.fullmatch(site.path_of(link, directory) or "") for directory in ("schemas/", "./")]
         if not any(readings):
             notes.append(f"did not follow {quoted(link)}, which is not a plain path on this site")
@@ -110,7 +111,7 @@ def _linked(site: Site, text: str, notes: list[str]) -> dict[str, list[str]]:
 
 
 def _named_types(text: str) -> set[str]:
-    """The names given, in quotes or brackets, where a document explains `schemaType`."""
+    """The schema names that appear, in quotes or brackets, where a document explains `schemaType`."""
     passages = re.findall(r"schemaType\"?: ?(\{[^{}]{0,400}\}|[^{}]{0,300}?(?:\n\n|\n- ))", text)
     name = r"[a-z0-9][a-z0-9-]{0,63}"
     pattern = rf'\(({name})\)|(?:"const": ?|e\.g\.\s+|or\s+|,\s+)"({name})"(?!\s*:)'

@@ -1,1 +1,1 @@
-"""Turns the contract and the overlay into code and documentation, offline and the same bytes every time."""
+"""Turns the contract and the overlay into code and documentation, offline. The same inputs give the same bytes."""

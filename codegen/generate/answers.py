@@ -1,4 +1,4 @@
-"""The schema of each answer: the published one where there is one, else the overlay's stand-in."""
+"""Chooses the schema of each answer: the published one if there is one, and otherwise the overlay's stand-in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,8 +14,10 @@ from codegen.shapes import JSON_TYPES, Shape, either, major, major_version, reso
 @dataclass(frozen=True)
 class Answer:
     provenance: str
-    shape: Shape | None  # None where its class is made from another schema, or where it has none
-    is_schema_type: bool  # whether the service is known to call it by this name
+    # None if the answer's class is made from a part of another schema, or if the answer has no class.
+    shape: Shape | None
+    # Whether we know that the service uses the answer's name as its `schemaType`.
+    is_schema_type: bool
     major: int | None
 
 
@@ -30,7 +32,7 @@ def gather_answers(contract: Contract, overlay: Overlay) -> dict[str, Answer]:
         shape = stand_in_shape(name, contract, overlay) if stand_in.fields is not None else None
         if name in contract.schemas:
             published = contract.schemas[name]
-            # A published schema can be older than the answers that were seen.
+            # The answers that we have seen can have a newer version than the published schema.
             latest = max(filter(None, (seen, major_version(published))), default=None)
             answers[name] = Answer("published", keep_whole_numbers(published, shape or {}), True, latest)
         else:
@@ -59,7 +61,7 @@ def stand_in_shape(name: str, contract: Contract, overlay: Overlay) -> Shape | N
 
 
 def sketched(sketch: object, enums: Mapping[str, list[str]], where: str) -> Shape:
-    """The shape of a type in the overlay's short notation."""
+    """The shape of a type that is written in the overlay's short notation, such as `string | null` or `integer[]`."""
     match sketch:
         case dict():
             names = {str(key).removesuffix("?"): key for key in sketch}
@@ -86,7 +88,11 @@ def _named(word: str, enums: Mapping[str, list[str]], where: str) -> Shape:
 
 
 def keep_whole_numbers(shape: Shape, known: Shape) -> Shape:
-    """The service declares integers as `number`, so what we know to be whole stays `int` when it publishes a schema."""
+    """Make each `number` in `shape` an integer if it is one in `known`.
+
+    The service declares its integers as `number`. Without this, a Python field would change from `int` to `float` when
+    the service publishes its schema.
+    """
     kept = whole(shape) if "integer" in types(known) and "number" in types(shape) else dict(shape)
     if "items" in shape:
         kept["items"] = keep_whole_numbers(shape["items"], known.get("items", {}))

@@ -1,11 +1,11 @@
-"""Splits shapes into named classes. Positions that share a name become one class, which fits them all."""
+"""Splits shapes into named classes. Positions that have the same name become one class, which fits all of them."""
 
 from codegen.generate.names import Names
 from codegen.shapes import CHILDREN, Shape, either, pointer, resolve, tidy, types
 
 
 class Classes:
-    """Object shapes by class name. Within them, a nested object is `{"type": ["object"], "class": name}`."""
+    """The shape of each class, by name. In these shapes, a nested object is `{"type": ["object"], "class": name}`."""
 
     def __init__(self, names: Names) -> None:
         self.names = names
@@ -19,7 +19,7 @@ class Classes:
         return fields
 
     def add_missing(self, name: str, fields: dict[str, Shape]) -> None:
-        """Give a class, as optional, those of the fields that it lacks."""
+        """Add the fields that the class does not have yet, as optional fields."""
         for field, shape in fields.items():
             if field not in self.fields(name):
                 self.fields(name)[field] = self._field(name, field, shape, {}, "", {})
@@ -50,7 +50,7 @@ class Classes:
 
 
 def _recursive(target: str, document: Shape, enclosing: dict[str, str]) -> Shape:
-    """The type of a reference back to an enclosing shape. One that passes through no class cannot be named."""
+    """The type of a `$ref` to an enclosing shape. If no class is in between, we cannot name it and allow any value."""
     if not any(at.startswith(target) for at in enclosing):
         return {}
     shape = resolve(document, target)

@@ -1,4 +1,4 @@
-"""Applies the overlay's corrections, and keeps them honest: one that changes nothing, or fits nothing, is told."""
+"""Applies the overlay's corrections, and reports any that changes nothing or no longer fits the schema."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -16,7 +16,7 @@ class _DoesNotApplyError(Exception):
 def correct(
     classes: Classes, corrections: list[Correction], enums: Mapping[str, list[str]]
 ) -> tuple[list[str], list[str]]:
-    """Returns the corrections that upstream has made redundant, and those that no longer apply."""
+    """Return two lists of messages: the corrections that have become redundant, and those that no longer apply."""
     redundant, stale = [], []
     for number, correction in enumerate(corrections):
         where = place("corrections.yaml", "corrections", number)
@@ -50,7 +50,8 @@ def _apply(correction: Correction, added: Shape, classes: Classes, owner: str, f
         raise _DoesNotApplyError(f"the field is now {describe(shape)}")
     match correction.change:
         case "add":
-            # The service's own declaration wins, but for what it is known to leave out.
+            # The service has declared the field, so use its type. Add only what the service is known to leave out: that
+            # the field can be null, and that a number is whole.
             shape = either(shape, {"type": ["null"]}) if "null" in types(added) else shape
             fields[field] = keep_whole_numbers(shape, added)
         case "integer":

@@ -1,4 +1,4 @@
-"""Decides the response models: which classes there are, with which fields, under which names."""
+"""Plans the models of the answers: which classes there are, which fields they have, and what both are called."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from codegen.shapes import Shape, either
 @dataclass(frozen=True)
 class ModelPlan:
     answers: dict[str, Answer]
-    roots: dict[str, str]  # class names by answer
+    roots: dict[str, str]  # The name of each answer's class.
     classes: dict[str, Shape]
     public: dict[str, PublicName]
     notes: list[str]
@@ -62,7 +62,7 @@ def plan_models(contract: Contract, overlay: Overlay, public: dict[str, PublicNa
 def _complete_stand_ins(
     classes: Classes, contract: Contract, overlay: Overlay, answers: dict[str, Answer], roots: dict[str, str]
 ) -> None:
-    """openapi.json gets types wrong, so it only adds the fields that a stand-in lacks."""
+    """Add to each stand-in the fields that only openapi.json has. Its types are unreliable, so it overrides nothing."""
     for name, tool in overlay.tools.service.items():
         answer = answer_name(name, tool)
         if answer not in roots:
@@ -73,7 +73,7 @@ def _complete_stand_ins(
 
 
 def _widen_enums(classes: Classes, enums: dict[str, list[str]]) -> None:
-    """llms.txt can know a value before the schemas do."""
+    """Add the enum values from llms.txt, which can list a new value before the schemas do."""
     for name in classes.shapes:
         fields = classes.fields(name)
         for field in fields.keys() & enums.keys():
@@ -96,7 +96,10 @@ def _include(classes: Classes, models: Models) -> list[str]:
 
 
 def _lost_echoes(classes: Classes, overlay: Overlay, roots: dict[str, str]) -> list[str]:
-    """The runtime refuses an answer without its marker or its required subject, even one that was paid for."""
+    """Report each tool whose model lacks its `marker` field or its required `subject` field.
+
+    The runtime refuses an answer without these fields, even after it has been paid for.
+    """
     return [
         f"{place('tools.yaml', 'service', name, key)}: the answer {tool.answer} has no field {field}"
         for name, tool in overlay.tools.service.items()

@@ -1,4 +1,4 @@
-"""Python names for classes and fields. A name that has been public is never given to anything else."""
+"""Chooses the Python names of classes and fields. A name that was once public is never given to anything else."""
 
 import builtins
 import keyword
@@ -16,17 +16,17 @@ from codegen.overlays import Models, place
 BASE_CLASS = "ResponseModel"
 MAX_CLASS_NAME = 60
 
-# Names that the generated modules use themselves. ruff refuses `l`.
+# The generated modules use these names themselves. ruff does not allow `I`, `O` and `l` as names.
 _TAKEN_CLASSES = {BASE_CLASS, "Annotated", "BaseModel", "Config", "ConfigDict", "Field", "JsonValue", "Literal"}
 _TAKEN_CLASSES |= {*dir(builtins), "I", "O"}
 TAKEN_ATTRIBUTES = {*keyword.kwlist, *dir(BaseModel), "bool", "dict", "float", "int", "l", "list", "self", "str"}
-# A class also answers to the attributes of its metaclass, such as `register` and `mro`.
+# A class also has the attributes of its metaclass, such as `register` and `mro`.
 TAKEN_ATTRIBUTES |= {*dir(type(BaseModel))}
 
 
 class PublicName(BaseModel):
-    at: str | None = None  # the position, for a class that the overlay does not name
-    fields: dict[str, str] = {}  # attributes by wire name
+    at: str | None = None  # The position of the class, if the overlay does not name it.
+    fields: dict[str, str] = {}  # The Python name of each JSON field.
 
 
 _RECORD = TypeAdapter(dict[str, PublicName])
@@ -53,7 +53,11 @@ def pascal_case(name: str) -> str:
 
 
 class Names:
-    """A position is a schema's name for its top level, or `/Class/field`. Lists in between do not count."""
+    """Gives the class at each position a name.
+
+    A position is a schema's name, which stands for its top level, or `/Class/field`. If that field is a list, the
+    position stands for the list's items.
+    """
 
     def __init__(self, overlay: Models, public: dict[str, PublicName]) -> None:
         self._overlay = overlay
@@ -79,7 +83,7 @@ class Names:
         return chosen or self._derive(f"/{owner}/{field}", owner + pascal_case(field))
 
     def record(self, name: str, fields: Collection[str]) -> PublicName:
-        """The attributes of a class. Fields that were there before choose first."""
+        """Choose the attribute names of a class. A field that was there before keeps its name."""
         before = self._public.get(name, PublicName()).fields
         attributes = {wire: before[wire] for wire in fields if wire in before}
         for wire in sorted(set(fields) - before.keys(), key=lambda wire: (wire != _attribute(wire), wire)):

@@ -1,4 +1,4 @@
-"""One argument of a tool, as a host sees it (flat JSON Schema) and as Python sees it."""
+"""Plans one argument of a tool: its flat JSON Schema for MCP hosts, and its type in Python."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ class Parameter:
     hidden: bool
     schema: dict[str, Any]
     json_types: frozenset[str]
-    field_type: str  # in the argument model, with its bounds
+    field_type: str  # The type in the argument model, which includes the bounds.
     method_type: str
 
 
@@ -79,7 +79,7 @@ def _schema(
     enum = {"enum": values} if values else {}
     description = argument.description
     if argument.type == "tier":
-        # Gemini refuses a whole tool list for one enum of integers, so the description lists the tiers.
+        # Gemini refuses the whole list of tools if one enum holds integers, so the description lists the tiers instead.
         enum = {}
         description = f"One of {', '.join(map(str, values or ()))}. {description or ''}".strip()
     schema: dict[str, Any]

@@ -1,7 +1,7 @@
-"""Has datamodel-code-generator write the model classes.
+"""Uses datamodel-code-generator to write the model classes.
 
-It is given a bundle that we build, never a document of the site, and only class definitions are taken from what it
-writes: the module's imports are the template's.
+Its input is a schema that we build, and never a document from the site. We take only the class definitions from its
+output. The module's imports come from our template.
 """
 
 import ast
@@ -18,7 +18,7 @@ WIRE_ONLY_BASE = "_WireNamesOnly"
 
 
 def class_sources(plan: ModelPlan, overlay: Models) -> list[str]:
-    # Imported here because it takes half a second, and only rendering needs it.
+    # The import takes half a second, and only this function needs it.
     import datamodel_code_generator as generator
 
     docs = {name: entry.doc for name, entry in overlay.names.items() if entry.doc}
@@ -58,7 +58,7 @@ def class_sources(plan: ModelPlan, overlay: Models) -> list[str]:
 
 
 def _is_ambiguous(attributes: dict[str, str]) -> bool:
-    """Whether one field's attribute is another's wire name, so that filling fields by attribute would mix them up."""
+    """Whether one field's Python name is another field's JSON name. Accepting Python names would then mix them up."""
     return any(attribute != wire and attribute in attributes for wire, attribute in attributes.items())
 
 

@@ -59,7 +59,7 @@ class Tool:
 
     @property
     def read_only(self) -> bool:
-        # A poll moves the stored cursors.
+        # Polling is not read-only, because it advances the stored cursors.
         return not self.spends and self.effect == "reads"
 
     @property
@@ -72,7 +72,7 @@ class Tool:
 
 
 def route_names(tool: ServiceTool, contract: Contract) -> list[str]:
-    """The tool's route, or its tiers from small to large."""
+    """The tool's route. For a tool with tiers, the route of each tier, from the smallest to the largest."""
     if TIER not in tool.route:
         return [tool.route]
     pattern = re.escape(tool.route).replace(re.escape(TIER), "[0-9]+")

@@ -1,6 +1,6 @@
-# Where the service's schemas differ from its answers. docs/regenerating.md describes the format.
+# The places where the service's schemas differ from its real answers. docs/regenerating.md describes the format.
 
-# Fields that any answer may carry. A model whose schema lacks one gets it as optional.
+# Any answer may have these fields. If a schema lacks one, its model gets it as an optional field.
 envelope:
   $schema: string
   schemaVersion: string

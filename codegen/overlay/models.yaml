@@ -1,5 +1,5 @@
-# Class names by position: a schema's name for its top level, /Class/field below that.
-# Positions that share a name become one class.
+# The names of the Python classes. `at` lists the positions of a class: a schema's name stands for its top level, and
+# /Class/field for an object inside it. All positions under one name become one class.
 
 names:
   Signature:
@@ -84,8 +84,8 @@ names:
     at: [refusal]
     doc: The body of an error. With the reason `settlement_uncertain`, money may have moved.
 
-# Fields that no repr shows, in whichever class. A webhook's URL is a credential, and the steps may quote the secret.
+# No repr shows these fields, in any class. A webhook's URL is a credential, and `next_steps` may quote the secret.
 hidden: [secret, delivery, webhook_url, webhook_urls, slack_url, slack_urls, next_steps]
 
-# Names that were once public, and the class that each now stands for.
+# Each alias is a class name that was once public, with the class that replaces it.
 aliases: {}

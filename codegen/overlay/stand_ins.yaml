@@ -1,5 +1,5 @@
-# Schemas for answers that have no published one. docs/regenerating.md describes the notation.
-# The envelope fields and `signature` come from corrections.yaml.
+# Our own schemas, for the answers whose schema the service does not publish. docs/regenerating.md describes the
+# notation. corrections.yaml adds the fields that any answer may have, such as `signature`.
 
 x402-trust:
   provenance: observed
@@ -117,11 +117,11 @@ semantic-search:
         priceCeiling?: boolean
     note?: string
 
-# These two have been seen, but no tool returns them.
+# We have seen answers of these two types, but no tool returns them.
 report: {provenance: observed}
 facilitators: {provenance: observed}
 
-# No answer of the kinds below has been captured, so they require almost nothing.
+# We have never captured an answer of the types below, so their schemas require almost no field.
 
 x402-history:
   provenance: documented
@@ -173,7 +173,7 @@ x402-trust-bulk:
     recomputed_ms?: number
     recompute_limit_hit?: boolean
     recompute_limit?: integer
-    # models.yaml gives each row the report's fields too.
+    # models.yaml also gives each row all the fields of a report.
     results:
       - found?: boolean
         endpoint_id?: integer | null
