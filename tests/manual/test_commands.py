@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import tomllib
 from contextlib import contextmanager
 
 import pytest
@@ -25,6 +26,12 @@ def serving(script, home, env):
             os.killpg(process.pid, signal.SIGKILL)
 
 
+def names_in_the_table(page, header):
+    """The names in backticks in the first column of the table that starts with this header, as a list for each row."""
+    table = (ROOT / page).read_text("utf-8").partition(header)[2].partition("\n\n")[0]
+    return [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"(?m)^\| ([^|]*)\|", table)]
+
+
 def test_staying_in_control(stage, shop, tmp_path):
     paid = stage.buyer().fetch(SHOP).payment
     asked = failure(PaymentRequiredError, stage.buyer().fetch, url="https://rain.example.com/forecast").approval
@@ -37,6 +44,20 @@ def test_staying_in_control(stage, shop, tmp_path):
     )
     assert paid.nonce in (tmp_path / "home" / "payments.csv").read_text()
     assert asked.question.replace(asked.pay_to, "0x…") in (ROOT / "docs/oversight.md").read_text("utf-8")
+
+
+def test_the_manual_lists_the_columns_of_the_export_in_their_order(stage, tmp_path):
+    output_of("x402-trust spend --output payments.csv", tmp_path, stage.env())
+
+    listed = [name for row in names_in_the_table("docs/oversight.md", "| Column |") for name in row]
+    assert listed == (tmp_path / "payments.csv").read_text("utf-8-sig").strip().split(",")
+
+
+def test_the_architecture_lists_the_packages_in_the_order_that_the_linter_enforces():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    (layers,) = [contract["layers"] for contract in contracts if contract["type"] == "layers"]
+
+    assert names_in_the_table("docs/architecture.md", "| Package |") == [layer.split(" | ") for layer in layers]
 
 
 def test_the_command_lines_page(stage, tmp_path):

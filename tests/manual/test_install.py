@@ -25,6 +25,7 @@ from tests.verification.test_captures import CAPTURES, capture, with_one_digit_c
 
 OUR_LIBRARIES = Path(sysconfig.get_path("purelib"))
 SELLER = "https://weather.example.com/v1/forecast"
+MIGRATIONS = ("sqlite/1", "sqlite/2", "sqlite/3", "postgres/2", "postgres/3")
 
 
 def run(*command, **env):
@@ -118,7 +119,7 @@ def test_a_built_wheel_holds_only_the_package_and_works(stage, tmp_path, wheel, 
     assert {name.partition("/")[0] for name in names} == {"x402_trust", "x402_trust_api"}
     assert {name for name in names if not name.endswith(".py")} == {
         "x402_trust/py.typed",
-        *(f"x402_trust/store/migrations/{script}.sql" for script in (1, 2, "postgres")),
+        *(f"x402_trust/store/migrations/{script}.sql" for script in MIGRATIONS),
         "x402_trust/verification/pinned_keys.json",
         "x402_trust_api/py.typed",
     }
