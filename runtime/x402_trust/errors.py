@@ -1,4 +1,4 @@
-"""One family of errors, divided by what the caller should do next."""
+"""The errors that this package raises. There is one class for each thing that the caller can do next."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ E = TypeVar("E", bound="X402TrustError")
 
 
 class X402TrustError(Exception):
-    """The root of every error raised here.
+    """The base class of every error in this package.
 
-    `reason` is a stable code, `message` says what happened and `hint` what to do. `payment` is set whenever a
-    signed payment had left this process, and `saved_id` when an answer was kept in spite of the error. `response` is
-    what a seller replied, if that was neither the goods nor a quote.
+    `reason` is a stable code, `message` says what happened, and `hint` says what to do. `payment` is set if a signed
+    payment has left this process. `saved_id` is set if an answer was saved in spite of the error. `response` holds a
+    seller's reply, if that reply was neither the goods nor a quote.
     """
 
     response: FetchResult | None = None
-    # What else a refused or failed fetch has noticed.
+    # Other things that a refused or failed fetch noticed.
     warnings: tuple[str, ...] = ()
 
     def __init__(
@@ -50,23 +50,27 @@ class X402TrustError(Exception):
 
 
 class SettingsError(X402TrustError):
-    """Fix a setting, or the state directory."""
+    """A setting is wrong, or the state directory cannot be used."""
 
 
 class ArgumentError(X402TrustError):
-    """Fix the arguments. Nothing was sent."""
+    """An argument is wrong. Nothing was sent."""
 
-    # What is wrong with each argument, as the words that follow its name. A fault of them all has the name "".
+    # What is wrong with each argument, such as {"limit": "must be at most 50"}. The name "" stands for a problem with
+    # the arguments as a whole.
     _faults: Mapping[str, str] = {}
 
 
 class PaymentRequiredError(X402TrustError):
-    """The call costs money and nothing was signed: there is no wallet, or the policy refused.
+    """The call costs money, and nothing was signed. Either there is no wallet, or a rule refused the payment.
 
-    `quote` is what was asked for. A refused `score_many` has asked for nothing yet, and has a `plan`. A refused
-    `fetch` has what it had learnt: the seller's declared `input`, the gate's `decision`, what the gate's reports cost,
-    and the `approval` that a person can give. Over the cap for one call, `cap` names it and `needed_usd` is
-    what would have been enough.
+    `quote` is what the seller asked for. A refused `score_many` has no quote yet, and has a `plan` instead.
+
+    A refused `fetch` carries what it had found out: the seller's declared `input`, the gate's `decision`, the cost of
+    the gate's reports in `check_usd`, and the `approval` that a person can give.
+
+    If the price is over the cap for one call, `cap` names that cap, and `needed_usd` is the cap that would have been
+    enough.
     """
 
     quote: Quote | None = None
@@ -77,7 +81,7 @@ class PaymentRequiredError(X402TrustError):
     approval: Approval | None = None
     needed_usd: Decimal | None = None
     cap: str | None = None
-    # If more than one thing stands in the way, such as two caps: all of them, beginning with this refusal's own.
+    # Set if more than one thing stops the payment, such as two caps. The first one is the reason for this error.
     obstacles: tuple[Obstacle, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -106,13 +110,13 @@ class ServiceError(X402TrustError):
 
 
 class VerificationError(X402TrustError):
-    """The answer is not proven to be the service's answer to this question. It is withheld."""
+    """We cannot prove that the service gave this answer to this question, so the answer is withheld."""
 
 
 def with_facts(error: E, **facts: object) -> E:
-    """A new error like this one, with these attributes.
+    """Return a copy of the error that has these attributes.
 
-    An error is never changed once it has been made, because identical calls that share a purchase also share its error.
+    We never change an error after making it, because identical calls that share a purchase also share its error.
     """
     if unknown := [name for name in facts if not hasattr(error, name)]:
         raise TypeError(f"{type(error).__name__} has no attribute {unknown[0]}")

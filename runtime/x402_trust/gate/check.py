@@ -1,4 +1,4 @@
-"""One check: get the verified report on an endpoint, telling the service no more than it needs, and decide."""
+"""One check: get the verified report on an endpoint, and decide. The service never sees the URL's query."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 
 _TOOL = LOCAL_TOOLS["x402_check"]
-# The usual hints for these also offer the `payment` argument, which a check does not take.
+# The usual hints for these reasons suggest the `payment` argument, but a check has no such argument.
 _HINTS = {
     "no_wallet": f"{SET_A_WALLET}, so that the report can be bought.",
     "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
@@ -39,7 +39,7 @@ _FROZEN = "The owner has frozen all payments, and can lift that with `x402-trust
 
 
 async def check(service: TrustService, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
-    # A quote may be bytes or a mapping, which the tool's schema does not know.
+    # A quote may be bytes or a mapping. The tool's schema allows neither, so the quote is checked separately.
     quote = arguments.get("quote")
     valid = validate(_TOOL, {**arguments, "quote": None})
     offers = _offers(valid, quote)
@@ -71,7 +71,7 @@ async def check(service: TrustService, arguments: Mapping[str, object], policy: 
 async def _by_report(
     service: TrustService, resource: str, offers: Sequence[Terms], policy: GatePolicy, *, fresh: bool, quoted: bool
 ) -> Decision:
-    """If another spelling of the URL has been denied, its report can go on denying, but cannot allow."""
+    """Decide by the report. A denial of another spelling of the URL still denies, but that report can never allow."""
     denial = await denials.find(service, resource, offers, policy, {})
 
     async def judge(url: str) -> Decision:
@@ -94,7 +94,7 @@ async def _by_report(
 
 
 async def _freeze(service: TrustService) -> list[Reason]:
-    """The caller's own payer acts on a check, as it does under `guard`. So a freeze has to stop that payer too."""
+    """A freeze makes a check deny, because the caller may pay with a wallet of its own, as it does under `guard`."""
     try:
         is_frozen = await service.payer.ledger.is_frozen(service.payer.wallet)
     except StoreError as error:
@@ -103,7 +103,7 @@ async def _freeze(service: TrustService) -> list[Reason]:
 
 
 def _why_we_could_not_pay(service: TrustService, quote: object, judged: int | None) -> str | None:
-    """A check also serves other payers, so an offer that `fetch` would skip is only a warning."""
+    """A warning if `fetch` could not pay the judged offer. It is no denial, because the caller may pay another way."""
     document, methods = dict(terms.document_of(quote)), service.payer.methods.values()
     if not (ours := [offer.accepted for offer in payable(document, methods)]):
         return f"`fetch` cannot pay this quote. {unpayable(document, methods).message}"
@@ -124,7 +124,7 @@ def decide(
 
 
 def without_lookup(reasons: list[Reason], offer: Terms, facts: dict[str, Any]) -> Decision:
-    """For a trusted origin."""
+    """The decision for a trusted origin, which needs no report."""
     return Decision(decision="allow", reasons=reasons, offer=SellerTerms(**_described(offer, None)), **facts)
 
 
@@ -207,7 +207,7 @@ def _described(offer: Terms, report: TrustReport | None) -> dict[str, Any]:
 
 
 def _dollars(offer: Terms, report: TrustReport | None) -> Decimal | None:
-    """The price, if it is in a USDC that we know or in the asset that the report puts a value on."""
+    """The price in dollars. It is known for USDC, and for an asset whose dollar value the report gives."""
     if offer.amount is None:
         return None
     given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report) if report else Terms())

@@ -1,4 +1,4 @@
-"""The report for a check: a saved one where that will do, and otherwise one purchase."""
+"""Gets the report for a check. It uses a saved report where it can, and otherwise buys one."""
 
 import hashlib
 import json
@@ -16,7 +16,8 @@ from x402_trust.service.calls import TrustService
 from x402_trust.store import unconfirmed
 from x402_trust_api.models import TrustReport
 
-# After this many reports in one cache time that did not confirm an endpoint's terms, new terms buy no other.
+# A seller whose terms keep changing must not make us buy report after report. So we stop after this many reports that
+# did not confirm its terms, until they have left the cache.
 _MAX_UNCONFIRMED = 2
 
 # Gets the report from the cache or buys it. With True, it buys a fresh one in any case.
@@ -25,7 +26,7 @@ GetReport = Callable[[bool], Awaitable[Result[TrustReport]]]
 
 @dataclass(frozen=True)
 class Lookup:
-    """With both a result and an error, the result is a saved report that could not be replaced by a fresh one."""
+    """A report, or the error that we got instead. If both are set, we could not refresh the saved report."""
 
     result: Result[TrustReport] | None
     error: X402TrustError | None = None
@@ -45,10 +46,10 @@ async def look_up(
     saved: Result[TrustReport] | None = None,
     we_pay: bool = False,
 ) -> Lookup:
-    """A saved report is replaced if it is too old, or if the offers differ from it in a way not yet looked into.
+    """Get the report. A saved one is replaced if it is too old, or if the offers differ from it in a new way.
 
-    `saved` is a report to start from, in place of asking the cache. If `we_pay`, only the offer that we would choose
-    matters.
+    Pass `saved` to start from that report instead of the cache. If `we_pay`, only the offer that we would choose is
+    compared with the report.
     """
 
     def difference() -> str | None:
@@ -76,7 +77,7 @@ async def look_up(
 
 
 def _difference(result: Result[TrustReport], offers: Sequence[Terms]) -> str | None:
-    """A name for the way in which the offers differ from the report, or None if they do not."""
+    """A hash of the differences between the offers and the report, or None if there are none."""
     found = choice.differences(result.data, offers) if result.verification.verified else []
     return hashlib.sha256(json.dumps(found).encode()).hexdigest() if found else None
 

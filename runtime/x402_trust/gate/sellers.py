@@ -1,4 +1,4 @@
-"""The gate for a purchase that we make ourselves: the report, reused as far as is safe, and our own experience."""
+"""The gate for a purchase that we pay ourselves. It uses the report, and our own experience with the seller."""
 
 import asyncio
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from x402_trust.store import experience
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import OPERATIONS
 
-# A report lasts this long if the seller has since delivered to us on the same terms.
+# We reuse a report for this long if the seller has delivered to us on the same terms since we bought it.
 PROVEN_REPORT_SECONDS = 24 * 3600
 
 REPORT_PRICE = OPERATIONS[SCORE].routes[0].price
@@ -43,10 +43,10 @@ class Case:
     # The URL that the caller gave, and the one that answered 402. They differ after a redirect.
     first_url: str
     url: str
-    # Those that we can pay, best first.
+    # The offers that we can pay, best first.
     offers: Sequence[Offer]
     trusted: bool
-    # None if no report may be bought.
+    # The cap for buying reports, or None if no report may be bought.
     for_reports: CallCap | None
 
     @cached_property
@@ -63,7 +63,7 @@ class SellerGate:
         self._turns = turns
 
     async def judge(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision | None]:
-        """The offer to sign, and the decision on it. There is none if it needs a report that may not be bought."""
+        """Choose the offer to sign, and decide. The decision is None if it needs a report that we may not buy."""
         decision: Decision | None
         if case.trusted:
             offer, decision = await self._trusting(case, policy)
@@ -89,7 +89,7 @@ class SellerGate:
         if denial and denial.resource == subject:
             saved = denial.report if denial.is_recent else saved
         elif denial:
-            # The report on another URL than the one that answered can go on denying the purchase, but cannot allow it.
+            # This report is about another URL than the one that answered. It can deny the purchase, but never allow it.
             offer, decision = await self._on(denial.resource, denial.report if denial.is_recent else None, case, policy)
             if decision is None or decision.reasons[0].level == "deny" or denial.resource == case.url:
                 return offer, decision
@@ -104,7 +104,8 @@ class SellerGate:
         denial = await denials.find(self._service, case.url, case.terms, policy, at_hand)
         if denial or urls.route(case.first_url) == urls.route(case.url):
             return denial
-        # Another origin may well have another payee, so there only the verdict on the first URL counts.
+        # After a redirect to another origin, a different payee is normal. So the offers are not compared with the first
+        # URL's report, and only that report's verdict counts.
         same_origin = urls.origin(urls.parse(case.first_url)) == case.order.seller
         denial = await denials.find(self._service, case.first_url, case.terms if same_origin else [Terms()], policy, {})
         return denial if denial and denial.is_recent else None
@@ -146,7 +147,7 @@ class SellerGate:
         if saved is None:
             # If there is no room for the report and the purchase, the cap refuses the call, and no person is asked.
             await hold_room()
-        # The gate is the report's caller. So the report's payment is closed here, whatever becomes of the purchase.
+        # The gate itself uses the report. So the report's payment is closed here, even if the purchase fails.
         with handover.on_return(own=True):
             return await look_up(self._service, endpoint, case.terms, policy, get_report, saved=saved, we_pay=True)
 

@@ -1,6 +1,7 @@
-"""What a reply to a signed payment means for the money, when it holds no answer. No I/O.
+"""What became of the money when we sent a payment and got no answer. This module does no I/O.
 
-A refusal, an error or silence never means unpaid: whoever holds an authorization can redeem it until it expires.
+A refusal, an error or silence does not prove that nothing was paid. Anyone who holds the signed payment can redeem it
+until it expires.
 """
 
 import re
@@ -21,13 +22,13 @@ REFUSALS: tuple[Said, ...] = ("used", "not_charged", "rejected", "refused")
 
 
 class Meaning(NamedTuple):
-    """A row applies if all of `said`, `repeated` and `state` fit. None fits anything."""
+    """One row of the table below. It applies if `said`, `repeated` and `state` all match. None matches anything."""
 
     said: tuple[Said, ...] | None
     repeated: bool | None
     state: PaymentState | None
     reason: str
-    # Whether the payment is closed once a caller has heard this. Otherwise a repeat sends the same one again.
+    # If True, the payment is closed once the caller has this error. If False, a repeat sends the same payment again.
     final: bool
 
 
@@ -75,7 +76,7 @@ def what_was_said(reply: Reply | BrokenExchange, *, repeated: bool) -> Said:
 
 
 def is_only_pending(reply: Reply) -> bool:
-    """Whether a success says no more than that the settlement is pending."""
+    """Whether a 2xx reply holds no goods, and only says that the settlement is pending."""
     return b"settlement_" in reply.body and receipt_of(reply, ()).error_reason in _PENDING
 
 
@@ -86,7 +87,7 @@ def receipt_of(failed: Reply | BrokenExchange, secrets: Sequence[str]) -> Receip
 
 
 def with_receipt(payment: Payment, receipt: Receipt) -> Payment:
-    """The record after a receipt. A later refusal of the same authorization takes nothing back from a success."""
+    """Add what the receipt says to the payment. If an earlier receipt reported success, a later refusal is ignored."""
     if payment.success:
         return payment.model_copy(update={"transaction": payment.transaction or receipt.transaction})
     known = {name: value for name, value in vars(receipt).items() if value is not None and name != "amount"}
@@ -103,7 +104,7 @@ def error(
     header: str,
     seconds_to_repeat: int,
 ) -> X402TrustError:
-    """A row of the table in words."""
+    """Build the error for one `reason` of the table."""
     status = reply.status if isinstance(reply, Reply) else None
     if reason == "charged_answer_lost":
         return answer_lost(payment, status)
@@ -155,7 +156,7 @@ def not_sent_again(payment: Payment, why: str, left: int) -> PaymentUnknownError
 
 
 def unforeseen(error: Exception, payment: Payment, seconds_to_repeat: int) -> PaymentUnknownError:
-    """An exception's own text could hold anything, so only its type is told."""
+    """The error for an unexpected exception. It names only the type, because the text could hold a secret."""
     message = (
         f"The reply could not be read ({type(error).__name__}): {_terms(payment)} was sent and may have been charged."
     )
@@ -172,7 +173,7 @@ def paid_for(error: X402TrustError, payment: Payment, saved_id: int | None, advi
 
 
 def on_repeating(payment: Payment, seconds_to_repeat: int) -> str:
-    """What it would cost to repeat a call that has had no answer."""
+    """The hint that says whether repeating a call that got no answer could pay again."""
     if not payment.id:
         return "Repeat the call with the same `payment`, which cannot be charged twice, before you sign another."
     if payment.state == "void":

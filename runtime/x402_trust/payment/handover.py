@@ -1,7 +1,7 @@
-"""The moment at which an answer has reached its caller. Only then is its payment closed.
+"""A handover is the moment at which an answer reaches its caller. We close a payment only then.
 
-For the library that is when a call returns. The MCP server and the command line still have to write the answer, so
-they hold a `Handover` of their own around the call, and complete it after writing.
+In the library, that is when the call returns. The MCP server and the command line still have to write the answer out.
+So they wrap the call in a `Handover` of their own, and complete it after writing.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ _current: ContextVar["Handover | None"] = ContextVar("x402_trust_handover", defa
 
 class Handover:
     def __init__(self) -> None:
-        # For each order: its payment, and a function that closes a payment by its id, or opens it again.
+        # For each order: its payment, and a function that marks a payment as closed (True) or open (False).
         self._payments: dict[str, tuple[Payment, Callable[[int, bool], None]]] = {}
 
     def __bool__(self) -> bool:
@@ -36,12 +36,15 @@ class Handover:
             set_closed(payment.id or 0, True)
 
     def take_back(self) -> None:
-        """The caller has said that it did not take the answer after all."""
+        """Open the payments again, because the caller says that it did not use the answer."""
         for payment, set_closed in list(self._payments.values()):
             set_closed(payment.id or 0, False)
 
     def keep_open(self) -> Payment | None:
-        """The answers will not reach the caller, so a repeat must get them free. Returns the last payment, if any."""
+        """Leave the payments open, because their answers will not reach the caller. A repeat then gets them free.
+
+        Returns the last payment, if there is one.
+        """
         payments = [payment for payment, _ in self._payments.values()]
         self._payments.clear()
         return payments[-1] if payments else None
@@ -49,9 +52,10 @@ class Handover:
 
 @contextmanager
 def on_return(*, own: bool = False) -> Iterator[None]:
-    """Complete a handover when the block ends with a result or one of our errors.
+    """Close the block's payments when the block ends with a result, or with one of our errors.
 
-    If an outer handover is collecting, that one decides, unless the block has its `own` use for the answers.
+    If the block runs inside another handover, that outer one closes them instead. Pass `own` if the block uses the
+    answers itself, as the gate does with a report.
     """
     if _current.get() is not None and not own:
         yield
@@ -59,7 +63,7 @@ def on_return(*, own: bool = False) -> Iterator[None]:
     handover = Handover()
 
     def returned() -> None:
-        # A daemon thread of a program that is ending is stopped before it can use the answer.
+        # While the program is ending, Python may stop a daemon thread before that thread can use the answer.
         if handover and not program_is_ending():
             handover.complete()
 
@@ -78,11 +82,11 @@ def add(order: str, payment: Payment, set_closed: Callable[[int, bool], None]) -
 
 
 def keep_open() -> Payment | None:
-    """`Handover.keep_open` on the handover that is collecting."""
+    """Call `Handover.keep_open` on the current handover, if there is one."""
     return None if (handover := _current.get()) is None else handover.keep_open()
 
 
 def remove(order: str) -> int | None:
-    """The entry whose answer this call has already had for the order, if any."""
+    """Take the order out of the current handover. Returns the id of the payment that it had for the order, if any."""
     handover = _current.get()
     return handover._payments.pop(order)[0].id if handover and order in handover._payments else None

@@ -1,7 +1,9 @@
-"""Paid answers that the ledger could not take. They wait in memory, where a repeat finds them, until they are saved.
+"""Paid answers that could not be saved. They wait in memory, where a repeat of the call finds them.
 
-One that no caller has had is saved as soon as the ledger works. One that a caller has had waits for as long as its
-payment could be sent again, as a repeat is then likely to be a retry. It is closed when it is saved.
+An answer that no caller has received is saved as soon as the database works again.
+
+An answer that a caller has received stays in memory for as long as its payment could be sent again, because a repeat in
+that time is probably a retry. After that it is saved, and its payment is closed.
 """
 
 import asyncio
@@ -16,7 +18,7 @@ from x402_trust.payment.order import Answer, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment
 
-# The pause between two tries doubles up to this, as a full disk may stay full for days.
+# The pause between two tries doubles up to this limit, because a full disk may stay full for days.
 _LONGEST_PAUSE_SECONDS = 16
 _LAST_TRY_SECONDS = 5
 
@@ -48,7 +50,7 @@ class Unsaved:
         return next((waiting for waiting in self._waiting.values() if waiting.payment.id == entry_id), None)
 
     def add(self, waiting: Waiting) -> None:
-        """One that is waiting already keeps its age."""
+        """Add an answer. If the same order has an answer waiting already, that one stays, with its age."""
         self._waiting.setdefault(waiting.order.identity, waiting)
         if self._retrying is None or self._retrying.done():
             self._retrying = asyncio.create_task(self._retry())
@@ -63,7 +65,7 @@ class Unsaved:
             async with asyncio.timeout(_LAST_TRY_SECONDS):
                 await self._save(everything=True)
                 if self._waiting:
-                    # For a second after a failure, PostgreSQL is not even asked.
+                    # For one second after a failure, the store refuses without asking PostgreSQL.
                     await asyncio.sleep(1)
                     await self._save(everything=True)
         for waiting in self._waiting.values():
@@ -81,7 +83,7 @@ class Unsaved:
         for waiting in list(self._waiting.values()):
             order, age = waiting.order, waiting.age_seconds
             is_due = everything or not waiting.handed_over or age > MAX_VALIDITY_SECONDS
-            # A repeat of its call may save an answer too, at any moment.
+            # A repeat of the call may have saved this answer in the meantime.
             if is_due and self.get(order) is waiting:
                 with suppress(StoreError):
                     await self._ledger.keep(order, waiting.answer, waiting.payment, waiting.receipt, age)

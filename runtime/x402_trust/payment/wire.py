@@ -20,9 +20,10 @@ _TO_STANDARD = str.maketrans("-_", "+/")
 
 
 def payment_header(payload: dict[str, Any], accepted: dict[str, Any], quote: dict[str, Any]) -> str:
-    """Wrap a method's signed `payload` for the seller.
+    """Wrap a method's signed `payload` in the header that the seller expects.
 
-    Version 2 gets both of its forms at once: the service has required `scheme`, and the official SDK needs `accepted`.
+    A version 2 header has both `scheme` and `accepted`. The trust service has required the first, and the official SDK
+    requires the second.
     """
     payment = {"x402Version": 1, "scheme": accepted["scheme"], "network": accepted["network"], "payload": payload}
     if version_of(quote) == 1:
@@ -32,15 +33,15 @@ def payment_header(payload: dict[str, Any], accepted: dict[str, Any], quote: dic
 
 
 def with_identifier(quote: dict[str, Any], identifier: str | None = None) -> dict[str, Any]:
-    """The quote with a payment identifier, if the seller asks for one. It lets the seller answer a repeat again."""
+    """Add a payment identifier to the quote, if the seller asks for one. The seller uses it to recognise a repeat."""
     return with_info(quote, _IDENTIFIER, id=identifier or f"pay_{secrets.token_hex(16)}")
 
 
 def with_new_quote(header: str, accepted: dict[str, Any], quote: dict[str, Any], *, was_refused: bool) -> str:
-    """The same signed payload, echoing a newer quote. Some sellers take only their latest quote.
+    """Wrap the same signed payload around a newer quote, because some sellers accept only their latest quote.
 
-    A header that has a payment identifier stays as it is, unless the seller has refused it. Such a seller finds its
-    earlier answer only for the very same bytes.
+    A header with a payment identifier is left as it is, unless the seller has refused it. Such a seller finds its
+    earlier answer only if it gets exactly the same bytes.
     """
     old = decode_header(header) or {}
     if (identifier := info_of(old, _IDENTIFIER).get("id")) and not was_refused:
@@ -79,12 +80,12 @@ class Receipt:
     success: bool | None = None
     transaction: str | None = None
     error_reason: str | None = None
-    # What was taken. It is set only where the method lets a seller take no other amount.
+    # The amount that the seller took. The method fills it in, if it can be sure of the amount.
     amount: int | None = None
 
 
 def read_receipt(reply: Reply | None, body: dict[str, Any], hidden: Sequence[str]) -> Receipt:
-    """The receipt header, filled in from an error's body or a renewed quote where those say more."""
+    """Read the receipt header. What it leaves out is taken from the error's body, or from a new quote in the reply."""
     if reply is None:
         return Receipt()
     receipt, legacy, quote = (
@@ -109,18 +110,18 @@ def as_transaction(value: object) -> str | None:
 
 
 def _fit_to_keep(reason: str, hidden: Sequence[str]) -> str:
-    """The reason is kept in the ledger, and may repeat a secret of the request, such as a webhook's URL."""
+    """Remove URLs and secrets from the reason. It goes into the ledger, and may repeat part of our request."""
     return plain(re.sub(r"(?i)https?://\S+", "***", without(reason, hidden)), 120)
 
 
 def encode_header(value: dict[str, Any]) -> str:
-    """In UTF-8, as servers limit a header's size and escapes are twice as long. Only a lone surrogate stays escaped."""
+    """Encode the JSON as UTF-8, not with escapes. Escapes are twice as long, and servers limit a header's size."""
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     return base64.b64encode(text.encode(errors="backslashreplace")).decode()
 
 
 def decode_header(text: str) -> dict[str, Any] | None:
-    """The JSON object in a header: in either base64 alphabet, padded or not, or as it is."""
+    """Read the JSON object in a header. It may be plain, or in either base64 alphabet, with or without padding."""
     if not text:
         return None
     try:

@@ -1,7 +1,9 @@
-"""From the gate's decision to permission to pay, with a person's approval where needed.
+"""Turns the gate's decision into permission to pay, and asks a person where that is needed.
 
-A refusal is recorded here, and a decision to pay with its reservation.
-An approval can turn a review into a payment. It never lifts a cap or a denial, as those are refused before it is read.
+Refusals are logged here. A decision to pay is logged later, together with its reservation.
+
+An approval can only turn a review into a payment. It cannot lift a cap or a denial, because those refuse the payment
+before any approval is read.
 """
 
 import asyncio
@@ -29,16 +31,16 @@ from x402_trust.store.database import Database
 
 Approver = Callable[[Approval], Awaitable[Choice | bool | None] | Choice | bool | None]
 
-# Whoever has not answered by then can still do so at the command line.
+# How long a call waits for a person. After that, the person can still answer at the command line.
 ASK_SECONDS = 300
-# An agent may have this many questions waiting. Those that a callback or a form is about to answer get more room.
+# How many questions one agent may have waiting. The limit is higher if a callback or a form will answer at once.
 _MOST_OPEN = 50
 _MOST_OPEN_WHILE_ASKING = 200
 _VARIES = "This seller names another payee from one quote to the next. An approval covers any payee that it names."
 
 
 def may_ask_in_the_call(approval: Approval) -> bool:
-    """Whether a callback, a form or the terminal may answer this question, or only the owner's `approve`."""
+    """Whether a callback, a form or the terminal may answer. If not, the owner must run `x402-trust approve`."""
     return NEEDS_THE_OWNER not in approval.reasons
 
 
@@ -51,7 +53,7 @@ class Consent:
         self._record: DecisionRecord | None = None
 
     def doubts(self, offer: Offer, decision: Decision | None) -> dict[str, str]:
-        """Why a person has to approve this payment, by reason code. A denial is not theirs to lift."""
+        """Why a person has to approve this payment, by reason code. Nobody can approve a denial, so it has none."""
         if decision is not None and decision.decision == "deny":
             return {}
         found = list(decision.reasons) if decision is not None and decision.decision == "review" else []
@@ -63,7 +65,7 @@ class Consent:
     async def objection(
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision | None, *, payee_varies: bool
     ) -> PaymentRequiredError | None:
-        """For a dry run: what the gate or a person would have to say. Nothing is recorded, and nobody is asked."""
+        """For a dry run: the refusal that the real call would get. Nothing is logged, and nobody is asked."""
         if decision is not None and decision.decision == "deny":
             return _denied(decision)
         if wanted := self._wanted(order, request, offer, decision, payee_varies):
@@ -76,7 +78,7 @@ class Consent:
     async def to_pay(
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision, *, payee_varies: bool
     ) -> Order:
-        """The order with the decision that allows it, or a refusal."""
+        """Return the order, with the decision that allows it. Raises the refusal if the payment is not allowed."""
         approval = None
         if wanted := self._wanted(order, request, offer, decision, payee_varies):
             ask_again = self._can_ask and NEEDS_THE_OWNER not in wanted.reasons
@@ -136,7 +138,7 @@ class Consent:
             async with asyncio.timeout(ASK_SECONDS):
                 said = await call_back_slowly(approver, approval)
         except Exception as error:
-            # Nobody has answered, so the refusal stands. Its cause shows the callback's author what went wrong.
+            # Nobody answered, so the refusal stands. We attach the exception, so that the callback's author can see it.
             unanswered = with_facts(refusal)
             unanswered.__cause__ = error
             return unanswered

@@ -1,4 +1,4 @@
-"""One fetch: the function behind the tool, the clients' method, the httpx transport and the command."""
+"""One fetch. The MCP tool, both clients, the httpx transport and the command all call this code."""
 
 import hashlib
 from contextlib import suppress
@@ -49,7 +49,7 @@ def describe(
     max_usd: object = None,
     **switches: object,
 ) -> Fetch:
-    """A fetch from the tool's arguments, checked."""
+    """Check the tool's arguments, and build a `Fetch` from them."""
     valid = validate(TOOL, {"url": url, "method": method, **switches})
     try:
         cap = None if max_usd is None else parsers.units(max_usd)
@@ -69,7 +69,7 @@ class Sellers:
         return (await self.outcome_of(call)).result()
 
     async def outcome_of(self, call: Fetch) -> Outcome[FetchResult]:
-        """If a person has to approve, they are asked between two attempts, so the wait holds no lock and no money."""
+        """Run the fetch. If a person has to approve, we ask between two attempts, so that no lock or money is held."""
         sale = self._sale(call)
         if call.dry_run:
             return Outcome(self._completed(sale, await dry_run(sale)))
@@ -86,7 +86,7 @@ class Sellers:
         if question.payee_varies:
             sale.keep_the_quote()
         else:
-            # The seller is asked for its quote again, as an approval holds only for the terms that it names.
+            # Ask the seller for a new quote. If its terms have changed, the approval does not cover them.
             sale = replace(self._sale(call), options=sale.options, check_usd=sale.check_usd)
         sale.order = replace(sale.order, shares_after=newest)
         return await self._attempt(sale)
@@ -107,7 +107,7 @@ class Sellers:
         return replace(outcome, value=value)
 
     def _completed(self, sale: Sale, value: FetchResult | X402TrustError) -> FetchResult | X402TrustError:
-        """The result or the error that the caller gets, with all that the sale has learnt."""
+        """Add what the sale has found out, such as the gate's decision, to the result or the error."""
         if isinstance(value, PaymentRequiredError):
             return with_facts(value, decision=sale.decision, input=sale.input, check_usd=sale.check_usd)
         if isinstance(value, X402TrustError):
@@ -124,7 +124,7 @@ class Sellers:
         )
 
     async def _on_an_earlier_try(self, order: Order) -> list[str]:
-        """A seller that turns a repeat away without a 402 must not make it look as if nothing had been paid."""
+        """Warn if an earlier try of this call sent a payment. A plain 4xx to the repeat would otherwise hide that."""
         database, wallet = self._service.database, self._service.payer.wallet
         with suppress(StoreError):
             search = Search(order, wallet, int(database.time()), None, None)

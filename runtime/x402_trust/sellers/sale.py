@@ -1,4 +1,4 @@
-"""One request to a seller, as the exchange's other side. `ask` and `choose` hold what comes before paying."""
+"""One request to a seller. It is the seller's side of the exchange, and holds the checks that come before paying."""
 
 import re
 import time
@@ -70,7 +70,7 @@ class Sale:
     gate: SellerGate
     consent: Consent
 
-    # What has been learnt so far, for the result or the error.
+    # What the sale has found out so far. It goes into the result or the error.
     input: DeclaredInput | None = None
     decision: Decision | None = None
     check_usd: Decimal = Decimal(0)
@@ -80,13 +80,13 @@ class Sale:
         self.secrets: Sequence[str] = self.request.secrets
         self._first_endpoint = self.request.endpoint
         self._destination: Destination | None = None
-        # The last 402 with the time at which it came, and the last reply to a payment with that payment's header.
+        # The last 402 and when it came. Then the last reply to a payment, and the header that carried the payment.
         self._challenge: tuple[Reply, float] | None = None
         self._paid_reply: tuple[Reply, str] | None = None
         self._keeps_its_quote = False
 
     def keep_the_quote(self) -> None:
-        """Have the next attempt pay the quote that a person has just seen. A new one would name another payee."""
+        """Make the next attempt pay the quote that a person has just seen. A new quote would name another payee."""
         self._keeps_its_quote = True
 
     async def cached(self) -> None:
@@ -111,9 +111,10 @@ class Sale:
         )
 
     async def pay(self, header: str, seconds_left: int) -> Reply:
-        """The payment goes to the address that asked for it, and no redirect is followed after it.
+        """Send the payment to the URL that asked for it. No redirect is followed after that.
 
-        If we hung up while the payment could still be redeemed, the seller would charge for goods that nobody gets.
+        We wait for as long as the payment can be redeemed. If we hung up earlier, the seller could charge for goods
+        that nobody receives.
         """
         seconds = max(self.options.seconds * PAID_TIMEOUT_FACTOR, seconds_left + MARGIN_SECONDS)
         try:
@@ -170,13 +171,13 @@ class Sale:
         return offer
 
     def answer_in(self, reply: Reply) -> Answer | None:
-        """Sellers settle every status under 400. A redirect to a download is delivered, and so is a 304."""
+        """The goods in a reply. Sellers charge for any status under 400, so a redirect or a 304 counts as delivered."""
         if not 200 <= reply.status < 400 or (reply.status == 202 and failures.is_only_pending(reply)):
             return None
         return goods.to_save(reply, self.order, self.secrets)
 
     def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
-        """A timeout is the seller's failure, as we have waited for as long as the payment could be redeemed."""
+        """Whether the failure is the seller's. A timeout is, because we waited until the payment had expired."""
         return isinstance(failure, Reply) or failure.reason != "response_too_large"
 
     async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
@@ -219,7 +220,7 @@ class Sale:
         return offer
 
     async def _with_a_second_quote(self, offer: Offer) -> Offer:
-        """No report says whether a trusted origin's payee varies. It does if two quotes in a row differ."""
+        """Ask for a second quote to see whether the payee varies. A trusted origin has no report that would say so."""
         first, reply = self._challenge, await self._send({}, self.options.seconds)
         self._challenge = (reply, time.monotonic())
         if reply.status != 402 or not (second := self._quoted_offers()):
@@ -229,12 +230,12 @@ class Sale:
         return await self._judge(second[0].quote)
 
     def _quoted_offers(self) -> list[Offer]:
-        """Those of the last quote that we can pay."""
+        """The offers in the last quote that we can pay."""
         quote = self._challenge and offers.read_payment_required(self._challenge[0])
         return offers.payable(quote, self.payer.methods.values()) if quote else []
 
     def _endpoint(self, quote: dict[str, Any]) -> str:
-        """What to look up and record: the URL or its template, without any secret that a redirect put into the path."""
+        """The name under which we look up and log the endpoint: its URL or its template, with any secret masked."""
         request = self.request
         path = (template_of(request, quote) or request.endpoint).removeprefix(request.origin)
         path = without(path, [each for each in self.secrets if each not in self._first_endpoint])
@@ -254,7 +255,7 @@ class Sale:
 
 
 def on_a_long_description(payable: Sequence[Offer]) -> str | None:
-    """Version 1 has the description in each offer, and version 2 in the quote's `resource`."""
+    """A hint if the quote's description is too long. Version 1 has it in each offer, and version 2 in `resource`."""
     parts = [
         part for offer in payable for part in (offer.accepted, offer.quote.get("resource")) if isinstance(part, dict)
     ]
@@ -268,7 +269,7 @@ def on_a_long_description(payable: Sequence[Offer]) -> str | None:
 
 
 def _as_of_now(challenge: Reply, came_at: float) -> Reply:
-    """The time since the 402 came is added to its Date, or it would look as if our clock were wrong."""
+    """Move the 402's Date header forward to now. An old date would look as if our own clock were wrong."""
     if (dated := challenge.time()) is None:
         return challenge
     headers = challenge.headers.copy()

@@ -1,4 +1,4 @@
-"""The one way that every call to the service takes, whichever face it came through: validate, then ask or buy."""
+"""Every call to the trust service goes through here. Its arguments are validated, and then it is sent or bought."""
 
 from collections.abc import Mapping
 from typing import Any

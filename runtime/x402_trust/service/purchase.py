@@ -41,7 +41,7 @@ class Purchase:
     decoder: Decoder
     saved: SavedAnswers
     database: Database
-    # The purchase from a seller that this is the report for, if any.
+    # If this call buys a report for the gate: the purchase from a seller that needs the report.
     needed_for: Order | None = None
     _warnings: list[str] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""Saved answers as results. The file is not trusted: an answer is verified again each time that it is served."""
+"""Serves saved answers. We do not trust the database, so an answer is verified again each time it is served."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -33,7 +33,7 @@ class SavedAnswers:
         return [line.model_copy(update={"payment": seen_by(self._agent, line.payment)}) for line in lines]
 
     async def cached(self, request: Request, max_age: int, warnings: list[str]) -> Result[Any] | None:
-        """The newest young answer that holds. Those passed over are added to `warnings`."""
+        """The newest saved answer that is recent enough and verifies. Each answer that fails adds to `warnings`."""
         return await self._first_that_holds(request, warnings, answers.young, max_age)
 
     async def newest_verified(self, request: Request, max_age: int) -> Result[Any] | None:
@@ -70,7 +70,7 @@ class SavedAnswers:
     async def _first_that_holds(
         self, request: Request, warnings: list[str], find: Work[[Database, str, T], dict[int, Stored | None]], by: T
     ) -> Result[Any] | None:
-        """Each answer is checked against the question in hand, and not against the question that was saved with it."""
+        """The first answer that verifies for this request. The question that was saved with an answer is ignored."""
         try:
             found = await self._database.read_latest(find, self._database, request.digest, by)
         except StoreError:
@@ -90,7 +90,7 @@ class SavedAnswers:
         return None
 
     def _own(self, answer_id: int, stored: Stored | None) -> Stored:
-        """The answer as this agent may see it, if it may."""
+        """The answer as this agent may see it. Raises `ArgumentError` if it is missing or belongs to another agent."""
         shared = stored and stored.tool in OPERATIONS and OPERATIONS[stored.tool].cacheable
         if stored is None or not (shared or self._agent in (None, stored.agent)):
             raise ArgumentError(
@@ -116,7 +116,7 @@ def to_save(request: Request, content: bytes, verification: Verification | None 
 
 
 def seen_by(agent: str | None, payment: Payment | None) -> Payment | None:
-    """Agents share reports. Of another's payment for one, an agent learns only that it was made."""
+    """Hide the details of another agent's payment. Agents share reports, whichever of them paid."""
     hidden = dict.fromkeys(("id", "transaction", "nonce", "valid_before", "agent"))
     return payment.model_copy(update=hidden) if payment and agent not in (None, payment.agent) else payment
 
@@ -126,13 +126,13 @@ def passed_over(error: X402TrustError, answer_id: int) -> str:
 
 
 def awaiting_its_key(error: X402TrustError, answer_id: int) -> X402TrustError:
-    """The answer may be genuine, and a second purchase would be signed by the same key."""
+    """The error for a saved answer with an unknown signing key. Buying again would only bring the same signing key."""
     earlier = f" It was paid for earlier, is saved as answer {answer_id}, and was not bought again."
     return with_facts(error, message=error.message + earlier, payment=None, saved_id=answer_id)
 
 
 def _of_a_seller(stored: Stored, content: bytes) -> Result[Any]:
-    """A seller's answer is its bytes. `data` and `raw` hold only its status, its type and any headers to show."""
+    """The result for a seller's answer. The goods are in `content`. `data` and `raw` hold the status and headers."""
     about = {name: stored.question.get(name) for name in ("status", "contentType")}
     # An answer that release 0.1 saved has only sealed headers, which cannot be read here.
     if headers := stored.question.get("shownHeaders"):

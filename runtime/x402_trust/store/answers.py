@@ -21,14 +21,17 @@ from x402_trust.store.database import Database, Row, Transaction, of_agent
 RETENTION_DAYS = 30
 RETENTION_BYTES = 128 * 1024 * 1024
 
-# An answer from the future means that the clock has jumped, and its age is anyone's guess.
+# If an answer is dated in the future, the clock has jumped, and we cannot tell how old the answer is.
 _YOUNG = "saved_at > :oldest AND saved_at <= :now"
 _WITH_BODY = "SELECT * FROM answers JOIN answer_bodies ON answer_id = id"
 _WITH_VERIFICATION = "SELECT * FROM answers LEFT JOIN answer_verifications ON answer_id = id"
 
 
 class SavedAnswer(Record):
-    """A line of the list of saved answers. `verified` is what was found when it arrived, and None for a seller's."""
+    """One line in the list of saved answers.
+
+    `verified` is the result of the verification when the answer arrived. It is None for a seller's answer.
+    """
 
     id: int
     tool: str
@@ -61,7 +64,10 @@ class Draft:
 
 @asynccontextmanager
 async def drafted(database: Database, answer: Answer) -> AsyncIterator[Draft]:
-    """Write all of a large body but its first piece. The block then calls `save`, or else those pieces are removed."""
+    """Write a large body ahead of its transaction, except for its first piece. The block must then call `save`.
+
+    If the block fails with a `StoreError`, the written pieces are removed.
+    """
     question = json.dumps(answer.question)
     written = await bodies.write(database, answer.body, question)
     try:
@@ -72,7 +78,7 @@ async def drafted(database: Database, answer: Answer) -> AsyncIterator[Draft]:
 
 
 def save(db: Transaction, api_base: str, order: Order, draft: Draft, payment: Payment | None, age: int = 0) -> int:
-    """`age` is how many seconds ago the answer came."""
+    """Save the answer and return its id. `age` is the number of seconds since the answer arrived."""
     now, body = db.now_ms, draft.body
     about = {"api_base": api_base, "request_key": order.digest, "tool": order.label, "subject": order.subject}
     content = {"size": body.size, "sha256": body.fingerprint, "question": draft.question, "body_id": body.body_id}
@@ -111,7 +117,7 @@ def index_scores(db: Transaction, api_base: str, urls: Iterable[str], answer_id:
 
 
 def young(db: Transaction, database: Database, request_key: str, max_age: int) -> dict[int, Stored | None]:
-    """Those of the last few answers to this request that are young enough, newest first. None is unreadable."""
+    """The newest answers to this request, by id, if they are at most `max_age` seconds old. A damaged one is None."""
     last = "SELECT * FROM answers WHERE request_key = :key ORDER BY id DESC LIMIT 3"
     rows = db.execute(
         f"SELECT * FROM ({last}) a JOIN answer_bodies ON answer_id = id WHERE {_YOUNG} ORDER BY id DESC",
@@ -131,7 +137,7 @@ def bought_with(db: Transaction, database: Database, request_key: str, nonce: st
 
 
 def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) -> dict[int, list[str]]:
-    """Those of `urls` that a young answer scores, by that answer's id."""
+    """Find the URLs that have a score at most `max_age` seconds old. They are grouped by the id of that answer."""
     found: dict[int, list[str]] = {}
     query = "SELECT id FROM scored_urls s JOIN answers ON id = answer_id WHERE s.api_base = :base AND url = :url"
     for url in urls:
@@ -141,7 +147,7 @@ def scored(db: Transaction, api_base: str, urls: Iterable[str], max_age: int) ->
 
 
 def load(db: Transaction, database: Database, api_base: str | None, answer_id: int) -> Stored | None:
-    """With `api_base`, only an answer that was bought under it."""
+    """Load one answer. If `api_base` is given, the answer must have been bought with that API base."""
     query = f"{_WITH_BODY} WHERE id = ? AND api_base = coalesce(?, api_base)"
     if (row := db.execute(query, (answer_id, api_base)).fetchone()) is None:
         return None
@@ -171,7 +177,7 @@ def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limi
 
 
 def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
-    """Free answers go first, and a paid one never makes room for a free one."""
+    """Delete old answers to stay within the limits. Free answers go first, and never push out a paid one."""
     size, first = db.execute("SELECT bytes, (SELECT min(saved_at) FROM answers) FROM answer_totals").fetchone()
     if first >= (too_old := now - RETENTION_DAYS * 86_400_000) and size <= RETENTION_BYTES:
         return
@@ -185,12 +191,12 @@ def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
 
 
 def _ages(db: Transaction, max_age: int) -> dict[str, int]:
-    """The values for `_YOUNG`. An age that is meant as "for ever" may not fit into the database's integers."""
+    """The values for `_YOUNG`. A huge `max_age` is cut off at 1970, so that it fits the database's integers."""
     return {"now": db.now_ms, "oldest": max(0, db.now_ms - max_age * 1000)}
 
 
 def _if_readable(db: Transaction, database: Database, row: Row) -> Stored | None:
-    """None for a damaged answer, so that it does not hide a good one. A changed body shows when it is read."""
+    """Returns None for a damaged row, so that it does not hide a good one. The body is checked when it is read."""
     question, age = str(row["question"]), max(0, db.now_ms - row["saved_at"]) // 1000
     body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"])
     with suppress(ValidationError, json.JSONDecodeError):

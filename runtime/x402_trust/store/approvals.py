@@ -13,7 +13,7 @@ from x402_trust.store.database import Row, Transaction, insertion
 
 _HOUR_MS = 3_600_000
 _ALWAYS_MS = 30 * 24 * _HOUR_MS
-# A `once` is spent by a payment that is reserved or was ever signed.
+# A `once` approval is used up by a payment that is reserved now, or that was ever signed.
 _LIVE = (
     "expires_at > :now AND NOT (status = 'once' AND EXISTS (SELECT 1 FROM payments p WHERE p.approval_id = approvals.id"
     " AND (p.state != 'void' OR p.signature IS NOT NULL)))"
@@ -37,7 +37,7 @@ class Wanted:
 
 
 def find(db: Transaction, wanted: Wanted) -> Approval | None:
-    """An approval that covers the payment, or else the open question or the rejection that is about it."""
+    """Find an approval that covers the payment. If there is none, find the open question or the rejection about it."""
     rows = db.execute(
         "SELECT * FROM approvals WHERE wallet = :wallet AND endpoint = :endpoint AND method = :method"
         f" AND network = :network AND coalesce(agent, '') = coalesce(:agent, '') AND {_LIVE}",
@@ -45,15 +45,17 @@ def find(db: Transaction, wanted: Wanted) -> Approval | None:
     )
     fitting = {row["status"]: row for row in rows if _covers(row, wanted)}
     row = next((fitting[status] for status in ("always", "once", "pending", "rejected") if status in fitting), None)
-    # Where the payee varies, the one that matters is the one that would be paid now.
+    # If the payee varies, show the payee that would be paid now, and not the one that was stored.
     return _approval(row).model_copy(update={"pay_to": wanted.pay_to}) if row else None
 
 
 def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool, most_open: int) -> Approval | None:
-    """An approval that covers the payment, or else the question about it, which is made if there is none.
+    """Find an approval that covers the payment, or the open question about it. If there is neither, add the question.
 
-    A rejection is returned once, so that the agent hears of it. With `ask_again` a person is at hand, and is asked.
-    Returns None if a new question is needed, and the agent has `most_open` questions waiting already.
+    A rejection is returned once, so that the agent hears of it. Pass `ask_again` if a person is there to answer: then a
+    rejection leads to a new question instead.
+
+    Returns None if a new question is needed, and the agent already has `most_open` questions waiting.
     """
     if found := find(db, wanted):
         if found.status != "rejected":
@@ -76,13 +78,16 @@ def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool, most_open: int) 
 
 
 def is_in_force(db: Transaction, approval_id: str) -> bool:
-    """Asked again in the reservation's transaction, which is what makes a `once` serve only once."""
+    """Whether the approval can still be used.
+
+    The reservation checks this in its own transaction. That is why a `once` approval cannot pay twice.
+    """
     query = f"SELECT 1 FROM approvals WHERE id = :id AND status IN ('once', 'always') AND {_LIVE}"
     return db.execute(query, {"id": approval_id, "now": db.now_ms}).fetchone() is not None
 
 
 def get(db: Transaction, approval_id: str) -> Approval:
-    """One that can still be answered, used or withdrawn."""
+    """Get an approval that can still be answered, used or withdrawn. Raises `ArgumentError` for any other."""
     query = f"SELECT *, ({_LIVE}) AS live FROM approvals WHERE id = :id"
     row = db.execute(query, {"id": plain(approval_id).strip().lower(), "now": db.now_ms}).fetchone()
     if row is None:
@@ -114,9 +119,10 @@ def answer(db: Transaction, approval_id: str, said: Choice, by: str) -> Approval
 
 
 def issue_ticket(db: Transaction, approval_id: str) -> str | None:
-    """A secret that no tool shows. A host that returns it with an answer proves that it was asked this question.
+    """Issue a secret for a form in an MCP host. The host returns it with the answer, to prove that it was asked.
 
-    There is none while an earlier one is out. Some hosts never show a form, and would keep each repeat waiting.
+    Returns None while an earlier ticket is unused. Some hosts never show a form, and each repeat of the call would
+    otherwise wait for one.
     """
     ticket = f"{approval_id}.{secrets.token_hex(24)}"
     statement = "UPDATE approvals SET ticket = ? WHERE id = ? AND status = 'pending' AND ticket IS NULL"
@@ -124,7 +130,7 @@ def issue_ticket(db: Transaction, approval_id: str) -> str | None:
 
 
 def use_ticket(db: Transaction, ticket: str, agent: str | None) -> str | None:
-    """The id of the question that the ticket was issued for. A ticket serves once, whatever the answer."""
+    """Use up the ticket, whatever the answer is. Returns the id of the question that it was issued for."""
     values = {"id": ticket.partition(".")[0], "ticket": ticket, "agent": agent or ""}
     statement = (
         "UPDATE approvals SET ticket = NULL WHERE id = :id AND ticket = :ticket AND coalesce(agent, '') = :agent"
@@ -150,7 +156,7 @@ def _covers(row: Row, wanted: Wanted) -> bool:
         is_unnamed = row["request_key"] is None and row["status"] != "pending"
         is_for_it = wanted.amount == row["amount"] and (is_unnamed or row["request_key"] == wanted.request_key)
     any_payee = row["payee_varies"] and wanted.payee_varies
-    # Whoever has approved a payee that varies has approved that it changes.
+    # A person who has approved a varying payee has also approved that the payee changes.
     approved = {*json.loads(row["reasons"]), *(["payee_changed"] if any_payee else [])}
     return is_for_it and (any_payee or row["pay_to"] == wanted.pay_to) and wanted.reasons.keys() <= approved
 

@@ -1,4 +1,4 @@
-"""Every decision on whether to pay a seller, refusals too, with the signed report that it rested on."""
+"""The log of decisions on whether to pay a seller, refusals included. Each keeps the signed report behind it."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _KEPT = ("decision", "reasons", "offer", "offerIndex", "observed", "notCompared"
 
 
 def before_the_gate(quote: Quote | None) -> dict[str, Any]:
-    """The facts of a refusal that no report was read for: only what the seller asked."""
+    """The facts to log for a refusal that came before any report was read. They are only the seller's terms."""
     accept = (quote and quote.accept) or {}
     terms = {name: accept.get(name) for name in ("payTo", "network", "asset", "scheme")}
     terms["amount"] = accept.get("amount", accept.get("maxAmountRequired"))
@@ -45,7 +45,10 @@ def insert(db: Transaction, wallet: str, agent: str | None, record: DecisionReco
 
 
 def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, bytes | None]:
-    """The spellings and templates of this URL that we may have a report on, each with its last denial's report."""
+    """Find other spellings and templates of this URL that we may have a report on.
+
+    Each maps to the report behind its last denial, or to None if it was never denied.
+    """
     route = urls.route(url)
     rows = db.execute(
         "SELECT url, NULL AS body FROM scored_urls WHERE api_base = :base AND url IN (:url, :route, :slashed)"
@@ -53,7 +56,7 @@ def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, byte
         " WHERE endpoint IN (:route, :templates)",
         {"base": api_base, "url": url, "route": route, "slashed": f"{route}/", "templates": _templates_of(url)},
     )
-    # A denial's row comes last, so that its report is the one that stays.
+    # Sort the denials last, so that a denial's report wins where a name appears twice.
     found = sorted(((row["url"], row["body"]) for row in rows), key=lambda pair: pair[1] is not None)
     return {
         name: body for name, body in found if urls.route(name) == route or urls.fits(name.lower().rstrip("/"), route)
@@ -63,7 +66,7 @@ def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, byte
 def refuse(
     db: Transaction, wallet: str, agent: str | None, record: DecisionRecord, reason: str, released: Payment | None
 ) -> None:
-    """If a reservation was given up, its decision is on record already, and only gains the reason."""
+    """Log a refusal. If a reservation was `released`, its decision is in the log already, and only gets the reason."""
     unsigned = f"SELECT decision_id FROM payments WHERE {payments.SAME} AND signature IS NULL"
     mark = f"UPDATE decisions SET refusal = :why WHERE id = ({unsigned})"
     if not (released and db.execute(mark, payments.naming(released) | {"why": reason}).rowcount):
@@ -79,7 +82,7 @@ def _templates_of(url: str) -> str:
 
 
 def _keep_report(db: Transaction, facts: Mapping[str, Any]) -> str | None:
-    """Saved answers are pruned. The verified report behind a decision is kept for good, under its signed digest."""
+    """Copy the report behind a decision to a table that is never pruned. Returns the report's signed digest."""
     digest: str | None = (facts.get("verification") or {}).get("digest")
     if digest:
         db.execute(

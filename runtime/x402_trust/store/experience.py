@@ -1,4 +1,4 @@
-"""What our own payments say about a seller. The service does not check delivery, and we can."""
+"""What our own payments say about a seller. The trust service does not check that goods arrive, but we can."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _DELIVERIES = "FROM payments WHERE host IS NOT NULL AND answer_id IS NOT NULL AN
 
 
 class TrackRecord(NamedTuple):
-    """`failures` are the recent payments that brought no goods since the last that did, newest first."""
+    """`failures` lists the recent payments that brought no goods, newest first. A delivery clears the earlier ones."""
 
     failures: list[Entry]
     has_delivered: bool
@@ -34,7 +34,7 @@ def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) ->
 
 
 def track_record(db: Transaction, endpoints: Collection[str], days: int) -> TrackRecord:
-    """`endpoints` are one host's URLs or templates for the same thing. Any spelling of them counts."""
+    """Our record with one endpoint. `endpoints` holds its URLs and templates, which must all be on one host."""
     rows = db.execute(
         "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND host = ? AND created_at >= ?"
         " ORDER BY id DESC",
@@ -50,5 +50,5 @@ def track_record(db: Transaction, endpoints: Collection[str], days: int) -> Trac
 
 
 def _is_about(subject: str, endpoint: str) -> bool:
-    """A payment is recorded under its URL or its template."""
+    """Whether a payment's subject names this endpoint. The subject is either a URL or a template."""
     return urls.route(subject) == urls.route(endpoint) or urls.fits(subject, endpoint)

@@ -13,7 +13,7 @@ from x402_trust.records.calls import Payment, PaymentState
 from x402_trust.store import usage
 from x402_trust.store.database import UNRESOLVED, Row, Transaction, of_agent
 
-# No authorization that was made longer ago than this can still be valid.
+# A payment that was signed longer ago than this has expired.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
 _UNRESOLVED_OF = (
     f"FROM payments INDEXED BY payments_unresolved WHERE wallet = :wallet AND {UNRESOLVED} AND {of_agent()}"
@@ -22,8 +22,9 @@ _WITHOUT_GOODS = (
     "FROM payments INDEXED BY payments_without_goods WHERE state = 'settled' AND answer_id IS NULL"
     f" AND wallet = :wallet AND created_at >= :since AND {of_agent()}"
 )
-# A crash of the database can undo a reservation and give its id to another. So a reservation is known by its nonce
-# too, and "since then" is counted from the newest signed payment, which is on disk.
+# A crash of the database can undo a reservation and give its id to another payment. So we identify a reservation by
+# its id and its nonce together. For the same reason, "newer than" is measured from the newest signed payment, because
+# signed payments are always on disk.
 SAME = "id = :id AND nonce = :nonce"
 _NEWEST = (
     "SELECT coalesce((SELECT id FROM payments WHERE state NOT IN ('reserved', 'void') ORDER BY id DESC LIMIT 1), 0)"
@@ -34,11 +35,11 @@ LAST_PAYEE = (
     " ORDER BY id DESC LIMIT 1"
 )
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
-# An open or shared payment is of use while it has a saved answer, or can be sent again.
+# A repeat can use a payment that has a saved answer, or that can still be sent again.
 REUSABLE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
-# A slow seller may answer after the expiry, so a payment also stands while a call is still waiting for that.
+# A slow seller may answer after the payment has expired. So a payment also counts while a call still waits for it.
 _STANDS = f"({REUSABLE} OR state != 'void' AND attended_at > :alive)"
-# A key keeps its answer even if the seller never redeemed the payment.
+# An idempotency key keeps its answer, even if the seller never redeemed the payment.
 _WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
 
 
@@ -47,7 +48,7 @@ def get(db: Transaction, entry_id: int) -> Entry:
 
 
 def find(db: Transaction, payment: Payment) -> Entry | None:
-    """None for another wallet's payment, and for one that a restored backup lacks."""
+    """Returns None for another wallet's payment, and for a payment that is missing after a backup was restored."""
     row = db.execute(f"SELECT * FROM payments WHERE {SAME}", naming(payment)).fetchone()
     return entry_of(row) if row else None
 
@@ -109,7 +110,7 @@ def release(db: Transaction, payment: Payment) -> None:
 
 
 def add_signature(db: Transaction, payment: Payment, signature: str, header: str) -> bool:
-    """False if the payment is no longer reserved. It may be run again if its reply was lost."""
+    """Returns False if the payment is no longer reserved. It is safe to run again if the database's reply was lost."""
     cursor = db.execute(
         "UPDATE payments SET state = 'sent', signature = :signature, header = :header"
         f" WHERE {SAME} AND (state = 'reserved' OR state = 'sent' AND signature = :signature)",
@@ -152,7 +153,7 @@ def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
 
 
 def to_repeat(db: Transaction, wallet: str, agent: str | None, limit: int) -> list[Entry]:
-    """The signed payments whose outcome no caller has had, and that a repeat of their call would use. Newest first."""
+    """The open payments that a repeat of their call would send again, newest first."""
     rows = db.execute(
         f"SELECT * FROM payments INDEXED BY payments_open WHERE closed = 0 AND state != 'reserved' AND {REUSABLE}"
         f" AND wallet = :wallet AND {of_agent()} ORDER BY id DESC LIMIT :limit",
@@ -182,9 +183,9 @@ def exposure(db: Transaction, wallet: str, network: str, now: int) -> Exposure:
 
 
 def promised(db: Transaction, wallet: str, network: str, exposed: Exposure) -> int:
-    """The sum of the payments that a balance may not reflect."""
+    """The sum of the payments that the chain may not have taken from the balance yet."""
     ids = ",".join(map(str, exposed.unresolved or [0]))
-    # By id, in two parts: joined with OR, they would make SQLite read the whole ledger.
+    # Two queries, because one query with OR would make SQLite read the whole ledger.
     own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND network = :network"
     query = f"SELECT ({own} AND state != 'void' AND id > :newest) + ({own} AND state != 'void' AND id IN ({ids}))"
     values = {"newest": exposed.newest_id, "wallet": wallet, "network": network}
@@ -222,14 +223,14 @@ def without_goods(db: Transaction, wallet: str, agent: str | None, since: int, l
 
 
 def total_without_goods(db: Transaction, wallet: str, agent: str | None, since: int) -> tuple[int, int]:
-    """The number of those payments, and their amount."""
+    """The number of payments that were charged and brought no answer, and their total amount."""
     values = {"wallet": wallet, "agent": agent, "since": since}
     count, amount = db.execute(f"SELECT count(*), coalesce(sum(amount), 0) {_WITHOUT_GOODS}", values).fetchone()
     return count, int(amount)
 
 
 def hosts_paid_by(db: Transaction, wallet: str, agent: str, since: int, limit: int) -> list[str]:
-    """The hosts that the agent has paid since then, those that it paid last first."""
+    """The hosts that the agent has paid since `since`, the most recent first."""
     rows = db.execute(
         "SELECT host FROM payments WHERE wallet = ? AND created_at >= ? AND agent = ? AND host IS NOT NULL"
         " GROUP BY host ORDER BY max(created_at) DESC LIMIT ?",
@@ -239,12 +240,12 @@ def hosts_paid_by(db: Transaction, wallet: str, agent: str, since: int, limit: i
 
 
 def delivered(state: str, answer_id: int | None) -> bool | None:
-    """None while the payment is on its way. An answer's id stays in the row after the answer has been pruned."""
+    """Whether the payment brought an answer, or None while it is in progress. Pruning keeps the answer's id here."""
     return True if answer_id else None if state in ("reserved", "sent") else False
 
 
 def entry_of(row: Row | Mapping[str, Any]) -> Entry:
-    """A network or a method that this release does not know is passed on as it is."""
+    """Build an entry from a row. A network or a method that this release does not know is passed on as it is."""
     terms = Authorization(
         method=row["method"],
         network=row["network"],

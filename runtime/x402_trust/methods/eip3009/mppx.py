@@ -1,4 +1,4 @@
-"""Sellers on mppx and pympp. They take only a nonce that is the hash of their quote, and have their own receipt."""
+"""Sellers that run mppx or pympp. They require the nonce to be a hash of their quote, and send their own receipt."""
 
 import base64
 import hashlib

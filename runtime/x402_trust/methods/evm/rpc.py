@@ -1,6 +1,6 @@
-"""What an EVM chain says: balances, and whether a transfer has been redeemed.
+"""Reads from an EVM chain: a balance, and whether a transfer has been redeemed.
 
-A node that fails, stalls or is on another chain raises `RpcError`.
+Each call raises `RpcError` if the node fails, is too slow, or is on another chain.
 """
 
 import json

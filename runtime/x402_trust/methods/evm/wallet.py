@@ -1,4 +1,7 @@
-"""The wallet. No other module uses the private key. It imports little, as the server's start-up line needs it."""
+"""The wallet. No other module uses the wallet key.
+
+This module imports little, because the server needs the wallet's address as soon as it starts.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
     from eth_keys.datatypes import PrivateKey
 
 
-# A signer of the user's, such as a hardware wallet, gets this long. By then the payment would have expired.
+# How long we wait for the user's own signer, such as a hardware wallet. After that the payment would have expired.
 _SIGNER_SECONDS = 300
 
 
@@ -27,7 +30,7 @@ class Message(Protocol):
 
 
 class Signer(Protocol):
-    """A wallet whose key lives elsewhere, such as in a KMS or on a device. An eth-account `LocalAccount` is one."""
+    """A wallet whose key is kept elsewhere, such as in a KMS or on a device. eth-account's `LocalAccount` is one."""
 
     @property
     def address(self) -> str: ...
@@ -37,7 +40,10 @@ class Signer(Protocol):
 
 
 class Wallet:
-    """Our own key is used through eth-keys. Importing eth-account would change the program's recursion limit."""
+    """Signs with the user's signer, or else with the wallet key from the settings.
+
+    The wallet key is used through eth-keys, because importing eth-account takes a second.
+    """
 
     def __init__(self, address: str, signer: Signer | PrivateKey) -> None:
         self.address = address
@@ -68,7 +74,7 @@ class Wallet:
                     await call_back_slowly(self._signer.sign_typed_data, full_message=message.typed_data())
                 )
         except Exception as error:
-            # Only the type is told: a signer's own words may hold its credentials.
+            # The message names only the type, because the signer's own text may hold its credentials.
             raise PaymentRequiredError(
                 "signer_failed",
                 f"The signer gave no signature ({type(error).__name__}).",
@@ -79,8 +85,8 @@ class Wallet:
 def _signature(signed: Any) -> bytes:
     signature = getattr(signed, "signature", signed)
     raw = bytes.fromhex(signature.removeprefix("0x")) if isinstance(signature, str) else bytes(memoryview(signature))
-    # A smart wallet's signature is longer than a key's 65 bytes; none is shorter.
+    # A plain signature has 65 bytes. A smart wallet's is longer, and no valid one is shorter.
     if len(raw) < 65:
         raise ValueError
-    # The token takes only 27 or 28 as the last byte, where many signers give 0 or 1.
+    # USDC accepts only 27 or 28 as the last byte, but many signers return 0 or 1.
     return raw[:64] + bytes([raw[64] + 27]) if len(raw) == 65 and raw[64] < 2 else raw
