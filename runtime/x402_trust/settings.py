@@ -156,31 +156,33 @@ class Settings:
         self._set("warnings", self._environment_warnings)
         self._set("api_base", _api_base(self.api_base))
         self._set("_key", self._read_key())
-        self._guard("base_rpc_url", parsers.rpc_url, None)
+        self._read_strictly("base_rpc_url", parsers.rpc_url, None)
         limits = Limits(
-            per_call=self._guard("max_usd", parsers.units, 0, optional=False),
-            total=self._guard("max_total_usd", parsers.units_or_unlimited, None, optional=False),
-            calls=self._guard("max_calls", parsers.whole, 0, optional=False) or None,
-            daily=self._guard("max_daily_usd", parsers.units, None),
-            chains=self._guard("allowed_chains", parsers.chains, (), optional=False),
-            payees=self._guard("allowed_pay_to", parsers.payees, None),
-            host_daily=self._guard("fetch_host_daily_usd", parsers.units, None),
+            per_call=self._read_strictly("max_usd", parsers.units, 0, optional=False),
+            total=self._read_strictly("max_total_usd", parsers.units_or_unlimited, None, optional=False),
+            calls=self._read_strictly("max_calls", parsers.whole, 0, optional=False) or None,
+            daily=self._read_strictly("max_daily_usd", parsers.units, None),
+            chains=self._read_strictly("allowed_chains", parsers.chains, (), optional=False),
+            payees=self._read_strictly("allowed_pay_to", parsers.payees, None),
+            host_daily=self._read_strictly("fetch_host_daily_usd", parsers.units, None),
         )
         self._set("_limits", limits)
         self._set("_fetch", self._read_fetch_limits())
         # A policy that cannot be read becomes the strictest, as saved reports need no auto-pay.
-        on_review = self._guard("gate_on_review", parsers.one_of("allow", "review", "deny"), "deny", optional=False)
-        min_score = None if self.gate_min_score is None else self._guard("gate_min_score", parsers.score, 100.0)
+        on_review = self._read_strictly(
+            "gate_on_review", parsers.one_of("allow", "review", "deny"), "deny", optional=False
+        )
+        min_score = None if self.gate_min_score is None else self._read_strictly("gate_min_score", parsers.score, 100.0)
         self._set("_gate", {"min_score": min_score, "on_review": on_review})
-        self._guard("database_url", parsers.database_url, None)
+        self._read_strictly("database_url", parsers.database_url, None)
         # A name that cannot be read belongs to no agent, and must not become the owner.
-        self._set("_agent", None if self.agent is None else self._guard("agent", parsers.agent, "?"))
+        self._set("_agent", None if self.agent is None else self._read_strictly("agent", parsers.agent, "?"))
         self._set("_state_path", self._find_state_directory())
-        self._prefer("timeout_ms", parsers.positive)
-        self._prefer("cache_seconds", parsers.whole)
-        self._prefer("max_result_bytes", parsers.result_bytes)
-        self._prefer("verify", parsers.one_of("require", "warn"))
-        self._prefer("quote_format", parsers.one_of("npm", "x402"))
+        self._read_leniently("timeout_ms", parsers.positive)
+        self._read_leniently("cache_seconds", parsers.whole)
+        self._read_leniently("max_result_bytes", parsers.result_bytes)
+        self._read_leniently("verify", parsers.one_of("require", "warn"))
+        self._read_leniently("quote_format", parsers.one_of("npm", "x402"))
 
     def _read_key(self) -> str | None:
         def from_file(value: str | Path) -> str:
@@ -190,29 +192,29 @@ class Settings:
             return key_file.read(path)
 
         if self.private_key_file:
-            return self._guard("private_key_file", from_file, None)
-        return self._guard("private_key", parsers.private_key, None)
+            return self._read_strictly("private_key_file", from_file, None)
+        return self._read_strictly("private_key", parsers.private_key, None)
 
     def _read_fetch_limits(self) -> FetchLimits | None:
         """If one of these cannot be read, nothing is fetched: a list that is lost would let blocked hosts through."""
         problems = self.problems
         limits = FetchLimits(
-            per_call=self._guard("fetch_max_usd", parsers.units, 0),
-            ask_above=self._guard("fetch_ask_usd", parsers.units, None),
-            trusted=self._guard("fetch_trusted", parsers.origins, frozenset()),
-            blocked=self._guard("fetch_blocked", parsers.hosts, frozenset()),
+            per_call=self._read_strictly("fetch_max_usd", parsers.units, 0),
+            ask_above=self._read_strictly("fetch_ask_usd", parsers.units, None),
+            trusted=self._read_strictly("fetch_trusted", parsers.origins, frozenset()),
+            blocked=self._read_strictly("fetch_blocked", parsers.hosts, frozenset()),
         )
         return limits if self.fetch_max_usd is not None and self.problems == problems else None
 
     def _find_state_directory(self) -> Path:
-        chosen = self._guard("state_dir", parsers.path, None) if self.state_dir else None
+        chosen = self._read_strictly("state_dir", parsers.path, None) if self.state_dir else None
         if chosen and not chosen.is_absolute():
             self._warn(
                 "X402_TRUST_STATE_DIR is a relative path, so each working directory has its own ledger and daily cap."
             )
         return (chosen or platformdirs.user_state_path("x402-trust", False)).absolute()
 
-    def _guard(self, name: str, read: Callable[[Any], V], unset: V, *, optional: bool = True) -> V:
+    def _read_strictly(self, name: str, read: Callable[[Any], V], unset: V, *, optional: bool = True) -> V:
         # The field keeps what was given, so that a copy of these settings has the same problem.
         value = getattr(self, name)
         if value is None and optional:
@@ -223,7 +225,7 @@ class Settings:
             self._set("problems", (*self.problems, f"{VARIABLES[name]} {error}."))
             return unset
 
-    def _prefer(self, name: str, read: Callable[[Any], object]) -> None:
+    def _read_leniently(self, name: str, read: Callable[[Any], object]) -> None:
         try:
             self._set(name, read(getattr(self, name)))
         except ValueError as error:
@@ -312,7 +314,7 @@ def unnamed_wallet(settings: Settings) -> Path | None:
     return path if path and not has_wallet and os.path.exists(path) else None  # noqa: PTH110
 
 
-def keys_at_hand(environ: Mapping[str, str]) -> set[str]:
+def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:
     """The user's keys in lower case, usable or not, so that they can be kept out of what is sent or printed."""
     named = environ.get(VARIABLES["private_key_file"], "").strip()
     texts = [environ.get(VARIABLES["private_key"], "")]

@@ -26,11 +26,11 @@ from x402_trust.cli.commands import (
     watch,
 )
 from x402_trust.cli.exits import Exit
-from x402_trust.cli.options import Command, Common, Group, JsonFlag, MaxUsd, SandboxFlag, register
-from x402_trust.settings import keys_at_hand
+from x402_trust.cli.options import Command, CommandGroup, CommonOptions, JsonFlag, MaxUsd, SandboxFlag, register
+from x402_trust.settings import known_wallet_keys
 
 # Typer's own tracebacks can show local variables, and one of them is the wallet's key.
-app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(cls=CommandGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _version(wanted: bool) -> None:
@@ -47,11 +47,11 @@ def _root(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
     """Check an x402 endpoint, then pay it once. Try: x402-trust --sandbox preview"""
-    context.obj = Common(as_json, sandbox, max_usd)
+    context.obj = CommonOptions(as_json, sandbox, max_usd)
 
 
 def _group(name: str, summary: str, *commands: Command, panel: str) -> None:
-    group = typer.Typer(cls=Group, no_args_is_help=True)
+    group = typer.Typer(cls=CommandGroup, no_args_is_help=True)
 
     @group.callback(help=summary)
     def _common(
@@ -88,16 +88,16 @@ _group("wallet", "Make a wallet, and see its address, balance and caps.", wallet
 _group("state", "Back up or move the ledger and all else that is stored.", state.copy, panel=_SETUP)
 
 
-def _holds_the_key(arguments: Sequence[str]) -> bool:
+def _contains_wallet_key(arguments: Sequence[str]) -> bool:
     """Typer repeats an argument that it cannot place, and a search would send it to the service."""
-    return any(key in " ".join(arguments).lower() for key in keys_at_hand(os.environ))
+    return any(key in " ".join(arguments).lower() for key in known_wallet_keys(os.environ))
 
 
 def run(arguments: Sequence[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if _holds_the_key(arguments):
+    if _contains_wallet_key(arguments):
         typer.echo(
             "Error: An argument holds the wallet's key. It belongs only in its file or X402_PRIVATE_KEY.", err=True
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from x402_trust.errors import ArgumentError
+from x402_trust.owner.files import writing
 
 STANDARD_STREAM = "-"
 _UNSPECIFIC_TYPES = (None, "text/csv", "text/plain", "application/octet-stream")
@@ -59,14 +60,6 @@ def read_bytes(name: str, megabytes: int) -> bytes:
     return content
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """A new file that only its owner can read. It is on the disk when this returns."""
-    with _writing(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def separator_for(name: str, instead: str) -> str:
     """The separator of a table that is written under this name. An ending that names another format is refused."""
     ending = Path(name).suffix.lower()
@@ -93,7 +86,7 @@ def is_same(path: Path, name: str) -> bool:
 
 def check_writable(path: Path) -> None:
     """Find out by trying, and leave things as they were."""
-    with _writing(path):
+    with writing(path):
         existed = os.path.lexists(path)
         path.open("ab").close()
         if not existed:
@@ -101,7 +94,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with _writing(path):
+    with writing(path):
         path.write_bytes(content)
 
 
@@ -110,15 +103,5 @@ def text_writer(name: str) -> Iterator[TextIO]:
     if name == STANDARD_STREAM:
         yield sys.stdout
         return
-    with _writing(path := Path(name)), path.open("w", encoding="utf-8", newline="") as file:
+    with writing(path := Path(name)), path.open("w", encoding="utf-8", newline="") as file:
         yield file
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ArgumentError(
-            "unwritable_file", f"{path} cannot be written ({error.strerror}).", "Choose another path."
-        ) from None

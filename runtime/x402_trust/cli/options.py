@@ -65,16 +65,16 @@ Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.
 
 
 @dataclass(frozen=True)
-class Common:
+class CommonOptions:
     as_json: bool
     sandbox: bool
     max_usd: str | None
 
-    def updated(self, as_json: bool, sandbox: bool, max_usd: str | None) -> "Common":
-        return Common(self.as_json or as_json, self.sandbox or sandbox, max_usd or self.max_usd)
+    def updated(self, as_json: bool, sandbox: bool, max_usd: str | None) -> "CommonOptions":
+        return CommonOptions(self.as_json or as_json, self.sandbox or sandbox, max_usd or self.max_usd)
 
 
-class _PlainSwitches:
+class _FlagsWithoutMetavar:
     """Typer's help shows `<bool>` beside a switch, as if it took a value. This also reaches its own --help."""
 
     def get_params(self, ctx: Any) -> list[Any]:
@@ -85,11 +85,11 @@ class _PlainSwitches:
         return parameters
 
 
-class Group(_PlainSwitches, TyperGroup):
+class CommandGroup(_FlagsWithoutMetavar, TyperGroup):
     pass
 
 
-class _Command(_PlainSwitches, TyperCommand):
+class _Command(_FlagsWithoutMetavar, TyperCommand):
     pass
 
 
@@ -112,7 +112,7 @@ def _with_session(command: Command) -> Callable[..., None]:
         max_usd: MaxUsd = None,
         **arguments: Any,
     ) -> None:
-        common: Common = context.obj.updated(as_json, sandbox, max_usd)
+        common: CommonOptions = context.obj.updated(as_json, sandbox, max_usd)
         screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
         session = Session(screen, common.max_usd)
         with reported(session), session:

@@ -87,19 +87,20 @@ class Session:
         else:
             self.screen.show(*view)
 
-    def note_if_forgetful(self) -> None:
+    def note_if_sandbox(self) -> None:
         if self.sandbox:
             self.screen.note("The sandbox starts afresh with each command, so it has nothing from earlier ones.")
 
-    def ask(self, call: Callable[[Client], T]) -> T:
+    def call(self, work: Callable[[Client], T]) -> T:
+        """Use the client, and show a spinner meanwhile."""
         client = self.client
         with self.screen.waiting():
-            return call(client)
+            return work(client)
 
-    def answer(
-        self, call: Callable[[Client], Result[T]], view: Callable[[T], RenderableType], *, spends: bool = False
+    def call_and_present(
+        self, work: Callable[[Client], Result[T]], view: Callable[[T], RenderableType], *, spends: bool = False
     ) -> None:
-        self.present(self.ask(call), view, spends=spends)
+        self.present(self.call(work), view, spends=spends)
 
     def present(self, result: Result[T], view: Callable[[T], RenderableType], *, spends: bool = False) -> None:
         from x402_trust.client.shapes import answer_json
@@ -111,7 +112,7 @@ class Session:
             return
         if failed(result.verification):
             self.screen.show(money.UNVERIFIED)
-        self.screen.show(view(result.data), money.receipt(result, kept=not self.sandbox))
+        self.screen.show(view(result.data), money.footer(result, kept=not self.sandbox))
 
     def __enter__(self) -> Self:
         self._stack.enter_context(self.handover.collecting())

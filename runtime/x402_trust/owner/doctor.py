@@ -12,7 +12,7 @@ from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.status import service_error
 from x402_trust.http.transport import Reply
-from x402_trust.owner.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.owner.levels import levels_in_view, reconcile, wallets_in_view
 from x402_trust.owner.spend import calls_to_repeat
 from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.method import RpcError
@@ -42,6 +42,10 @@ async def examine(core: Core) -> list[Finding]:
         *await _state(core),
         *[finding async for finding in _reachable(service)],
     ]
+
+
+def is_healthy(findings: Sequence[Finding]) -> bool:
+    return all(finding.status != "fail" for finding in findings)
 
 
 def next_step(findings: Sequence[Finding]) -> str:
@@ -113,13 +117,13 @@ async def _state(core: Core) -> list[Finding]:
     try:
         await core.database.write(lambda db: None)
         wallets = await core.database.read(wallets_in_view, core)
-        await free_room(core, wallets)
+        await reconcile(core, wallets)
         blocks = await core.database.read(_blocks, core, wallets)
-        unheard = await calls_to_repeat(core)
+        to_repeat = await calls_to_repeat(core)
     except SettingsError as error:
         return [failed("state", error)]
     place = "A throwaway directory." if core.sandbox else core.database.place
-    return [Finding("state", "ok", place), *blocks, *(Finding("payments", "warn", call) for call in unheard)]
+    return [Finding("state", "ok", place), *blocks, *(Finding("payments", "warn", call) for call in to_repeat)]
 
 
 def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:

@@ -22,7 +22,7 @@ def wallets_in_view(db: Transaction, core: Core) -> list[str]:
     return list(dict.fromkeys([*usage.paying_wallets(db, core.agent), *([] if core.agent else controls.wallets(db))]))
 
 
-async def free_room(core: Core, wallets: list[str]) -> None:
+async def reconcile(core: Core, wallets: list[str]) -> None:
     """Ask the chain about unresolved payments, so that one that was never charged does not show as spent."""
     for wallet in wallets[:_MAX_RECONCILED]:
         await core.payer.reconciler.free_room(wallet, in_flight=True)

@@ -24,7 +24,7 @@ from x402_trust.verification.evidence import examine_answer
 from x402_trust.verification.subject import endpoint_of
 
 Json = dict[str, Any]
-MARK = "x402TrustReceipt"
+_VERSION_FIELD = "x402TrustReceipt"
 
 
 class _Part(Record):
@@ -42,7 +42,7 @@ class _Receipt(_Part):
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedReceipt:
     """`proven` and `recorded` name the receipt's parts. `report` is the proof of its report, if it has one."""
 
     receipt: Json
@@ -79,10 +79,20 @@ async def make(core: Core, payment_id: int) -> Json:
     # What a seller said of a payment can repeat the caller's request.
     payment = {name: value for name, value in entry.payment.to_json().items() if name != "errorReason"}
     parts = {"quote": quote, "decision": decision, "report": report, "delivered": found.delivered}
-    return {MARK: 1, "payment": payment, "authorization": signed_transfer.of(entry.terms, found.signature), **parts}
+    return {
+        _VERSION_FIELD: 1,
+        "payment": payment,
+        "authorization": signed_transfer.of(entry.terms, found.signature),
+        **parts,
+    }
 
 
-def check(document: Json, keys: str | Path | None) -> Checked:
+def is_receipt(document: Json) -> bool:
+    """Tell a receipt, even a damaged one, from an answer that the service signed."""
+    return "signature" not in document and bool(document.keys() & {_VERSION_FIELD, "authorization"})
+
+
+def check(document: Json, keys: str | Path | None) -> CheckedReceipt:
     try:
         receipt = _Receipt.model_validate(document, by_name=False)
     except ValidationError as error:
@@ -102,7 +112,7 @@ def check(document: Json, keys: str | Path | None) -> Checked:
             raise _damaged("its report is about another endpoint")
         proven.append("report")
     recorded = [name for name in ("payment", "quote", "decision", "delivered") if document[name] is not None]
-    return Checked(
+    return CheckedReceipt(
         document, proven, recorded, evidence.verification if evidence else None, bool(evidence and evidence.shipped_key)
     )
 

@@ -18,7 +18,7 @@ from x402_trust.caps.catalogue import AGENT_DAY, PROCESS_CALLS, PROCESS_TOTAL, W
 from x402_trust.caps.check import Level
 from x402_trust.caps.windows import LIFETIME
 from x402_trust.core import Core
-from x402_trust.owner.levels import free_room, levels_in_view, wallets_in_view
+from x402_trust.owner.levels import levels_in_view, reconcile, wallets_in_view
 from x402_trust.payment.failures import on_repeating
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import RpcError
@@ -28,8 +28,8 @@ from x402_trust.store.database import Transaction
 
 UNDELIVERED_DAYS = 7
 _LISTED = 10
-_AGENTS_SHARE = (Meter("agent_in_process", LIFETIME), Meter("agent_in_process", LIFETIME, "calls"))
-_WITHOUT_A_KEY = (
+_AGENT_METERS = (Meter("agent_in_process", LIFETIME), Meter("agent_in_process", LIFETIME, "calls"))
+_WITHOUT_A_WALLET_KEY = (
     "Neither X402_PRIVATE_KEY_FILE nor X402_PRIVATE_KEY is set here, so these figures are those of every wallet in the "
     "ledger. A program that pays may have further caps in its own X402_MAX_* variables, which cannot be seen from here."
 )
@@ -131,14 +131,14 @@ async def account(core: Core) -> Spend:
     wallets = await core.database.read(wallets_in_view, core)
 
     def read(db: Transaction) -> tuple[Usage, list[Usage], list[Level], dict[str, Any]]:
-        own = usage.read(db, payer.wallet, core.agent, also=_AGENTS_SHARE)
+        own = usage.read(db, payer.wallet, core.agent, also=_AGENT_METERS)
         each = [own] if address else [usage.read(db, wallet, core.agent) for wallet in wallets]
         levels = [level for reading in each or [own] for level in levels_in_view(db, core, reading)]
         return own, each, levels, _payments(db, wallets, core.agent)
 
     reading_balances = asyncio.create_task(_balances(core, chain, wallets[:_LISTED]))
     try:
-        await free_room(core, wallets)
+        await reconcile(core, wallets)
         own, each, levels, listed = await core.database.read(read)
         to_repeat = await calls_to_repeat(core)
         balances, unknown_balances = await reading_balances
@@ -146,7 +146,7 @@ async def account(core: Core) -> Spend:
         reading_balances.cancel()
 
     off, day = payer.why_off(), AGENT_DAY if core.agent else WALLET_DAY
-    total, calls = _AGENTS_SHARE if core.agent else (PROCESS_TOTAL, PROCESS_CALLS)
+    total, calls = _AGENT_METERS if core.agent else (PROCESS_TOTAL, PROCESS_CALLS)
     spend = Spend(
         address=address,
         auto_pay=off is None and not check.blocks(own),
@@ -170,7 +170,7 @@ async def account(core: Core) -> Spend:
             for reading in each
         ],
         warnings=[
-            *([_WITHOUT_A_KEY if wallets and off.reason == "no_wallet" else str(off)] if off else []),
+            *([_WITHOUT_A_WALLET_KEY if wallets and off.reason == "no_wallet" else str(off)] if off else []),
             *core.settings.warnings,
             *unknown_balances,
             *to_repeat,

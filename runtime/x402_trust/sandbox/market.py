@@ -33,7 +33,7 @@ class Stall:
         return re.fullmatch(pattern, urls.endpoint(urls.without_secrets(url))) is not None
 
 
-class Sale(NamedTuple):
+class CompletedSale(NamedTuple):
     resource: str
     pay_to: str
     amount: int
@@ -43,7 +43,7 @@ class Market:
     def __init__(self, token: Token) -> None:
         self._token = token
         self.stalls = [_stall(endpoint) for endpoint in CATALOGUE]
-        self.sales: list[Sale] = []
+        self.sales: list[CompletedSale] = []
 
     def report(self, resource: str, now: int) -> Json:
         stall = self._stall_at(httpx.URL(resource))
@@ -67,7 +67,9 @@ class Market:
         except Rejected as reason:
             quote["error"] = str(reason)
             return httpx.Response(402, json=quote, headers={"PAYMENT-REQUIRED": encode_header(quote)})
-        self.sales.append(Sale(stall.endpoint.resource, stall.pay_to or stall.endpoint.pay_to, stall.endpoint.price))
+        self.sales.append(
+            CompletedSale(stall.endpoint.resource, stall.pay_to or stall.endpoint.pay_to, stall.endpoint.price)
+        )
         response = stall.answer(request)
         response.headers["PAYMENT-RESPONSE"] = encode_header(receipt)
         return response

@@ -20,11 +20,11 @@ from x402_trust.settings import Settings
 from x402_trust.version import __version__
 
 if TYPE_CHECKING:
-    from x402_trust.server.calls import Calls
+    from x402_trust.server.calls import ToolCalls
 
 # The key in an HTTP request's ASGI scope of the agent whose token it carries.
 AGENT = "x402_trust.agent"
-_QUIET_SECONDS = 0.25
+_PRELOAD_DELAY_SECONDS = 0.25
 
 
 class App:
@@ -35,7 +35,7 @@ class App:
         self._sandbox = sandbox
         self._over_http = over_http
         self._fetches = sandbox or (isinstance(settings, Settings) and settings.fetch_max_usd is not None)
-        self._calls: asyncio.Task[Calls] | None = None
+        self._calls: asyncio.Task[ToolCalls] | None = None
         self.handovers = Handovers()
         self.server: Server[Any] = Server(
             "x402-trust",
@@ -56,7 +56,7 @@ class App:
             "notifications/initialized", mcp_types.NotificationParams, self._initialized
         )
 
-    async def calls(self) -> Calls:
+    async def calls(self) -> ToolCalls:
         return await asyncio.shield(self._loaded())
 
     async def drain(self) -> None:
@@ -68,14 +68,14 @@ class App:
         if self._calls:
             await (await self._calls).aclose()
 
-    def _loaded(self) -> asyncio.Task[Calls]:
+    def _loaded(self) -> asyncio.Task[ToolCalls]:
         self._calls = self._calls or asyncio.create_task(asyncio.to_thread(self._load))
         return self._calls
 
     def _load_soon(self) -> None:
         """A server with a key gets ready while the host is idle, so that its first paid call need not wait."""
         if isinstance(self._settings, Settings) and self._settings._key:
-            asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._loaded)
+            asyncio.get_running_loop().call_later(_PRELOAD_DELAY_SECONDS, self._loaded)
 
     async def _initialized(self, _context: object, _params: object) -> None:
         self._load_soon()
@@ -118,10 +118,10 @@ class App:
             self.handovers.expect(context, handover)
         return result
 
-    def _load(self) -> Calls:
-        from x402_trust.server.calls import Calls
+    def _load(self) -> ToolCalls:
+        from x402_trust.server.calls import ToolCalls
 
-        calls = Calls(self._settings, sandbox=self._sandbox, over_http=self._over_http)
+        calls = ToolCalls(self._settings, sandbox=self._sandbox, over_http=self._over_http)
         # Searching what has just been imported for garbage would stall calls for 40 ms at each full collection.
         gc.freeze()
         return calls

@@ -25,20 +25,20 @@ from x402_trust.client.shapes import (
     x402_quote_json,
 )
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
-from x402_trust.owner import oversight, spend
+from x402_trust.owner import agents, spend
 from x402_trust.payment import handover
 from x402_trust.planner.batch import Progress
 from x402_trust.records.calls import Result
 from x402_trust.sandbox.advice import for_the_sandbox
 from x402_trust.sellers.fetch import describe
 from x402_trust.server import brief, reading, summary
-from x402_trust.server.asking import BY, Asking
-from x402_trust.server.coercion import understand
-from x402_trust.server.fetching import RESOURCE_PREFIX, Goods, as_resource, understood_in
+from x402_trust.server.coercion import coerce
+from x402_trust.server.elicitation import ANSWERED_BY, Elicitation
+from x402_trust.server.fetching import RESOURCE_PREFIX, BodyPresenter, as_resource, supported_in
 from x402_trust.server.listing import FETCH
-from x402_trust.server.outcome import Call, Outcome
 from x402_trust.server.progress import reporting_the_wait
-from x402_trust.server.sizing import compact, fits, force, largest
+from x402_trust.server.results import LoggedCall, ToolResult
+from x402_trust.server.sizing import compact, cut_to_fit, fits, largest
 from x402_trust.service.request import BULK, invalid, validate
 from x402_trust.settings import Settings
 from x402_trust_api.operations import Operation, Tool
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 RECEIPT_META = "x402/payment-response"
 
 
-class Calls:
+class ToolCalls:
     def __init__(self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool) -> None:
         self._sandbox = sandbox
         self._x402_quotes = isinstance(settings, Settings) and settings.quote_format == "x402"
@@ -57,7 +57,7 @@ class Calls:
         self._last_read: Result[Any] | None = None
         self._opened = settings if isinstance(settings, SettingsError) else _open(settings, sandbox=sandbox)
         is_local = isinstance(self._opened, ServerClient) and not over_http
-        self._goods = Goods(self._limit, self._client().settings._state_path / "files" if is_local else None)
+        self._bodies = BodyPresenter(self._limit, self._client().settings._state_path / "files" if is_local else None)
         self._monitor: Monitor | None = None
         if over_http:
             from x402_trust.server import monitoring
@@ -73,7 +73,7 @@ class Calls:
             await self._opened.aclose()
 
     async def agent_with(self, token: str) -> str | None:
-        return await self._client().do(oversight.agent_with_token, token)
+        return await self._client().do(agents.named_by, token)
 
     async def gauges(self) -> spend.Gauges:
         return await self._client().do(spend.gauges)
@@ -96,14 +96,14 @@ class Calls:
     async def run(
         self, tool: Tool, agent: str | None, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> mcp_types.CallToolResult | mcp_types.InputRequiredResult:
-        call, started = Call(agent, tool.name), time.monotonic()
+        call, started = LoggedCall(agent, tool.name), time.monotonic()
         try:
-            outcome = await self._outcome(tool, call, context, params)
-            if isinstance(outcome, Outcome):
-                call.describe(outcome)
-                return self._as_result(outcome, context.protocol_version)
+            result = await self._result(tool, call, context, params)
+            if isinstance(result, ToolResult):
+                call.note_result(result)
+                return self._as_mcp_result(result, context.protocol_version)
             call.outcome = "asking"
-            return outcome
+            return result
         finally:
             if self._monitor:
                 self._monitor.record(call, time.monotonic() - started)
@@ -113,53 +113,55 @@ class Calls:
             raise self._opened.with_traceback(None)
         return self._opened.acting_as(agent)
 
-    async def _outcome(
-        self, tool: Tool, call: Call, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
-    ) -> Outcome | mcp_types.InputRequiredResult:
+    async def _result(
+        self, tool: Tool, call: LoggedCall, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
+    ) -> ToolResult | mcp_types.InputRequiredResult:
         try:
-            client, arguments = self._client(call.agent), understand(tool, params.arguments or {}, params.meta or {})
+            client, arguments = self._client(call.agent), coerce(tool, params.arguments or {}, params.meta or {})
             if tool.name == FETCH:
                 with reporting_the_wait(context.session):
-                    return await self._fetch(client, validate(tool, arguments), Asking(client, context, params), call)
+                    return await self._fetch(
+                        client, validate(tool, arguments), Elicitation(client, context, params), call
+                    )
             return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
             document = self._marked(
-                fetch_error_json(error, self._goods.header_limit) if tool.name == FETCH else error.to_json()
+                fetch_error_json(error, self._bodies.header_limit) if tool.name == FETCH else error.to_json()
             )
             # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
             if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in document:
-                return Outcome(x402_quote_json(document), is_error=True)
-            return Outcome(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
+                return ToolResult(x402_quote_json(document), is_error=True)
+            return ToolResult(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
         except Exception as error:
             unforeseen = _internal(error)
-            return Outcome(self._marked(unforeseen.to_json()), is_error=True, payment=unforeseen.payment)
+            return ToolResult(self._marked(unforeseen.to_json()), is_error=True, payment=unforeseen.payment)
 
     async def _fetch(
-        self, client: ServerClient, arguments: dict[str, Any], asking: Asking, call: Call
-    ) -> Outcome | mcp_types.InputRequiredResult:
-        fetch = replace(describe(**arguments), approver=asking.approver, asked_by=BY)
+        self, client: ServerClient, arguments: dict[str, Any], elicitation: Elicitation, call: LoggedCall
+    ) -> ToolResult | mcp_types.InputRequiredResult:
+        fetch = replace(describe(**arguments), approver=elicitation.approver, asked_by=ANSWERED_BY)
         call.host = fetch.request.url.host
-        await asking.take_answer()
+        await elicitation.take_answer()
         try:
             result = await client.buy(fetch)
         except PaymentRequiredError as refusal:
-            if refusal.approval and (question := await asking.question(refusal.approval, fetch.request)):
+            if refusal.approval and (question := await elicitation.question(refusal.approval, fetch.request)):
                 return question
             if self._sandbox:
                 raise for_the_sandbox(refusal, "A host that shows forms asks its user during the call.") from None
             raise
-        head = fetch_json(result, self._goods.header_limit)
+        head = fetch_json(result, self._bodies.header_limit)
         if result.quote:
-            return Outcome(head)
-        if not result.payment and self._goods.needs_saving(head, result):
+            return ToolResult(head)
+        if not result.payment and self._bodies.needs_saving(head, result):
             head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(fetch, result)) else {}
         content_type = result.headers.get("content-type")
-        document, blocks = await asyncio.to_thread(self._goods.attach, head, result.content, content_type)
-        return Outcome(document, payment=result.payment if result.charged else None, blocks=blocks, whole=True)
+        document, blocks = await asyncio.to_thread(self._bodies.attach, head, result.content, content_type)
+        return ToolResult(document, payment=result.payment if result.charged else None, blocks=blocks, whole=True)
 
     async def _dispatch(
         self, client: ServerClient, tool: Tool, arguments: dict[str, Any], progress: Progress
-    ) -> Outcome:
+    ) -> ToolResult:
         if isinstance(tool, Operation):
             return await self._answer(client, tool, arguments)
         valid = validate(tool, arguments)
@@ -176,9 +178,9 @@ class Calls:
                 return await self._saved(client, tool, valid)
             case _:
                 raise NotImplementedError
-        return Outcome(self._marked(document))
+        return ToolResult(self._marked(document))
 
-    async def _answer(self, client: ServerClient, operation: Operation, arguments: dict[str, Any]) -> Outcome:
+    async def _answer(self, client: ServerClient, operation: Operation, arguments: dict[str, Any]) -> ToolResult:
         result = await client.call(operation, arguments)
         # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
         tier = {}
@@ -190,25 +192,25 @@ class Calls:
         if arguments.get("brief") and (result.saved_id or not result.payment):
             short = await asyncio.to_thread(brief.of_answer, result, spends=operation.spends) | tier
             if fits(short, self._limit):
-                return Outcome(short, payment=payment)
+                return ToolResult(short, payment=payment)
         # Writing megabytes of JSON only to measure them would hold up every other call.
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
-            return Outcome(document, payment=payment, notes=notes, whole=True)
+            return ToolResult(document, payment=payment, notes=notes, whole=True)
         if result.payment and not result.saved_id:
             # The rest of a summary could not be read later.
-            return Outcome(document, payment=payment, whole=True)
+            return ToolResult(document, payment=payment, whole=True)
         wrapped = answer_json(result, spends=True) | tier
         if not operation.spends:
             del wrapped["paid"], wrapped["charged"]
             if saved_id := await client.keep(operation, arguments, result):
                 wrapped["savedId"] = saved_id
-        return Outcome(
+        return ToolResult(
             await asyncio.to_thread(summary.of_answer, operation.name, wrapped, self._limit), payment=payment
         )
 
-    async def _score_many(self, client: ServerClient, arguments: dict[str, Any], progress: Progress) -> Outcome:
+    async def _score_many(self, client: ServerClient, arguments: dict[str, Any], progress: Progress) -> ToolResult:
         scores = await client.score_many(**arguments, progress=progress)
         unsaved = any(row.saved_id is None for row in scores.rows)
 
@@ -217,15 +219,15 @@ class Calls:
             as_it_is = scores.dry_run or unsaved or fits(document, self._limit)
             return document if as_it_is else summary.of_scores(document, self._limit)
 
-        return Outcome(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
+        return ToolResult(self._marked(await asyncio.to_thread(shape)), whole=unsaved)
 
-    async def _saved(self, client: ServerClient, tool: Tool, arguments: dict[str, Any]) -> Outcome:
+    async def _saved(self, client: ServerClient, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
         if "id" in arguments:
             result = self._last_read = await client.read_on(arguments["id"], self._last_read)
             if isinstance(result.data, dict):
-                document, blocks = await asyncio.to_thread(self._goods.read_on, result, arguments.get("offset", 0))
-                return Outcome(self._marked(document), blocks=blocks, whole=True)
-            return Outcome(self._marked(await asyncio.to_thread(reading.read, result, arguments, self._limit)))
+                document, blocks = await asyncio.to_thread(self._bodies.from_saved, result, arguments.get("offset", 0))
+                return ToolResult(self._marked(document), blocks=blocks, whole=True)
+            return ToolResult(self._marked(await asyncio.to_thread(reading.read, result, arguments, self._limit)))
         if arguments.keys() & {"verdict", "pointer"}:
             raise invalid(tool, "verdict and pointer need the id of a saved answer")
         offset, count = arguments.get("offset", 0), arguments.get("limit", SAVED_PAGE)
@@ -237,26 +239,26 @@ class Calls:
                 {"answers": lines[:n]} | ({} if is_last and n == len(lines) else {"nextOffset": offset + n})
             )
 
-        return Outcome(largest(page, len(lines), self._limit) or page(min(1, len(lines))))
+        return ToolResult(largest(page, len(lines), self._limit) or page(min(1, len(lines))))
 
     def _marked(self, document: Json) -> Json:
         return marked(document, sandbox=self._sandbox)
 
-    def _as_result(self, outcome: Outcome, version: str) -> mcp_types.CallToolResult:
-        document = outcome.document if outcome.whole else force(outcome.document, self._limit)
-        texts = [compact(document), *([compact(outcome.notes)] if outcome.notes else [])]
-        blocks = understood_in(version, outcome.blocks)
-        result = mcp_types.CallToolResult(
+    def _as_mcp_result(self, result: ToolResult, version: str) -> mcp_types.CallToolResult:
+        document = result.document if result.whole else cut_to_fit(result.document, self._limit)
+        texts = [compact(document), *([compact(result.notes)] if result.notes else [])]
+        blocks = supported_in(version, result.blocks)
+        message = mcp_types.CallToolResult(
             content=[*(mcp_types.TextContent(type="text", text=text) for text in texts), *blocks],
-            is_error=outcome.is_error,
+            is_error=result.is_error,
         )
         # Hosts check structured content against the output schema even on an error. Of errors, only a quote fits it.
-        if not outcome.is_error or "accepts" in document:
-            result.structured_content = document
-        if (payment := outcome.payment) and payment.success is not None:
+        if not result.is_error or "accepts" in document:
+            message.structured_content = document
+        if (payment := result.payment) and payment.success is not None:
             names = ("success", "transaction", "network", "payer", "errorReason")
-            result.meta = {RECEIPT_META: {k: v for k, v in payment.to_json().items() if k in names and v is not None}}
-        return result
+            message.meta = {RECEIPT_META: {k: v for k, v in payment.to_json().items() if k in names and v is not None}}
+        return message
 
 
 def _open(settings: Settings, *, sandbox: bool) -> ServerClient | SettingsError:

@@ -18,7 +18,7 @@ _HOST_FIELDS = ("toolCallId", "sessionId", "chatInput")
 _JSON_ARGUMENTS = ("quote", "body")
 
 
-def understand(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dict[str, Any]:
+def coerce(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments by Python name. What cannot be understood is left as it is, for validation to refuse."""
     parameters = {parameter.name: parameter for parameter in tool.parameters}
     arguments = {}

@@ -30,7 +30,7 @@ _TYPES_WITH_ENDINGS = ("image/", "audio/", "video/", "application/pdf", "applica
 Block = mcp_types.ImageContent | mcp_types.ResourceLink
 
 
-class Goods:
+class BodyPresenter:
     """Puts a seller's bytes into a result. Without a `directory` the host is on another machine."""
 
     def __init__(self, limit: int, directory: Path | None) -> None:
@@ -59,7 +59,7 @@ class Goods:
             document = head | {"bodyBase64": base64.b64encode(content).decode()}
         return document, [*_embedded(content, kind, document), *links]
 
-    def read_on(self, saved: Result[Json], offset: int) -> tuple[Json, list[Block]]:
+    def from_saved(self, saved: Result[Json], offset: int) -> tuple[Json, list[Block]]:
         head = saved_goods_json(saved, self.header_limit)
         if offset:
             # The first page has shown the headers.
@@ -78,7 +78,7 @@ class Goods:
         return largest(build, rest, self._limit) or build(1)
 
 
-def understood_in(version: str, blocks: list[Block]) -> list[Block]:
+def supported_in(version: str, blocks: list[Block]) -> list[Block]:
     """A host on an older protocol would reject a result with a link. It still finds the address in `file`."""
     has_links = is_version_at_least(version, _FIRST_VERSION_WITH_LINKS)
     return [block for block in blocks if has_links or not isinstance(block, mcp_types.ResourceLink)]

@@ -14,13 +14,13 @@ from x402_trust.payment.handover import Handover
 # The key in an HTTP request's ASGI scope under which its results wait to be written.
 UNWRITTEN = "x402_trust.unwritten"
 # Some hosts cancel calls that ended long ago. A cancellation this late has not crossed the answer.
-_CROSSING_SECONDS = 5
+_CANCEL_WINDOW_SECONDS = 5
 # A cancellation is remembered for longer than its call can last, and a paid request alone may take 320 seconds.
 _REMEMBERED_SECONDS = 900
 
 
 @dataclass
-class Outgoing:
+class PendingResult:
     """A result that closes payments once the host has it."""
 
     handover: Handover
@@ -33,48 +33,48 @@ class Outgoing:
             self.written_at = time.monotonic()
             self.handover.complete()
 
-    def is_over(self) -> bool:
+    def can_be_forgotten(self) -> bool:
         since, seconds = (
-            (self.written_at, _CROSSING_SECONDS) if self.written_at else (self.made_at, _REMEMBERED_SECONDS)
+            (self.written_at, _CANCEL_WINDOW_SECONDS) if self.written_at else (self.made_at, _REMEMBERED_SECONDS)
         )
         return time.monotonic() - since > seconds
 
     def cancel(self) -> None:
         self.cancelled = True
-        if self.written_at and time.monotonic() - self.written_at < _CROSSING_SECONDS:
+        if self.written_at and time.monotonic() - self.written_at < _CANCEL_WINDOW_SECONDS:
             self.handover.take_back()
 
 
 class Handovers:
     def __init__(self) -> None:
-        self._recent: dict[tuple[str | None, str], Outgoing] = {}
+        self._recent: dict[tuple[str | None, str], PendingResult] = {}
 
     def expect(self, context: ServerRequestContext[Any], handover: Handover) -> None:
         key = (_session(context), str(context.request_id))
         earlier = self._recent.pop(key, None)
-        outgoing = Outgoing(handover, cancelled=bool(earlier and not earlier.handover))
-        self._remember(key, outgoing)
+        pending = PendingResult(handover, cancelled=bool(earlier and not earlier.handover))
+        self._remember(key, pending)
         if context.request:
-            context.request.scope[UNWRITTEN].append(outgoing)
+            context.request.scope[UNWRITTEN].append(pending)
 
     def written_to_stdout(self, request_id: object) -> None:
-        if outgoing := self._recent.get(("", str(request_id))):
-            outgoing.written()
+        if pending := self._recent.get(("", str(request_id))):
+            pending.written()
 
     def cancelled(self, context: ServerRequestContext[Any], request_id: object) -> None:
         # Without a session, ids of different hosts cannot be told apart. Such a host cancels by disconnecting.
         if (session := _session(context)) is None:
             return
-        if outgoing := self._recent.get(key := (session, str(request_id))):
-            outgoing.cancel()
+        if pending := self._recent.get(key := (session, str(request_id))):
+            pending.cancel()
         elif context.request:
             # Over HTTP a cancellation can arrive before its call. An empty handover records that for `expect`.
-            self._remember(key, Outgoing(Handover(), cancelled=True))
+            self._remember(key, PendingResult(Handover(), cancelled=True))
 
-    def _remember(self, key: tuple[str | None, str], outgoing: Outgoing) -> None:
-        while self._recent and next(iter(self._recent.values())).is_over():
+    def _remember(self, key: tuple[str | None, str], pending: PendingResult) -> None:
+        while self._recent and next(iter(self._recent.values())).can_be_forgotten():
             del self._recent[next(iter(self._recent))]
-        self._recent[key] = outgoing
+        self._recent[key] = pending
 
 
 def _session(context: ServerRequestContext[Any]) -> str | None:

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from x402_trust.errors import SettingsError
 from x402_trust.server.app import App
-from x402_trust.server.handovers import UNWRITTEN, Outgoing
-from x402_trust.server.site import Site
+from x402_trust.server.handovers import UNWRITTEN, PendingResult
+from x402_trust.server.router import Router
 
 # Room for 5,000 URLs of 800 characters.
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
@@ -49,9 +49,9 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
         max_request_body_size=MAX_REQUEST_BYTES,
         stateless_http=stateless,
     )
-    site = Site(app, _handing_over(mcp, lambda: server.server_state.connections), token)
+    router = Router(app, _handing_over(mcp, lambda: server.server_state.connections), token)
     config = uvicorn.Config(
-        site,
+        router,
         log_config=None,
         log_level="critical",
         access_log=False,
@@ -63,7 +63,7 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
 
     async def stop_when_signalled() -> None:
         await signalled.wait()
-        site.stopping = True
+        router.stopping = True
         await app.drain()
         await asyncio.sleep(_WRITING_SECONDS)
         server.handle_exit(signal.SIGTERM, None)
@@ -84,27 +84,27 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-def _handing_over(site: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:
+def _handing_over(mcp: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:
     """ASGI's `send` says nothing when the host has gone, so the socket itself is asked after a paid result."""
 
     async def watched(scope: Scope, receive: Receive, send: Send) -> None:
-        unwritten: list[Outgoing] = []
+        unwritten: list[PendingResult] = []
 
         async def send_and_tell(message: Message) -> None:
             if not (unwritten and b'"result":' in message.get("body", b"")):
                 return await send(message)
             live = [c.transport for c in connections() if c.client == scope["client"] and not c.transport.is_closing()]
             await send(message)
-            if live and await _took_everything(live[0]):
+            if live and await _was_sent_in_full(live[0]):
                 unwritten.pop().written()
             return None
 
-        await site({**scope, UNWRITTEN: unwritten} if scope["type"] == "http" else scope, receive, send_and_tell)
+        await mcp({**scope, UNWRITTEN: unwritten} if scope["type"] == "http" else scope, receive, send_and_tell)
 
     return watched
 
 
-async def _took_everything(transport: asyncio.Transport) -> bool:
+async def _was_sent_in_full(transport: asyncio.Transport) -> bool:
     try:
         # A host that has closed its end answers a write with a reset, and then the socket has no peer.
         with transport.get_extra_info("socket").dup() as connection:

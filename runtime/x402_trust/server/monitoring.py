@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.owner.spend import Gauges
-from x402_trust.server.outcome import Call
+from x402_trust.server.results import LoggedCall
 
 # Prometheus's own buckets end at 10 seconds, and a paid request to a seller may take 320.
 _BUCKETS = (*Histogram.DEFAULT_BUCKETS[:-1], 20, 30, 60, 120, 180, 330, 600)
@@ -37,7 +37,7 @@ class Monitor:
         self._open = Gauge("x402_open_payments", "The wallet's payments whose outcome is not known.", registry=registry)
         self._frozen = Gauge("x402_frozen", "Whether the wallet is frozen.", registry=registry)
 
-    def record(self, call: Call, seconds: float) -> None:
+    def record(self, call: LoggedCall, seconds: float) -> None:
         self._calls.labels(call.tool, call.outcome).inc()
         self._seconds.labels(call.tool).observe(seconds)
         if call.decision:

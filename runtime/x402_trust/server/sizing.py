@@ -44,7 +44,7 @@ def shrink(value: Any, items: int, characters: int = 300, depth: int = 6) -> Any
     return {name[:characters]: shrink(member, items, characters, depth - 1) for name, member in members}
 
 
-def force(document: Json, limit: int) -> Json:
+def cut_to_fit(document: Json, limit: int) -> Json:
     """The last resort, for any result: cut it until it fits, and say so."""
     if fits(document, limit):
         return document

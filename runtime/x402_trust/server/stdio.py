@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from x402_trust.server.app import App
 
-_START = 1024
+_PREFIX_LENGTH = 1024
 _WRITING_SECONDS = 1
 
 
@@ -30,7 +30,7 @@ class _Stdout(anyio.AsyncFile[str]):
         async with self.in_use:
             count = await anyio.to_thread.run_sync(self._write, b)
             # A message starts with its id, and the rest may be megabytes.
-            if "result" in (start := from_json(b[:_START], allow_partial=True)):
+            if "result" in (start := from_json(b[:_PREFIX_LENGTH], allow_partial=True)):
                 self._written(start.get("id"))
         return count
 

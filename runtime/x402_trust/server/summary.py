@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from x402_trust.client.shapes import Json
-from x402_trust.server.sizing import force, largest, shrink
+from x402_trust.server.sizing import cut_to_fit, largest, shrink
 from x402_trust.service.request import BULK
 
 _HISTORY = "x402_endpoint_history"
@@ -30,7 +30,7 @@ def of_answer(tool: str, wrapped: Json, limit: int) -> Json:
         body = _rows([_short(row) for row in answer["results"]], facts)
     else:
         body = _outline(answer, facts, latest=tool == _HISTORY)
-    return largest(lambda n: head | {"result": body(n)}, limit, limit) or force(head | {"result": body(0)}, limit)
+    return largest(lambda n: head | {"result": body(n)}, limit, limit) or cut_to_fit(head | {"result": body(0)}, limit)
 
 
 def of_scores(document: Json, limit: int) -> Json:
@@ -49,7 +49,7 @@ def of_scores(document: Json, limit: int) -> Json:
         lacking = {name: shrink(found[name], n) for name in ("missing", "invalid")}
         return head | {"payments": payments[:n], "savedIds": saved_ids[: 20 * max(n, 1)], "result": rows(n) | lacking}
 
-    return largest(build, limit, limit) or force(build(0), limit)
+    return largest(build, limit, limit) or cut_to_fit(build(0), limit)
 
 
 def verdict_of(row: object) -> str:

@@ -13,7 +13,17 @@ from x402_trust.cli.options import Fresh, Yes
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
 from x402_trust.cli.sheets import copies
-from x402_trust.cli.sheets.sources import MAX_URLS, MEGABYTES, Column, Given, Sheet, SkipInvalid, is_url, read, refusal
+from x402_trust.cli.sheets.sources import (
+    MAX_URLS,
+    MEGABYTES,
+    Column,
+    Sheet,
+    SkipInvalid,
+    UrlList,
+    invalid_arguments,
+    is_url,
+    read,
+)
 from x402_trust.cli.views import money
 from x402_trust.cli.views import scores as views
 from x402_trust.cli.views.cells import price
@@ -52,10 +62,10 @@ def bulk(
 
     screen = session.screen
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
-        raise refusal("There is nothing to score.", "Give URLs or a file, or pipe a list in.")
+        raise invalid_arguments("There is nothing to score.", "Give URLs or a file, or pipe a list in.")
     sources = sources or [files.STANDARD_STREAM]
     if keep_columns and output is None and not dry_run:
-        raise refusal(
+        raise invalid_arguments(
             "--keep-columns writes a copy of the list.", "Name it with --output, or give --output - for stdout."
         )
     given = read(screen, sources, sheet, column, skip_invalid=skip_invalid)
@@ -78,7 +88,7 @@ def bulk(
     screen.tell(money.plan(planned.plan))
     ask = screen.interactive and not yes
     if planned.plan.price:
-        check_can_finish(planned.plan, session.settings, session.ask(lambda client: client.spend()))
+        check_can_finish(planned.plan, session.settings, session.call(lambda client: client.spend()))
         if ask:
             session.confirm(f"Pay {price(planned.plan.price_usd)}?", planned.plan)
     # While the question waits, saved answers expire and the price can rise. What was agreed to is the most paid.
@@ -98,14 +108,14 @@ def bulk(
 def _check_output(output: str, sources: list[str], *, as_json: bool) -> None:
     if output == files.STANDARD_STREAM:
         if as_json:
-            raise refusal("--json and --output - both want stdout.", "Give --output a file.")
+            raise invalid_arguments("--json and --output - both want stdout.", "Give --output a file.")
         return
     if any(files.is_same(Path(output), source) for source in sources if not is_url(source)):
-        raise refusal(f"--output would overwrite the list in {output}.", "Choose another path.")
+        raise invalid_arguments(f"--output would overwrite the list in {output}.", "Choose another path.")
     files.check_writable(Path(output))
 
 
-def _renderer(screen: Screen, given: Given, output: str, keep_columns: bool | None) -> _Render:
+def _renderer(screen: Screen, given: UrlList, output: str, keep_columns: bool | None) -> _Render:
     to_workbook = Path(output).suffix.lower() == ".xlsx"
     separator = None if to_workbook else files.separator_for(output, ".xlsx, .csv or .tsv, or use --json")
     original = given.only_file
@@ -114,10 +124,10 @@ def _renderer(screen: Screen, given: Given, output: str, keep_columns: bool | No
     if not keep_columns:
         return (lambda scores: views.as_csv(scores, separator).encode()) if separator else _as_workbook
     if original is None:
-        raise refusal("--keep-columns copies one file.", "Give one file, and no other URLs.")
+        raise invalid_arguments("--keep-columns copies one file.", "Give one file, and no other URLs.")
     copy = copies.prepare(original, views.ADDED, separator)
     screen.warn(*copy.warnings)
-    if copy.layout.again:
+    if copy.layout.is_rerun:
         screen.note(f"The copy gets new values in the columns of an earlier run: {', '.join(copy.layout.names)}.")
     elif tuple(copy.layout.names) != views.ADDED:
         screen.note(f"The list uses one of our names, so the added columns are {', '.join(copy.layout.names)}.")

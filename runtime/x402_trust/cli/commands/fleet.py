@@ -13,7 +13,7 @@ from x402_trust.cli.views.cells import cell, facts, lines, table
 from x402_trust.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from x402_trust.owner.oversight import Budget
+    from x402_trust.owner.budgets import Budget
 
 Name = Annotated[str, typer.Argument(metavar="NAME", parser=parsed_by(parsers.agent), help="The agent's name.")]
 _DAILY = typer.Option(metavar="USD", parser=parsed_by(parsers.units), help="The most that it may pay in 24 hours.")
@@ -25,17 +25,14 @@ def budget(
     remove: Annotated[bool, typer.Option("--remove", help="Store no cap any more.")] = False,
 ) -> None:
     """Show or store the wallet's daily cap, which no machine can raise."""
-    from x402_trust.owner import oversight
-    from x402_trust.store.controls import EVERY_WALLET
+    from x402_trust.owner import budgets
 
     if remove and daily_usd is not None:
         raise ArgumentError("invalid_arguments", "--remove and --daily-usd contradict each other.", "Give one.")
-    replaced = session.do(oversight.set_budget, daily_usd) if remove or daily_usd is not None else {}
-    warning = None if daily_usd is None else session.do(oversight.warning_if_misplaced, "cap")
-    found = session.do(oversight.budget)
-    warnings = [warning] if warning else []
+    replaced, warnings = session.do(budgets.change, daily_usd) if remove or daily_usd is not None else ({}, [])
+    found = session.do(budgets.get)
     session.screen.warn(*warnings)
-    before = [(None if wallet == EVERY_WALLET else wallet, daily) for wallet, daily in replaced.items()]
+    before = replaced.items()
     verb = "Removed" if remove else "Replaced"
     session.report(
         {
@@ -49,31 +46,29 @@ def budget(
             "warnings": warnings,
         },
         *(cell(f"{verb} the cap of {dollars(daily)} for {wallet or 'every wallet'}.") for wallet, daily in before),
-        _budget_view(found, has_key=session.sandbox or session.settings._key is not None),
+        _budget_view(found, has_wallet_key=session.sandbox or session.settings._key is not None),
     )
 
 
-def _budget_view(found: "Budget", *, has_key: bool) -> RenderableType:
+def _budget_view(found: "Budget", *, has_wallet_key: bool) -> RenderableType:
     """A shell without the key pays nothing, so the cap that would be in force there is left out."""
     if len(found.wallets) > 1:
         rows = ((address, _shown(stored), dollars(spent)) for address, stored, spent in found.wallets)
         return table(("Wallet", ">Stored daily cap", ">Last 24 hours"), rows)
     wallet = next(iter(found.wallets), None)
     return facts(
-        ("Wallet", wallet.address if wallet and not has_key else None),
+        ("Wallet", wallet.address if wallet and not has_wallet_key else None),
         ("Stored daily cap", _shown(found.stored)),
-        ("In force here", _shown(found.in_force) if has_key else None),
+        ("In force here", _shown(found.in_force) if has_wallet_key else None),
         ("Last 24 hours", dollars(wallet.spent) if wallet else None),
     )
 
 
 def add(session: Session, name: Name, daily_usd: Annotated[int, _DAILY]) -> None:
     """Add an agent, and print its token, once."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import agents
 
-    token = session.do(oversight.add_agent, name, daily_usd)
-    warning = session.do(oversight.warning_if_misplaced, "agent", for_one_wallet=False)
-    warnings = [warning] if warning else []
+    token, warnings = session.do(agents.add, name, daily_usd)
     session.screen.warn(*warnings)
     if session.screen.as_json:
         session.screen.json({"name": name, "dailyUsd": _number(daily_usd), "token": token, "warnings": warnings})
@@ -84,11 +79,10 @@ def add(session: Session, name: Name, daily_usd: Annotated[int, _DAILY]) -> None
 
 def list_(session: Session) -> None:
     """List the agents, with their caps and their last 24 hours."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import agents
 
-    agents = session.do(oversight.list_agents)
     listed, rows = [], []
-    for name, daily, spent in agents:
+    for name, daily, spent in session.do(agents.listing):
         total = sum(spent.values())
         entry: dict[str, object] = {"name": name, "dailyUsd": _number(daily), "spent24hUsd": _number(total)}
         if len(spent) > 1:
@@ -104,9 +98,9 @@ def list_(session: Session) -> None:
 
 def remove(session: Session, name: Name) -> None:
     """Remove an agent. Its next call is refused, on every server."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import agents
 
-    session.do(oversight.remove_agent, name)
+    session.do(agents.remove, name)
     session.report({"removed": name}, cell(f"Removed {name}. Its payments stay in the ledger."))
 
 

@@ -36,7 +36,7 @@ def check(
     policy = default_policy(session.settings)
     if min_score is not None:
         policy = replace(policy, min_score=min_score)
-    decision = session.ask(
+    decision = session.call(
         lambda client: client.check(
             resource=url,
             quote=quote,
@@ -67,7 +67,7 @@ def score(session: Session, url: Url, fresh: Fresh = False) -> None:
 
     The service probes and publishes a URL that is new to it.
     """
-    session.answer(lambda client: client.trust_score(resource=url, fresh=fresh), report.card, spends=True)
+    session.call_and_present(lambda client: client.trust_score(resource=url, fresh=fresh), report.card, spends=True)
 
 
 def history(
@@ -77,7 +77,7 @@ def history(
     fresh: Fresh = False,
 ) -> None:
     """Show an endpoint's uptime, latency and changes. {x402_endpoint_history}"""
-    session.answer(
+    session.call_and_present(
         lambda client: client.endpoint_history(resource=url, days=days, fresh=fresh), history_view.history, spends=True
     )
 
@@ -90,7 +90,7 @@ def alternatives(
     fresh: Fresh = False,
 ) -> None:
     """Find better endpoints for the same job. {x402_find_alternatives}"""
-    session.answer(
+    session.call_and_present(
         lambda client: client.find_alternatives(resource=url, limit=limit, min_score_delta=min_lead, fresh=fresh),
         listings.alternatives,
         spends=True,

@@ -14,14 +14,12 @@ from x402_trust.errors import ArgumentError
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="As `approvals` shows it.")]
 
-_PAGE = 25
-
 
 def approvals(session: Session) -> None:
     """List the payments that wait for a person, and the approvals in force."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import approvals
 
-    found = session.do(oversight.open_approvals)
+    found = session.do(approvals.listing)
     session.report({"approvals": [approval.to_json() for approval in found]}, views.approvals(found))
 
 
@@ -32,56 +30,53 @@ def approve(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask to confirm.")] = False,
 ) -> None:
     """Allow a payment. The agent then repeats its call."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import approvals
 
-    waiting = session.do(oversight.approval, approval_id)
+    waiting = session.do(approvals.get, approval_id)
     if not yes and waiting.status == "pending":
         session.screen.note_lines(waiting.question)
         if not session.screen.interactive:
             raise ArgumentError("not_confirmed", "There is no terminal to confirm at.", "To approve it, add --yes.")
         session.confirm("Approve it, and the like for 30 days?" if always else "Approve it once?")
-    given = session.do(oversight.answer, approval_id, "always" if always else "once", _who())
+    given = session.do(approvals.answer, approval_id, "always" if always else "once", _who())
     until = f"Approved {given.status}, until {moment(given.expires_at)}. The call can now be repeated."
     session.report(given.to_json(), cell(until))
 
 
 def reject(session: Session, approval_id: ApprovalId) -> None:
     """Refuse a payment, or withdraw an approval."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import approvals
 
-    rejected = session.do(oversight.answer, approval_id, "no", _who())
+    rejected = session.do(approvals.answer, approval_id, "no", _who())
     session.report(rejected.to_json(), cell(f"Rejected. Nothing will be paid on {rejected.id}."))
 
 
 def decisions(session: Session, limit: Limit = None, offset: Offset = None) -> None:
     """List what the gate decided and why, refusals too."""
-    from x402_trust.owner import accounts
+    from x402_trust.owner import decisions
 
-    if not (0 <= (offset or 0) < 2**53 and 0 <= (limit or 0) < 2**53):
-        raise ArgumentError("invalid_arguments", "--limit or --offset is out of range.", "Give a number from 0 up.")
-    found = session.do(accounts.decisions, offset or 0, limit or _PAGE)
+    found = session.do(decisions.listing, offset, limit)
     session.report({"decisions": found}, views.decisions(found))
 
 
 def freeze(session: Session) -> None:
     """Stop every new payment, also in servers that are running."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import freeze
 
-    done = session.do(oversight.freeze)
-    warnings = [done.warning] if done.warning else []
-    out = [payment.to_json() for payment in done.out]
+    done = session.do(freeze.freeze)
+    out = [payment.to_json() for payment in done.outstanding]
     session.report(
-        {"frozen": True, "out": out, "ledgerHasPaid": done.has_paid, "warnings": warnings},
-        views.frozen(done.out, done.place),
+        {"frozen": True, "out": out, "ledgerHasPaid": done.has_paid, "warnings": done.warnings},
+        views.frozen(done.outstanding, done.place),
     )
-    session.screen.warn(*warnings)
+    session.screen.warn(*done.warnings)
 
 
 def unfreeze(session: Session) -> None:
     """Allow payments again."""
-    from x402_trust.owner import oversight
+    from x402_trust.owner import freeze
 
-    was = session.do(oversight.unfreeze)
+    was = session.do(freeze.unfreeze)
     session.report({"frozen": False}, cell("Payments are allowed again." if was else "The wallet was not frozen."))
 
 

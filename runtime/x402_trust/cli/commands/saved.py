@@ -15,6 +15,7 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views import fetching, history, listings, money, report, scores, watches
 from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
+from x402_trust.owner.files import write_private
 
 if TYPE_CHECKING:
     from x402_trust import Result
@@ -47,7 +48,7 @@ def saved(
     offset: Offset = None,
 ) -> None:
     """List, show or export the answers already paid for."""
-    session.note_if_forgetful()
+    session.note_if_sandbox()
     if answer_id is None and export:
         raise ArgumentError(
             "invalid_arguments", "--export needs the id of an answer.", "`x402-trust saved` lists them."
@@ -65,14 +66,14 @@ def _show(session: Session, answer_id: int) -> None:
 
     result = session.client.saved(id=answer_id)
     if isinstance(result.data, dict):
-        _show_goods(session, result)
+        _show_seller_answer(session, result)
         return
     view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
     raw = without({name: value for name, value in result.raw.items() if name != "secret"}, watch_secrets(result.raw))
     session.present(replace(result, raw=raw), view, spends=True)
 
 
-def _show_goods(session: Session, saved: "Result[dict[str, Any]]") -> None:
+def _show_seller_answer(session: Session, saved: "Result[dict[str, Any]]") -> None:
     from x402_trust.client.shapes import saved_goods_json
 
     screen, about = session.screen, saved.data
@@ -100,11 +101,11 @@ def _export(session: Session, answer_id: int, path: Path) -> None:
     result, screen = session.client.saved(id=answer_id), session.screen
     if str(path) == files.STANDARD_STREAM:
         raise ArgumentError("invalid_arguments", "--export writes only to a file.", "Name one, or use --json.")
-    files.write_private(path, result.content)
+    write_private(path, result.content)
     screen.warn(*result.warnings)
     if "secret" in result.raw:
         screen.warn("The file holds the watch's secret. Do not share it.")
     if screen.as_json:
         screen.json({"savedId": answer_id, "file": str(path), "verification": result.verification.to_json()})
     else:
-        screen.show(cell(f"Wrote {len(result.content):,} bytes to {path}."), money.receipt(result, kept=True))
+        screen.show(cell(f"Wrote {len(result.content):,} bytes to {path}."), money.footer(result, kept=True))

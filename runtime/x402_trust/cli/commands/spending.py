@@ -15,14 +15,13 @@ from x402_trust.cli import files
 from x402_trust.cli.options import parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
-from x402_trust.cli.views.cells import cell, inert
-from x402_trust.errors import ArgumentError
+from x402_trust.cli.views.cells import cell, escape_formulas
+from x402_trust.owner.files import write_private
 
 _JSON_LINES = (".jsonl", ".ndjson")
-_FOREVER = 2**62
 
 
-class Group(StrEnum):
+class GroupBy(StrEnum):
     HOST = "host"
     AGENT = "agent"
     DAY = "day"
@@ -48,7 +47,7 @@ def spend(
         int | None,
         typer.Option(metavar="DATE", parser=parsed_by(lambda text: _moment(text, days=1)), help="The last one."),
     ] = None,
-    by: Annotated[Group | None, typer.Option(case_sensitive=False, help="Show totals by this.")] = None,
+    by: Annotated[GroupBy | None, typer.Option(case_sensitive=False, help="Show totals by this.")] = None,
     output: Annotated[
         str | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write every payment to a .csv or .jsonl; - is stdout."),
@@ -58,8 +57,8 @@ def spend(
     if (since, until, by, output) == (None, None, None, None):
         _overview(session)
     else:
-        _statement(session, (since or 0, _FOREVER if until is None else until), by, output)
-    session.note_if_forgetful()
+        _statement(session, since, until, by, output)
+    session.note_if_sandbox()
 
 
 def receipt(
@@ -77,30 +76,29 @@ def receipt(
     if output is None or output == files.STANDARD_STREAM:
         session.screen.json(document)
         return
-    files.write_private(Path(output), json.dumps(document, indent=2).encode() + b"\n")
+    write_private(Path(output), json.dumps(document, indent=2).encode() + b"\n")
     session.report({"paymentId": payment_id, "file": output}, cell(f"Wrote {output}."))
 
 
 def _overview(session: Session) -> None:
-    account = session.ask(lambda client: client.spend())
+    overview = session.call(lambda client: client.spend())
     # The session has already shown the warnings about settings.
-    session.screen.warn(*(warning for warning in account.warnings if warning not in session.settings.warnings))
-    session.report(account.to_json(), money.spend(account))
+    session.screen.warn(*(warning for warning in overview.warnings if warning not in session.settings.warnings))
+    session.report(overview.to_json(), money.spend(overview))
 
 
-def _statement(session: Session, period: tuple[int, int], by: Group | None, output: str | None) -> None:
-    from x402_trust.owner import accounts
+def _statement(session: Session, since: int | None, until: int | None, by: GroupBy | None, output: str | None) -> None:
+    from x402_trust.owner import statements
 
-    if period[0] >= period[1]:
-        raise ArgumentError("invalid_arguments", "--since is not before --until.", "Give the earlier date first.")
+    period = statements.Period.between(since, until)
     with ExitStack() as stack:
         export = None
         if output is not None:
             to_stdout = output == files.STANDARD_STREAM
             as_lines = session.screen.as_json if to_stdout else Path(output).suffix.lower() in _JSON_LINES
             separator = None if as_lines else files.separator_for(output, instead=".csv, .tsv or .jsonl")
-            export = _exporter(stack.enter_context(files.text_writer(output)), accounts.COLUMNS, separator)
-        total, groups = session.do(accounts.statement, period, by, export)
+            export = _exporter(stack.enter_context(files.text_writer(output)), statements.COLUMNS, separator)
+        total, groups = session.do(statements.statement, period, by, export)
     view = money.statement(total, groups, by)
     if output == files.STANDARD_STREAM:
         session.screen.tell(view)
@@ -122,5 +120,5 @@ def _exporter(
 
 def _csv_field(value: object) -> object:
     if type(value) is str:
-        return inert(value)
+        return escape_formulas(value)
     return str(value).lower() if type(value) is bool else value

@@ -13,7 +13,7 @@ from x402_trust.cli.views.money import not_delivered
 from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
-    from x402_trust.owner.receipts import Checked
+    from x402_trust.owner.receipts import CheckedReceipt
     from x402_trust.verification.evidence import Evidence
 
 # As much as the client reads of an answer. Pretty-printed, as UTF-16 and twice over in an MCP result, 500 reports fit.
@@ -36,13 +36,13 @@ def verify(
     document = parse(files.read_text(file, _MEGABYTES))
     # The file is real, whether or not --sandbox was given.
     screen = Screen(as_json=session.screen.as_json, sandbox=False)
-    if "signature" not in document and document.keys() & {receipts.MARK, "authorization"}:
+    if receipts.is_receipt(document):
         _show_receipt(screen, receipts.check(document, keys or offline))
     else:
         _show_answer(screen, examine(document, keys or offline))
 
 
-def _show_receipt(screen: Screen, checked: "Checked") -> None:
+def _show_receipt(screen: Screen, checked: "CheckedReceipt") -> None:
     signed, report = checked.receipt["authorization"], checked.receipt["report"]
     if screen.as_json:
         proof = {"report": checked.report.to_json(), "shippedKey": checked.shipped_key} if checked.report else {}

@@ -1,10 +1,7 @@
 """Making a wallet, and looking at it. The key is never printed."""
 
 import io
-import os
-import secrets
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +10,7 @@ import typer
 from rich.text import Text
 
 from x402_trust.base import key_file
-from x402_trust.base.chains import BASE, CHAINS, Chain
+from x402_trust.base.chains import Chain
 from x402_trust.base.money import dollars
 from x402_trust.base.text import plain
 from x402_trust.cli import files
@@ -22,7 +19,7 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts
 from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
-from x402_trust.settings import Settings, unnamed_wallet
+from x402_trust.settings import unnamed_wallet
 
 _WITHDRAWING = (
     "To get unspent money out, import the key into a wallet app and send the USDC from there. "
@@ -45,33 +42,18 @@ def new(
     ] = None,
 ) -> None:
     """Make a key in a private file, and show where to send USDC."""
-    from x402_trust.methods.evm.wallet import Wallet
+    from x402_trust.owner import wallets
 
     if session.sandbox:
         raise ArgumentError(
             "invalid_arguments", "The sandbox has its own wallet.", "Leave out --sandbox for a real one."
         )
-    path, chain = file or key_file.default_path(), _chain(session.settings)
-    if path is None:
-        raise ArgumentError("invalid_arguments", "There is no home directory for the key.", "Give --file PATH.")
-    if os.path.lexists(path):
-        raise ArgumentError(
-            "file_exists",
-            f"{path} exists already, and is never overwritten.",
-            f"Give --file the name of a new file. If this one is your wallet, use it with: {key_file.naming(path)}",
-        )
-    # If this fails, so does the writing, which says why.
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.write_private(path, f"0x{secrets.token_hex(32)}\n".encode())
-    # The address comes from the file as it reads back, so nobody funds a key that was not stored or is not private.
-    if (wallet := Wallet.of(Settings(private_key_file=path))) is None:
-        path.unlink()
-        raise ArgumentError("unwritable_file", f"{path.parent} cannot keep a file private.", "Choose another path.")
+    chain = wallets.chain_to_fund(session.settings)
+    address, path = wallets.create(file)
     session.report(
-        {"address": wallet.address, "network": chain.network, "file": str(path)},
-        facts(("Address", wallet.address), ("Key file", path)),
-        *_funding(wallet.address, chain),
+        {"address": address, "network": chain.network, "file": str(path)},
+        facts(("Address", address), ("Key file", path)),
+        *_funding(address, chain),
         cell("Back the file up: it is the only copy of the key, and whoever has it can spend the money."),
     )
     _say_how_to_use(session, path)
@@ -79,38 +61,35 @@ def new(
 
 def show(session: Session) -> None:
     """Show the wallet's address, balance and caps."""
+    from x402_trust.owner import wallets
+
     settings = session.settings
     if unnamed := None if session.sandbox else unnamed_wallet(settings):
         # This command signs nothing, so it may look at a wallet that nothing pays from yet.
         session.settings = settings = replace(settings, private_key_file=unnamed)
-    account = session.ask(lambda client: client.spend())
-    address = account.address
+    overview = session.call(lambda client: client.spend())
+    address = overview.address
     if address is None:
         if settings.problems:
             hint = f"The key file is {unnamed}." if unnamed else "Correct this, and try again."
             raise SettingsError("invalid_settings", " ".join(settings.problems), hint)
-        if not account.wallets:
+        if not overview.wallets:
             raise SettingsError("no_wallet", "There is no wallet.", "Make one with `x402-trust wallet new`.")
-    account = account.model_copy(update={"auto_pay": account.auto_pay and not unnamed})
-    session.screen.warn(*(warning for warning in account.warnings if warning not in settings.warnings))
+    overview = overview.model_copy(update={"auto_pay": overview.auto_pay and not unnamed})
+    session.screen.warn(*(warning for warning in overview.warnings if warning not in settings.warnings))
     path = None if session.sandbox else settings._key_path
     to_a_seller = dollars(settings._fetch.per_call) if settings._fetch and address else None
+    to_fund = wallets.address_to_fund(overview)
     session.report(
         {
-            **account.model_dump(mode="json", by_alias=True, include=_SHOWN),
+            **overview.model_dump(mode="json", by_alias=True, include=_SHOWN),
             "file": path and str(path),
         },
-        wallet_view(account, ("Key file", path), ("Cap for a seller", to_a_seller)),
-        # Real money that is sent to the sandbox's throwaway address would be lost. So might money that is sent
-        # to a wallet whose key is not here.
-        *(_funding(address, _chain(settings)) if address and not session.sandbox else ()),
+        wallet_view(overview, ("Key file", path), ("Cap for a seller", to_a_seller)),
+        *(_funding(to_fund, wallets.chain_to_fund(settings)) if to_fund else ()),
     )
     if unnamed:
         _say_how_to_use(session, unnamed)
-
-
-def _chain(settings: Settings) -> Chain:
-    return next((CHAINS[allowed] for allowed in settings._limits.chains), BASE)
 
 
 def _funding(address: str, chain: Chain) -> list[Text]:

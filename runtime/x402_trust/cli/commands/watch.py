@@ -11,7 +11,7 @@ from x402_trust.cli.commands import watch_events
 from x402_trust.cli.commands.watch_many import create_many, planned_for, show_price
 from x402_trust.cli.options import IdempotencyKey, Yes
 from x402_trust.cli.session import Session
-from x402_trust.cli.sheets.sources import Column, Sheet, SkipInvalid, is_url, read, refusal
+from x402_trust.cli.sheets.sources import Column, Sheet, SkipInvalid, invalid_arguments, is_url, read
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import facts, number
 from x402_trust.errors import ArgumentError, SettingsError
@@ -63,7 +63,9 @@ def create(
     choices, url = _choices(event, sensitivity, webhook, slack), sources[0]
     if len(sources) > 1 or _names_a_list(url):
         if idempotency_key is not None:
-            raise refusal("--idempotency-key is for one URL.", "Omit it: a repeat skips what is already watched.")
+            raise invalid_arguments(
+                "--idempotency-key is for one URL.", "Omit it: a repeat skips what is already watched."
+            )
         urls = read(session.screen, sources, sheet, column, skip_invalid=skip_invalid).urls
         planned = planned_for(urls, choices, session.client.watch_list())
         if dry_run:
@@ -91,7 +93,7 @@ def _create_one(
         left = "" if live.days_left is None else f", with {number(live.days_left)} days left"
         session.screen.note(f"Watch {live.watch_id} already follows this endpoint{left}. `watch renew` extends it.", "")
         session.confirm("Pay for a second watch?")
-    result = session.ask(lambda client: client.watch_create(endpoint=url, idempotency_key=idempotency_key, **choices))
+    result = session.call(lambda client: client.watch_create(endpoint=url, idempotency_key=idempotency_key, **choices))
     session.present(result, views.watch, spends=True)
     if session.screen.as_json:
         return
@@ -135,10 +137,12 @@ def events(
 ) -> None:
     """Read what a watch has seen, or all of them."""
     if every == (watch_id is not None):
-        raise refusal("Give either a watch's ID or --all.", "`x402-trust watch list` shows the IDs.")
+        raise invalid_arguments("Give either a watch's ID or --all.", "`x402-trust watch list` shows the IDs.")
     if watch_id is None:
         if since or watch_since or secret:
-            raise refusal("--since, --watch-since and --secret belong to one watch.", "Omit them, or give its ID.")
+            raise invalid_arguments(
+                "--since, --watch-since and --secret belong to one watch.", "Omit them, or give its ID."
+            )
         if follow:
             watch_events.follow_all(session, interval)
         else:
@@ -149,7 +153,7 @@ def events(
     secret = _secret(session, watch_id, secret)
     if follow:
         watch_events.follow(session, watch_id, secret, interval)
-    session.answer(
+    session.call_and_present(
         lambda client: client.watch_events(
             watch_id=watch_id, secret=secret, since=since, watch_since=watch_since, new_only=new
         ),
@@ -176,12 +180,12 @@ def edit(
             "invalid_arguments", "There is nothing to change.", "Give --event, --sensitivity, --webhook or --slack."
         )
     secret = _secret(session, watch_id, secret)
-    session.answer(lambda client: client.watch_edit(watch_id=watch_id, secret=secret, **choices), views.watch)
+    session.call_and_present(lambda client: client.watch_edit(watch_id=watch_id, secret=secret, **choices), views.watch)
 
 
 def renew(session: Session, watch_id: WatchId, idempotency_key: IdempotencyKey = None) -> None:
     """Add 30 days to a watch. {x402_watch_renew}"""
-    session.answer(
+    session.call_and_present(
         lambda client: client.watch_renew(watch_id=watch_id, idempotency_key=idempotency_key),
         views.renewal,
         spends=True,
@@ -191,7 +195,7 @@ def renew(session: Session, watch_id: WatchId, idempotency_key: IdempotencyKey =
 def cancel(session: Session, watch_id: WatchId, secret: Secret = None) -> None:
     """Stop a watch early. Its events stay readable until it expires."""
     secret = _secret(session, watch_id, secret)
-    session.answer(
+    session.call_and_present(
         lambda client: client.watch_cancel(watch_id=watch_id, secret=secret),
         lambda data: views.watch(data.model_copy(update={"watch_id": watch_id, "status": data.status or "cancelled"})),
     )

@@ -8,7 +8,7 @@ import typer
 
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.session import Session
-from x402_trust.cli.sheets.sources import refusal
+from x402_trust.cli.sheets.sources import invalid_arguments
 from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.errors import ServiceError, SettingsError, X402TrustError
@@ -35,7 +35,7 @@ def read_all(session: Session, *, new: bool) -> None:
                     answers.append((record, session.client.watch_events(watch_id=record.watch_id, new_only=new)))
             except X402TrustError as error:
                 screen.warn(f"Watch {record.watch_id} was not read. {error}")
-                errors.append(_whose(record) | error.to_json())
+                errors.append(_watch_fields(record) | error.to_json())
                 if not _concerns_one_watch(error):
                     break
     finally:
@@ -45,9 +45,11 @@ def read_all(session: Session, *, new: bool) -> None:
         if unread:
             screen.warn(f"That leaves {len(unread):,} more unread.")
         document = {
-            "watches": [_whose(record) | {"result": answer_json(result, spends=False)} for record, result in answers],
+            "watches": [
+                _watch_fields(record) | {"result": answer_json(result, spends=False)} for record, result in answers
+            ],
             "failed": errors,
-            "notTried": list(map(_whose, unread)),
+            "notTried": list(map(_watch_fields, unread)),
         }
         unproven = any(failed(result.verification) for _, result in answers)
         happened = views.all_events([(record, result.data) for record, result in answers])
@@ -76,7 +78,7 @@ def follow_all(session: Session, interval: int) -> None:
                 given_up.update([record.watch_id] if _is_final(error) else [])
 
     if not _readable(session):
-        raise refusal(_NONE_TO_READ, "Make one with `x402-trust watch create`.")
+        raise invalid_arguments(_NONE_TO_READ, "Make one with `x402-trust watch create`.")
     _poll(session, interval, read_each)
 
 
@@ -102,8 +104,8 @@ def _print_new(session: Session, watch_id: str, secret: str | None, named: "Watc
     screen = session.screen
     for event in session.client.new_events(watch_id=watch_id, secret=secret):
         if screen.as_json:
-            whose = _whose(named) if named else {}
-            screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True) | whose))
+            watch_fields = _watch_fields(named) if named else {}
+            screen.json(screen.marked(event.model_dump(by_alias=True, exclude_unset=True) | watch_fields))
         else:
             screen.show(views.event(event, named))
 
@@ -113,7 +115,7 @@ def _readable(session: Session) -> "list[WatchRecord]":
     return [record for record in session.client.watch_list() if record.days_left != 0]
 
 
-def _whose(record: "WatchRecord") -> dict[str, Any]:
+def _watch_fields(record: "WatchRecord") -> dict[str, Any]:
     return {"watchId": record.watch_id, "endpoint": record.endpoint}
 
 

@@ -40,7 +40,7 @@ def create_many(
     screen.tell(views.plan(planned.plan))
     cap = session.settings._limits.per_call
     if planned.to_buy:
-        check_can_finish(planned.plan, session.settings, session.ask(lambda client: client.spend()))
+        check_can_finish(planned.plan, session.settings, session.call(lambda client: client.spend()))
         if screen.interactive and not yes:
             session.confirm(f"Pay {price(planned.plan.price_usd)}?", planned.plan)
             cap = planned.plan.price

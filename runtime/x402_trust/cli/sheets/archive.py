@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from openpyxl.utils import range_boundaries
 
-from x402_trust.cli.sheets.table import unclear
+from x402_trust.cli.sheets.table import unclear_file
 from x402_trust.errors import ArgumentError
 
 _MEGABYTES = 50
@@ -32,7 +32,7 @@ LAST_ROW, LAST_COLUMN = 2**20, 2**14
 
 def unpacked(content: bytes, source: str) -> bytes:
     """The same archive without compression, so that what is loaded later is what was measured here."""
-    tally, buffer = _Tally(source), io.BytesIO()
+    counter, buffer = _SizeCounter(source), io.BytesIO()
     with ZipFile(io.BytesIO(content)) as archive, ZipFile(buffer, "w") as copy:
         parts = archive.infolist()
         if len(parts) > _MAX_PARTS:
@@ -41,14 +41,14 @@ def unpacked(content: bytes, source: str) -> bytes:
             raise too_large(source, f"{_MEGABYTES} MB")
         for name, kind in _OTHER_FORMATS.items():
             if name in archive.namelist():
-                raise unclear(f"{source} is {kind}, not an .xlsx workbook.", "Save the list as .xlsx or CSV.")
+                raise unclear_file(f"{source} is {kind}, not an .xlsx workbook.", "Save the list as .xlsx or CSV.")
         for part in parts:
             if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
                 raise BadZipFile
             with archive.open(part) as file:
                 # Given a size, zipfile unpacks no more than that, whatever the part really holds.
                 data = file.read(part.file_size)
-            tally.add(data)
+            counter.add(data)
             copy.writestr(part.filename, data)
     return buffer.getvalue()
 
@@ -72,7 +72,7 @@ def too_large(source: str, limit: str) -> ArgumentError:
     )
 
 
-class _Tally:
+class _SizeCounter:
     def __init__(self, source: str) -> None:
         self._source = source
         self._elements = self._cells = self._links = 0

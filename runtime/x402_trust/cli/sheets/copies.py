@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from x402_trust.base.text import plain
 from x402_trust.cli.sheets.layout import Additions, Layout
-from x402_trust.cli.sheets.table import Value, unclear
-from x402_trust.cli.sheets.text import FOREIGN_BYTE, TextList
-from x402_trust.cli.views.cells import inert
+from x402_trust.cli.sheets.table import Value, unclear_file
+from x402_trust.cli.sheets.text import NON_UTF8_BYTE, TextList
+from x402_trust.cli.views.cells import escape_formulas
 
 if TYPE_CHECKING:
     from x402_trust.cli.sheets.workbook import WorkbookList
@@ -44,10 +44,10 @@ class _TextCopy:
     def __init__(self, original: "TextList | WorkbookList", names: Sequence[str], separator: str) -> None:
         self.layout, self.warnings = Layout.beside(original.table, names), list[str]()
         self._original, self._separator = original, separator
-        self._marked, self._declared, self._foreign = True, False, False
+        self._writes_bom, self._declared, self._has_non_utf8 = True, False, False
         if isinstance(original, TextList):
-            self._marked = original.encoding != "utf-8"
-            self._foreign = bool(FOREIGN_BYTE.search(original.text))
+            self._writes_bom = original.encoding != "utf-8"
+            self._has_non_utf8 = bool(NON_UTF8_BYTE.search(original.text))
             if separator == "," and original.separator != "\t":
                 self._separator, self._declared = original.separator, original.declared
         cells = (text for row in original.table.rows for text in row.cells)
@@ -61,21 +61,23 @@ class _TextCopy:
         writer.writerows(map(_safe, row) for row in _rows(self._original, self.layout, ours))
         text = buffer.getvalue()
         # The mark is what tells Excel that a file is UTF-8.
-        return text.encode("utf-8-sig" if self._marked and not text.isascii() else "utf-8", errors="surrogateescape")
+        return text.encode(
+            "utf-8-sig" if self._writes_bom and not text.isascii() else "utf-8", errors="surrogateescape"
+        )
 
     def _ours(self, value: Value) -> Value:
         if isinstance(value, str):
             # A spreadsheet may split at commas, whatever the file's separator is.
-            text = ",".join(map(inert, value.split(",")))
+            text = ",".join(map(escape_formulas, value.split(",")))
             # The user's own bytes are written back, and only ASCII is sure to be in their encoding too.
-            return text.encode("ascii", "replace").decode() if self._foreign else text
+            return text.encode("ascii", "replace").decode() if self._has_non_utf8 else text
         return None if value is None else f"{value:f}".rstrip("0").rstrip(".").replace(".", self._point)
 
 
 class _TextAsWorkbook:
     def __init__(self, original: TextList, names: Sequence[str]) -> None:
-        if FOREIGN_BYTE.search(original.text):
-            raise unclear(
+        if NON_UTF8_BYTE.search(original.text):
+            raise unclear_file(
                 f"{original.source} holds characters that are not UTF-8, so they cannot be copied into a workbook.",
                 "Save it as CSV UTF-8, or end --output in .csv.",
             )
@@ -112,4 +114,4 @@ def _safe(value: Value) -> Value:
     """A cell stays as it is, with its line breaks, unless a spreadsheet would run it."""
     if not isinstance(value, str) or _FIGURE.fullmatch(value):
         return value
-    return value if (safe := inert(value)) in (value, plain(value)) else safe
+    return value if (safe := escape_formulas(value)) in (value, plain(value)) else safe

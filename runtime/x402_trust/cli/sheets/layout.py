@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
-from x402_trust.cli.sheets.table import Table, Value, folded
+from x402_trust.cli.sheets.table import UrlTable, Value, folded
 
 # The values of the added columns, by the line of the list that they belong to.
 Additions = Mapping[int, Sequence[Value]]
@@ -16,22 +16,22 @@ class Layout:
 
     names: list[str]
     columns: list[int]
-    again: bool
+    is_rerun: bool
 
     @classmethod
-    def beside(cls, table: Table, names: Sequence[str], taken: int = 0) -> "Layout":
+    def beside(cls, table: UrlTable, names: Sequence[str], taken: int = 0) -> "Layout":
         """After the last column, and after the first `taken`. If one name is the user's, all get a prefix."""
         header, used = table.header.cells, set(map(folded, table.header.cells))
         for prefix in chain(["", "x402_"], (f"x402_{number}_" for number in count(2))):
             ours = [prefix + name for name in names]
             columns = [header.index(name) for name in ours if name in header]
             if len(columns) == len(ours) and columns == sorted(columns):
-                return cls(ours, columns, again=True)
+                return cls(ours, columns, is_rerun=True)
             # The user's column that called for the prefix may have been renamed since.
             if not used.intersection(ours) and (prefix or f"x402_{names[0]}" not in header):
                 break
         first = max(taken, *(row.width for row in (table.header, *table.rows)))
-        return cls(ours, list(range(first, first + len(ours))), again=False)
+        return cls(ours, list(range(first, first + len(ours))), is_rerun=False)
 
     def put(self, cells: Sequence[Value], values: Sequence[Value]) -> list[Value]:
         row = [*cells, *[""] * (self.columns[-1] + 1 - len(cells))]

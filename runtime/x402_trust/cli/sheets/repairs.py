@@ -29,7 +29,7 @@ _NEEDED_FOR_VALUES = {
 _IsUnwanted = Callable[[str, str, dict[str, str]], bool]
 
 
-def mended(xml: bytes) -> bytes:
+def repaired(xml: bytes) -> bytes:
     """Nothing is lost by these changes."""
     xml = _STRICT_NAME.sub(_usual_name, xml, _MAX_REPAIRS)
     xml = _EMPTY_FILL.sub(rb"<\1fill><\1patternFill/></\1fill>", xml, _MAX_REPAIRS)
@@ -48,7 +48,7 @@ def only_values(xml: bytes) -> bytes:
             return name not in _NEEDED_FOR_VALUES[parent]
         return attributes.get("Type", "").endswith(("/pivotTable", "/drawing", "/comments"))
 
-    return mended(_without(xml, is_unwanted))
+    return repaired(_without(xml, is_unwanted))
 
 
 def _usual_name(match: re.Match[bytes]) -> bytes:

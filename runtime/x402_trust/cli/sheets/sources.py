@@ -8,8 +8,8 @@ import typer
 from x402_trust.base.text import keys_in, without
 from x402_trust.cli import files
 from x402_trust.cli.screen import Screen
-from x402_trust.cli.sheets.table import Entry, unclear
-from x402_trust.cli.sheets.text import FOREIGN_BYTE, TextList
+from x402_trust.cli.sheets.table import UrlEntry, unclear_file
+from x402_trust.cli.sheets.text import NON_UTF8_BYTE, TextList
 from x402_trust.cli.views.cells import count
 from x402_trust.errors import ArgumentError, with_facts
 from x402_trust_api.operations import LOCAL_TOOLS
@@ -27,11 +27,11 @@ SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Go on without
 
 
 @dataclass(frozen=True)
-class Given:
+class UrlList:
     """`only_file` is the file that all the URLs came from, if there is one."""
 
     urls: list[str]
-    faults: dict[Entry, str]
+    faults: dict[UrlEntry, str]
     only_file: "TextList | WorkbookList | None"
 
     @property
@@ -43,29 +43,31 @@ def is_url(source: str) -> bool:
     return "://" in source
 
 
-def read(screen: Screen, sources: list[str], sheet: str | None, column: str | None, *, skip_invalid: bool) -> Given:
-    entries: list[Entry] = []
+def read(screen: Screen, sources: list[str], sheet: str | None, column: str | None, *, skip_invalid: bool) -> UrlList:
+    entries: list[UrlEntry] = []
     file = None
     for position, source in enumerate(sources, 1):
         if is_url(source):
-            entries.append(Entry(f"argument {position}", source.strip()))
+            entries.append(UrlEntry(f"argument {position}", source.strip()))
         else:
             file = _open(screen, source, sheet, column)
             entries += file.entries
     if (different := len({entry.text for entry in entries})) > MAX_URLS:
-        raise refusal(f"There are {different:,} URLs, and the limit is {MAX_URLS:,}.", "Split the list.")
+        raise invalid_arguments(f"There are {different:,} URLs, and the limit is {MAX_URLS:,}.", "Split the list.")
     faults = {entry: fault for entry in entries if (fault := _fault(entry))}
     messages = [f"{_shown(entry.text)!r} ({entry.place}) {fault}." for entry, fault in faults.items()]
     if faults and not skip_invalid:
         others = f" In all, {len(faults):,} entries are invalid." if len(faults) > 1 else ""
-        raise refusal(messages[0] + others, "Correct the list, or pass --skip-invalid. Nothing was paid.")
+        raise invalid_arguments(messages[0] + others, "Correct the list, or pass --skip-invalid. Nothing was paid.")
     screen.warn(*messages)
     if len(faults) == len(entries):
-        raise refusal("None of the entries is a valid URL.", "Correct the list. Nothing was paid.")
-    return Given([entry.text for entry in entries if entry not in faults], faults, file if len(sources) == 1 else None)
+        raise invalid_arguments("None of the entries is a valid URL.", "Correct the list. Nothing was paid.")
+    return UrlList(
+        [entry.text for entry in entries if entry not in faults], faults, file if len(sources) == 1 else None
+    )
 
 
-def refusal(message: str, fix: str) -> ArgumentError:
+def invalid_arguments(message: str, fix: str) -> ArgumentError:
     return ArgumentError("invalid_arguments", message, fix)
 
 
@@ -77,7 +79,9 @@ def _open(screen: Screen, source: str, sheet: str | None, column: str | None) ->
             raise with_facts(error, hint="Check the path. If it is a URL, start it with https://.") from None
         raise
     if content.startswith(_OLD_OFFICE):
-        raise unclear(f"{name} is an old .xls workbook, or has a password.", "Save it as .xlsx, without a password.")
+        raise unclear_file(
+            f"{name} is an old .xls workbook, or has a password.", "Save it as .xlsx, without a password."
+        )
     if not content.startswith(_ZIP):
         return TextList(content, name, column)
     from x402_trust.cli.sheets.workbook import WorkbookList
@@ -88,10 +92,10 @@ def _open(screen: Screen, source: str, sheet: str | None, column: str | None) ->
     return workbook
 
 
-def _fault(entry: Entry) -> str | None:
+def _fault(entry: UrlEntry) -> str | None:
     from x402_trust.base import urls
 
-    if "\ufffd" in entry.text or FOREIGN_BYTE.search(entry.text):
+    if "\ufffd" in entry.text or NON_UTF8_BYTE.search(entry.text):
         return "holds a character that is not UTF-8; save the file as CSV UTF-8"
     try:
         urls.parse(entry.text)

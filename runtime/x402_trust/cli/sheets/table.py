@@ -17,7 +17,7 @@ _PADDING = re.compile(r"^[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]
 Value = str | float | bool | None
 
 
-class Entry(NamedTuple):
+class UrlEntry(NamedTuple):
     """What stands where a URL should. `fault` is set if the file itself shows that it cannot be used."""
 
     place: str
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     fault: str | None = None
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -44,30 +44,30 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class UrlTable:
     """The rows from the first one with an address on, and their header. Without one, the header's line is 0."""
 
-    header: Row
-    rows: list[Row]
+    header: TextRow
+    rows: list[TextRow]
 
     @classmethod
-    def among(cls, rows: list[Row]) -> "Table":
+    def among(cls, rows: list[TextRow]) -> "UrlTable":
         start = next((index for index, row in enumerate(rows) if any(map(_ADDRESS.match, row.cells))), len(rows))
-        above = rows[:start][::-1] or [Row(0, [])]
+        above = rows[:start][::-1] or [TextRow(0, [])]
         # A heading for a group of rows may stand between the header and the first of them.
         first = [index for row in rows[start : start + 1] for index, text in enumerate(row.cells) if URL.match(text)]
         over_urls = (row for row in above if any(map(row.at, first)))
         return cls(next((row for row in above if row.names_urls), None) or next(over_urls, above[0]), rows[start:])
 
     @cached_property
-    def url_rows(self) -> list[Row]:
+    def url_rows(self) -> list[TextRow]:
         return [row for row in self.rows if any(map(URL.match, row.cells))]
 
     @cached_property
     def url_columns(self) -> list[int]:
         return sorted({index for row in self.url_rows for index, text in enumerate(row.cells) if URL.match(text)})
 
-    def filled_in(self, column: int) -> Iterable[Row]:
+    def filled_in(self, column: int) -> Iterable[TextRow]:
         return (row for row in self.rows if row.at(column) and row.cells != self.header.cells)
 
     def column(self, source: str, wanted: str | None) -> int:
@@ -78,13 +78,13 @@ class Table:
         choices = ", ".join(f"{index + 1} ({header.at(index) or 'no header'})" for index in columns)
         if wanted is None:
             if len(columns) > 1:
-                raise unclear(
+                raise unclear_file(
                     f"{source} has URLs in several columns: {choices}.", "Choose one with --column NAME or NUMBER."
                 )
             named = [index for index, name in enumerate(header.cells) if _URL_HEADER.fullmatch(name)]
             for index in named if columns[0] not in named else ():
                 if any(_ADDRESS.match(row.at(index)) for row in self.rows):
-                    raise unclear(
+                    raise unclear_file(
                         f"The column {header.at(index)!r} of {source} has no full URL, but column {choices} has.",
                         "Start each URL with https://, or choose the other column with --column.",
                     )
@@ -94,7 +94,9 @@ class Table:
         matches = matches or [index for index in columns if index < 26 and name == chr(ord("a") + index)]
         if len(matches) != 1:
             fault = "several columns" if matches else "no column"
-            raise unclear(f"{source} has {fault} {wanted!r} with URLs.", f"Give --column the number of one: {choices}.")
+            raise unclear_file(
+                f"{source} has {fault} {wanted!r} with URLs.", f"Give --column the number of one: {choices}."
+            )
         return matches[0]
 
 
@@ -107,9 +109,11 @@ def folded(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def unclear(message: str, fix: str) -> ArgumentError:
+def unclear_file(message: str, fix: str) -> ArgumentError:
     return ArgumentError("unclear_file", message, fix)
 
 
 def no_url(source: str) -> ArgumentError:
-    return unclear(f"{source} holds no URL.", "Each must start with https:// or http://, in a line or cell of its own.")
+    return unclear_file(
+        f"{source} holds no URL.", "Each must start with https:// or http://, in a line or cell of its own."
+    )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from x402_trust.cli.sheets.table import Entry, Row, Table, trimmed, unclear
+from x402_trust.cli.sheets.table import TextRow, UrlEntry, UrlTable, trimmed, unclear_file
 from x402_trust.errors import ArgumentError
 
 # A row takes far more memory than its bytes, and a file is read once for each separator.
@@ -22,7 +22,7 @@ _DECLARATION = re.compile(r'"?sep=([\t;,|])"?[\t;,| ]*(?=[\r\n])', re.IGNORECASE
 # A spreadsheet can save a million empty rows. A comment is not read as CSV, as a quote in it must not open a cell.
 _EMPTY_OR_COMMENT = re.compile(r"[\s;,|]*+$|\s*#(?![\t;,|])(?!.*://)")
 # A byte that is not UTF-8 is read as one of these, and can be written back as it was.
-FOREIGN_BYTE = re.compile("[\udc80-\udcff]")
+NON_UTF8_BYTE = re.compile("[\udc80-\udcff]")
 
 
 @dataclass
@@ -44,11 +44,11 @@ class TextList:
         self.column = self.table.column(source, column)
         _check_widths(self.table, source)
         self.entries = [
-            Entry(f"line {row.line} of {source}", row.at(self.column), row.line)
+            UrlEntry(f"line {row.line} of {source}", row.at(self.column), row.line)
             for row in self.table.filled_in(self.column)
         ]
 
-    def all_rows(self) -> Iterator[Row]:
+    def all_rows(self) -> Iterator[TextRow]:
         """With titles, comments and blank rows, and with each cell as it was typed."""
         return (row for row, _ in _records(self.text, self.separator) if row.line > self.declared)
 
@@ -57,16 +57,16 @@ def _decoded(content: bytes, encoding: str, source: str) -> str:
     try:
         text = content.decode(encoding, errors="surrogateescape")
     except UnicodeError:
-        raise unclear(f"{source} is not a text file, or it is cut off.", "Save it as CSV or .xlsx.") from None
+        raise unclear_file(f"{source} is not a text file, or it is cut off.", "Save it as CSV or .xlsx.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise unclear(
+        raise unclear_file(
             f"{source} is not a text file: line {line} holds a NUL character.", "Remove it, or save it as CSV or .xlsx."
         )
     return text
 
 
-def _read(text: str, declared: str | None, source: str, column: str | None) -> tuple[str, Table]:
+def _read(text: str, declared: str | None, source: str, column: str | None) -> tuple[str, UrlTable]:
     readings, faults = {}, []
     for separator in declared or _SEPARATORS:
         try:
@@ -77,7 +77,7 @@ def _read(text: str, declared: str | None, source: str, column: str | None) -> t
     if len(marks) > 1:
         named = [mark for mark in marks if readings[mark].header.names_urls]
         if len(named) != 1:
-            raise unclear(
+            raise unclear_file(
                 f"The separator of {source} could be the {' or the '.join(_SEPARATORS[mark] for mark in marks)}.",
                 f"Name it in a first line, such as sep={marks[-1]}",
             )
@@ -86,18 +86,18 @@ def _read(text: str, declared: str | None, source: str, column: str | None) -> t
         return marks[0], readings[marks[0]]
     if faults:
         # The right separator gets furthest.
-        raise unclear(f"{source} is not valid CSV from line {max(faults)} on.", "Check its double quotes.")
+        raise unclear_file(f"{source} is not valid CSV from line {max(faults)} on.", "Check its double quotes.")
     # No row was split at a tab, so this reading has each line whole.
     _check_list(readings["\t"], source)
     return "\t", readings["\t"]
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[Row, bool]]:
+def _records(text: str, separator: str) -> Iterator[tuple[TextRow, bool]]:
     """Each row, and whether it can hold data. A row goes on over several lines while a quoted cell is open."""
     lines, number = io.StringIO(text, None), 1
     for line in lines:
         if _EMPTY_OR_COMMENT.match(line):
-            yield Row(number, line.rstrip("\n").split(separator) if line.strip("\n") else []), False
+            yield TextRow(number, line.rstrip("\n").split(separator) if line.strip("\n") else []), False
             number += 1
             continue
         reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True, strict=True)
@@ -106,31 +106,31 @@ def _records(text: str, separator: str) -> Iterator[tuple[Row, bool]]:
         except csv.Error:
             raise _Malformed(number) from None
         first = trimmed(cells[0])
-        yield Row(number, cells), not (first.startswith("#") and "://" in first)
+        yield TextRow(number, cells), not (first.startswith("#") and "://" in first)
         number += reader.line_num
 
 
-def _split(text: str, separator: str, source: str) -> Table:
+def _split(text: str, separator: str, source: str) -> UrlTable:
     rows = []
     for row, is_data in _records(text, separator):
         if is_data and any(cells := list(map(trimmed, row.cells))):
-            rows.append(Row(row.line, cells))
+            rows.append(TextRow(row.line, cells))
             if len(rows) > _MAX_ROWS:
                 raise ArgumentError("file_too_large", f"{source} is over the limit of {_MAX_ROWS:,} rows.", "Split it.")
-    return Table.among(rows)
+    return UrlTable.among(rows)
 
 
-def _check_widths(table: Table, source: str) -> None:
+def _check_widths(table: UrlTable, source: str) -> None:
     width = len(table.header.cells)
     for row in table.url_rows if width > 1 else ():
         if any(row.cells[width:]):
-            raise unclear(
+            raise unclear_file(
                 f"Line {row.line} of {source} has more cells than the header on line {table.header.line}.",
                 "Put double quotes around a cell that holds the separator.",
             )
 
 
-def _is_table(table: Table, separator: str, text: str, column: str | None) -> bool:
+def _is_table(table: UrlTable, separator: str, text: str, column: str | None) -> bool:
     rows = table.url_rows
     split = [row for row in rows if len(row.cells) > 1]
     headed = len(table.header.cells) > 1
@@ -146,7 +146,7 @@ def _is_table(table: Table, separator: str, text: str, column: str | None) -> bo
     return len(split) == len(rows) and bool(headed or set_off or column)
 
 
-def _check_list(table: Table, source: str) -> None:
+def _check_list(table: UrlTable, source: str) -> None:
     """A separator in the lines of a list is the URL's own only under a header, or in the queries of some lines."""
     if table.header.names_urls:
         return
@@ -154,7 +154,7 @@ def _check_list(table: Table, source: str) -> None:
         holders = [row for row in table.url_rows if separator in row.cells[0]]
         in_path = [row for row in holders if separator in row.cells[0].partition("?")[0]]
         if in_path or (holders and len(holders) == len(table.url_rows)):
-            raise unclear(
+            raise unclear_file(
                 f"The {name} on line {(in_path or holders)[0].line} of {source} could be part of the URL or end it.",
                 f"Add a header line: `url` if each line is one URL, or `url{separator}note` if there are columns.",
             )

@@ -16,7 +16,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from x402_trust.base import urls
 from x402_trust.cli.sheets import archive, formulas, repairs
-from x402_trust.cli.sheets.table import URL, Entry, Row, Table, folded, no_url, trimmed, unclear
+from x402_trust.cli.sheets.table import URL, TextRow, UrlEntry, UrlTable, folded, no_url, trimmed, unclear_file
 from x402_trust.errors import ArgumentError
 from x402_trust.verification.subject import endpoint_of
 
@@ -34,8 +34,8 @@ class WorkbookList:
     """`remarks` are openpyxl's, on what it could not load. With `only_values`, `book` is too bare to be copied."""
 
     def __init__(self, content: bytes, source: str, sheet: str | None, column: str | None) -> None:
-        with failing_as(f"{source} is not an .xlsx workbook, or it is damaged.") as self.remarks:
-            self.content = archive.rewritten(archive.unpacked(content, source), repairs.mended)
+        with failing_as(f"{source} is not an .xlsx workbook, or it is damaged.") as self.load_warnings:
+            self.content = archive.rewritten(archive.unpacked(content, source), repairs.repaired)
             self.book, results, self.only_values = _load(self.content, source)
             sheets = [_Sheet(each, results[each.title]) for each in self.book.worksheets]
         self._chosen = chosen = _choose(sheets, source, sheet)
@@ -44,7 +44,7 @@ class WorkbookList:
         self.column = self.table.column(where, column)
         letter = get_column_letter(self.column + 1)
         self.entries = [
-            Entry(f"cell {letter}{row.line} of {where}", row.at(self.column), row.line, self._fault(row))
+            UrlEntry(f"cell {letter}{row.line} of {where}", row.at(self.column), row.line, self._fault(row))
             for row in self.table.filled_in(self.column)
         ]
 
@@ -59,13 +59,13 @@ class WorkbookList:
         """Up to the last column that is in use from the header down, if only by a formula that shows nothing."""
         return max(column for line, column in self._chosen.shown if line >= self.table.header.line)
 
-    def all_rows(self) -> Iterator[Row]:
+    def all_rows(self) -> Iterator[TextRow]:
         """As text, with results in place of formulas. In the column of URLs, a link's address replaces its label."""
         shown = self._chosen.shown | {(entry.line, self.column + 1): entry.text for entry in self.entries}
         rows = {row.line: row for row in _rows(shown)}
-        return (rows.get(line, Row(line, [])) for line in range(1, max(rows) + 1))
+        return (rows.get(line, TextRow(line, [])) for line in range(1, max(rows) + 1))
 
-    def _fault(self, row: Row) -> str | None:
+    def _fault(self, row: TextRow) -> str | None:
         return self._chosen.faults.get((row.line, self.column + 1))
 
 
@@ -73,13 +73,15 @@ class WorkbookList:
 def failing_as(message: str) -> Iterator[list[warnings.WarningMessage]]:
     """openpyxl has no error class of its own: a bad file raises whatever its parser happens to meet."""
     try:
-        with warnings.catch_warnings(record=True) as remarks:
+        with warnings.catch_warnings(record=True) as load_warnings:
             warnings.simplefilter("always", UserWarning)
-            yield remarks
+            yield load_warnings
     except ArgumentError:
         raise
     except Exception:
-        raise unclear(message, "Open it in a spreadsheet, and save it as an Excel workbook (.xlsx) or CSV.") from None
+        raise unclear_file(
+            message, "Open it in a spreadsheet, and save it as an Excel workbook (.xlsx) or CSV."
+        ) from None
 
 
 class _Sheet:
@@ -131,7 +133,7 @@ class _Sheet:
         elif endpoint_of(shown) != endpoint_of(target):
             self.faults[place] = f"links to another URL, {urls.shown(target)!r}; remove the link or correct the text"
 
-    def _table(self) -> Table:
+    def _table(self) -> UrlTable:
         shown = {place: trimmed(text) for place, text in self.shown.items()}
         texts = shown | self._links
         for merged in self.sheet.merged_cells.ranges:
@@ -147,7 +149,7 @@ class _Sheet:
         if wide and wide.names_urls and not any(map(URL.match, wide.cells)):
             typed = {line for (line, _), text in shown.items() if line < wide.line and URL.match(text)}
             rows = [row for row in rows if row.line >= wide.line or row.line in typed]
-        return Table.among(rows)
+        return UrlTable.among(rows)
 
 
 def _load(content: bytes, source: str) -> tuple[openpyxl.Workbook, _Results, bool]:
@@ -195,13 +197,13 @@ def _text(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def _rows(texts: dict[Place, str]) -> list[Row]:
+def _rows(texts: dict[Place, str]) -> list[TextRow]:
     lines: dict[int, dict[int, str]] = defaultdict(dict)
     for (line, column), text in texts.items():
         if text:
             lines[line][column] = text
     return [
-        Row(line, [cells.get(column, "") for column in range(1, max(cells) + 1)])
+        TextRow(line, [cells.get(column, "") for column in range(1, max(cells) + 1)])
         for line, cells in sorted(lines.items())
     ]
 
@@ -211,7 +213,7 @@ def _choose(sheets: list[_Sheet], source: str, wanted: str | None) -> _Sheet:
     if not holders:
         if unsaved := [(each.sheet, place) for each in sheets for place in each.faults]:
             sheet, place = unsaved[0]
-            raise unclear(
+            raise unclear_file(
                 f"{source} holds no URL, but formulas whose result or address is not saved in the file, such as in "
                 f"cell {sheet.cell(*place).coordinate} of sheet {sheet.title!r}.",
                 "Open it in a spreadsheet, copy the column of URLs and paste it as values.",
@@ -222,7 +224,7 @@ def _choose(sheets: list[_Sheet], source: str, wanted: str | None) -> _Sheet:
     choices = ", ".join(repr(each.sheet.title) for each in holders)
     matches = [each for each in holders if wanted is None or folded(wanted) == folded(each.sheet.title)]
     if not matches:
-        raise unclear(f"{source} has no sheet {wanted!r} with URLs.", f"Give --sheet one of these: {choices}.")
+        raise unclear_file(f"{source} has no sheet {wanted!r} with URLs.", f"Give --sheet one of these: {choices}.")
     if len(matches) > 1:
-        raise unclear(f"{source} has URLs on several sheets: {choices}.", "Choose one with --sheet NAME.")
+        raise unclear_file(f"{source} has URLs on several sheets: {choices}.", "Choose one with --sheet NAME.")
     return matches[0]

@@ -16,9 +16,9 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from x402_trust.cli.sheets.archive import LAST_COLUMN, LAST_ROW
 from x402_trust.cli.sheets.layout import Additions, Layout
-from x402_trust.cli.sheets.table import Value, unclear
+from x402_trust.cli.sheets.table import Value, unclear_file
 from x402_trust.cli.sheets.workbook import WorkbookList, failing_as
-from x402_trust.cli.views.cells import inert
+from x402_trust.cli.views.cells import escape_formulas
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _EXTENSION = re.compile(r"(.+) extension is not supported")
@@ -58,7 +58,7 @@ class WorkbookCopy:
 
     def __init__(self, original: WorkbookList, names: Sequence[str]) -> None:
         if original.only_values:
-            raise unclear(
+            raise unclear_file(
                 f"The values of {original.source} were read, but it has a format, rule, note or chart that cannot be "
                 "copied into a new workbook.",
                 "End --output in .csv, or add --no-keep-columns. Saving it again in a spreadsheet may also help.",
@@ -75,7 +75,7 @@ class WorkbookCopy:
         self.layout = Layout.beside(table, names, taken)
         _check_room(max(lines), self.layout.columns[-1] + 1)
         with failing_as(f"{original.source} holds something that cannot be written to a copy."):
-            if not self.layout.again:
+            if not self.layout.is_rerun:
                 self._add_columns(original.column + 1)
             book.template = False
             # openpyxl saves formulas without their results.
@@ -149,7 +149,9 @@ def _losses(original: WorkbookList, saved: bytes) -> list[str]:
         drawings = (name for name in before.namelist() if name.startswith("xl/drawings/drawing"))
         if any(b":sp>" in before.read(name) for name in drawings):
             lost.append("shapes")
-    extensions = {match[1].lower() for remark in original.remarks if (match := _EXTENSION.match(str(remark.message)))}
+    extensions = {
+        match[1].lower() for warning in original.load_warnings if (match := _EXTENSION.match(str(warning.message)))
+    }
     lost += [f"newer {name} features" for name in sorted(extensions - {"unknown"})]
     return [f"The copy will lack the workbook's {', '.join(lost)}. {original.source} keeps them."] if lost else []
 
@@ -160,7 +162,7 @@ def _holds(archive: ZipFile, start: str) -> bool:
 
 def _check_room(line: int, column: int) -> None:
     if line > LAST_ROW or column > LAST_COLUMN:
-        raise unclear("A sheet has no room for this list and its verdicts.", "Remove its empty rows and columns.")
+        raise unclear_file("A sheet has no room for this list and its verdicts.", "Remove its empty rows and columns.")
 
 
 def _put(sheet: Worksheet, line: int, column: int, value: Value) -> None:
@@ -169,7 +171,7 @@ def _put(sheet: Worksheet, line: int, column: int, value: Value) -> None:
     if isinstance(value, str):
         cell.data_type = "s"
         # This keeps it text even when someone edits the cell.
-        if inert(value).startswith("'"):
+        if escape_formulas(value).startswith("'"):
             cell.quotePrefix = True
 
 

@@ -35,7 +35,7 @@ def cell(value: object, style: str = "", limit: int | None = None) -> Text:
     return Text(NOTHING if value is None else plain(str(value), limit), style)
 
 
-def inert(text: str) -> str:
+def escape_formulas(text: str) -> str:
     """Text for a spreadsheet's cell, with `'` before whatever it would run as a formula."""
     return text if _HARMLESS.fullmatch(text) else _FORMULA.sub(r"\1'", plain(text))
 

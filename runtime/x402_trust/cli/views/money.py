@@ -15,12 +15,12 @@ from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from x402_trust import Payment, Plan, Quote, Result, SavedAnswer, Spend
-    from x402_trust.owner.accounts import Total
+    from x402_trust.owner.statements import Total
 
 UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.", "bold red")
 
 
-def receipt(result: Result[Any], *, kept: bool) -> Text:
+def footer(result: Result[Any], *, kept: bool) -> Text:
     """The line under an answer: who signed it, what it cost and where it is kept."""
     proof = result.verification
     words = [f"Signed by {proof.key_id}." if proof.verified else "No verified signature."]
@@ -86,12 +86,12 @@ def plan(planned: Plan) -> Text:
     return lines(*parts)
 
 
-def spend(account: Spend) -> RenderableType:
-    parts = [wallet(account)]
-    if account.recent:
-        parts += ["", _payments("Recent payments", account.recent)]
-    if account.unknown:
-        parts += ["", _payments(f"Unresolved ({account.unknown_count:,})", account.unknown)]
+def spend(overview: Spend) -> RenderableType:
+    parts = [wallet(overview)]
+    if overview.recent:
+        parts += ["", _payments("Recent payments", overview.recent)]
+    if overview.unknown:
+        parts += ["", _payments(f"Unresolved ({overview.unknown_count:,})", overview.unknown)]
     return Group(*parts)
 
 

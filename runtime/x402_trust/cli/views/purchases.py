@@ -81,9 +81,9 @@ def _result(decided: dict[str, Any]) -> str:
     return "approved" if decided["approvedBy"] else "passed" if decided["method"] else "only checked"
 
 
-def frozen(out: list[Payment], place: str) -> RenderableType:
+def frozen(outstanding: list[Payment], place: str) -> RenderableType:
     head = cell(f"Frozen: no process that uses {place} signs anything until `x402-trust unfreeze`.", "bold")
-    if not out:
+    if not outstanding:
         return lines(head, cell("No authorization is out."))
     rows = (
         (
@@ -93,7 +93,7 @@ def frozen(out: list[Payment], place: str) -> RenderableType:
             sent.subject,
             aside(sent.nonce),
         )
-        for sent in out
+        for sent in outstanding
     )
-    warning = cell(f"Already out, and redeemable until they expire: {count(len(out), 'authorization')}.")
+    warning = cell(f"Already out, and redeemable until they expire: {count(len(outstanding), 'authorization')}.")
     return Group(head, warning, records((">Id", ">Amount", "Until"), rows))

@@ -34,29 +34,29 @@ if TYPE_CHECKING:
     from x402_trust_api import models
 
 _PARTS = ("uptime", "compliance", "latency", "age", "activity", "stability")
-_GRAVITY = {"error": 0, "warn": 1}
+_SEVERITY_RANK = {"error": 0, "warn": 1}
 
 
 def card(report: models.TrustReport) -> RenderableType:
-    flags = sorted(report.flags_detailed or (), key=lambda flag: _GRAVITY.get(flag.severity, 2))
-    grave = any(flag.severity == "error" for flag in flags)
+    flags = sorted(report.flags_detailed or (), key=lambda flag: _SEVERITY_RANK.get(flag.severity, 2))
+    has_error = any(flag.severity == "error" for flag in flags)
     said = {flag.message for flag in flags}
     findings = [
         *((coloured(flag.severity), cell(flag.message or flag.code, limit=600)) for flag in flags),
         *(("note", cell(note, limit=600)) for note in report.explanations or () if note not in said),
     ]
-    if report.recommendation == "avoid" and not grave:
+    if report.recommendation == "avoid" and not has_error:
         findings.insert(0, ("why", cell(why_avoid(report))))
     head = lines(
-        Text.assemble(_verdict(report.recommendation), "  ", _standing(report)),
+        Text.assemble(_verdict(report.recommendation), "  ", _score_line(report)),
         cell("A flag of severity error means avoid.", "bold red")
-        if grave and report.recommendation != "avoid"
+        if has_error and report.recommendation != "avoid"
         else None,
         cell(report.resource, "bold"),
         aside(report.service_name, report.description, limit=150),
     )
     sections = [head, facts(*findings) if findings else None, _bars(report.breakdown), _terms(report)]
-    return _framed(sections, "red" if grave else colour(report.recommendation))
+    return _framed(sections, "red" if has_error else colour(report.recommendation))
 
 
 def preview(data: models.TrustPreview) -> RenderableType:
@@ -127,7 +127,7 @@ def _verdict(word: str | None) -> Text:
     return cell((word or "no verdict").upper(), f"bold {colour(word)}", 24)
 
 
-def _standing(report: models.TrustReport) -> Text:
+def _score_line(report: models.TrustReport) -> Text:
     span = report.score_range
     return Text.assemble(
         "score ",

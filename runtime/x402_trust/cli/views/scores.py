@@ -12,19 +12,19 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from x402_trust.base.text import plain
-from x402_trust.cli.views.cells import aside, cell, coloured, graded, inert, lines, price, table
+from x402_trust.cli.views.cells import aside, cell, coloured, escape_formulas, graded, lines, price, table
 from x402_trust.cli.views.report import why_avoid
 
 if TYPE_CHECKING:
     from x402_trust import ScoreRow, Scores
-    from x402_trust.cli.sheets.table import Entry, Value
+    from x402_trust.cli.sheets.table import UrlEntry, Value
     from x402_trust_api import models
 
 ADDED = ("verdict", "score", "payee", "price", "reasons")
 _MAX_REASONS = 2000
 
 
-class _Row(NamedTuple):
+class _VerdictRow(NamedTuple):
     resource: str
     recommendation: str | None = None
     score: float | None = None
@@ -41,7 +41,7 @@ def verdicts(scores: Scores) -> RenderableType:
 def batch(data: models.BulkScores) -> RenderableType:
     """One saved answer of the bulk route."""
     return _table(
-        _Row(
+        _VerdictRow(
             row.resource or "",
             row.recommendation,
             row.score,
@@ -66,18 +66,18 @@ def as_csv(scores: Scores, separator: str = ",") -> str:
     # Readers of TSV, such as `cut`, do not expect quotes.
     quoting: Literal[0, 2] = csv.QUOTE_MINIMAL if separator == "\t" else csv.QUOTE_NONNUMERIC
     writer = csv.writer(buffer, delimiter=separator, quoting=quoting, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in as_rows(scores))
+    writer.writerows(map(_csv_field, row) for row in as_rows(scores))
     return buffer.getvalue()
 
 
 def as_rows(scores: Scores) -> Iterator[Sequence[Value]]:
     """A header, and one row for each distinct URL."""
     mark = ("sandbox",) if scores.sandbox else ()
-    yield _Row._fields + mark
+    yield _VerdictRow._fields + mark
     yield from ((*row, *(True for _ in mark)) for row in _rows(scores))
 
 
-def added(scores: Scores, entries: Iterable[Entry], faults: Mapping[Entry, str]) -> dict[int, Sequence[Value]]:
+def added(scores: Scores, entries: Iterable[UrlEntry], faults: Mapping[UrlEntry, str]) -> dict[int, Sequence[Value]]:
     """The values of the `ADDED` columns for each entry's line. A URL that was bought once fills all its lines."""
     from x402_trust.base.urls import spelling
 
@@ -110,23 +110,23 @@ def _no_verdict(why: str) -> Sequence[Value]:
     return None, None, None, None, f"No verdict: {why}."
 
 
-def _inert(value: object) -> object:
+def _csv_field(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return inert(value) if isinstance(value, str) else value
+    return escape_formulas(value) if isinstance(value, str) else value
 
 
-def _rows(scores: Scores) -> Iterator[_Row]:
+def _rows(scores: Scores) -> Iterator[_VerdictRow]:
     for row in scores.rows:
         problem = "unverified_answer" if not row.verified else None if row.found else "not_found"
-        yield _Row(
+        yield _VerdictRow(
             row.resource, row.recommendation, row.score, row.grade, " ".join(row.error_flags), row.verified, problem
         )
     for url in (*scores.missing, *scores.plan.invalid):
-        yield _Row(url.resource, problem=url.reason)
+        yield _VerdictRow(url.resource, problem=url.reason)
 
 
-def _table(rows: Iterable[_Row]) -> RenderableType:
+def _table(rows: Iterable[_VerdictRow]) -> RenderableType:
     cells = (
         (
             coloured(row.recommendation),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Outcome:
+class ToolResult:
     document: dict[str, Any]
     is_error: bool = False
     payment: Payment | None = None
@@ -23,7 +23,7 @@ class Outcome:
 
 
 @dataclass
-class Call:
+class LoggedCall:
     """One call as the log shows it. `outcome` is ok, refused, error, asking or cancelled."""
 
     agent: str | None
@@ -35,12 +35,12 @@ class Call:
     payment_id: int | None = None
     paid_usd: float | None = None
 
-    def describe(self, outcome: Outcome) -> None:
-        document, is_refusal = outcome.document, outcome.document.get("status") == 402 and "hint" in outcome.document
-        self.outcome = "error" if outcome.is_error else "refused" if is_refusal else "ok"
+    def note_result(self, result: ToolResult) -> None:
+        document, is_refusal = result.document, result.document.get("status") == 402 and "hint" in result.document
+        self.outcome = "error" if result.is_error else "refused" if is_refusal else "ok"
         self.reason = document.get("reason") if self.outcome != "ok" else None
         decision = document.get("decision")
         decision = decision.get("decision") if isinstance(decision, dict) else decision
         self.decision = decision if decision in ("allow", "review", "deny") else None
-        if payment := outcome.payment:
+        if payment := result.payment:
             self.payment_id, self.paid_usd = payment.id, float(payment.amount_usd or 0)

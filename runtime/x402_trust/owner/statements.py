@@ -4,20 +4,22 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from x402_trust.base.money import UNITS_PER_USD, usd
 from x402_trust.core import Core
+from x402_trust.errors import ArgumentError
 from x402_trust.payment.reconciler import MAX_ENTRIES
 from x402_trust.store import payments, statements
-from x402_trust.store.statements import Line, Scope
+from x402_trust.store.statements import Line
 
 COLUMNS = (
     *("id", "time", "outcome", "amount_usd", "amount", "agent", "host", "tool", "subject"),
     *("network", "payer", "payee", "nonce", "transaction", "delivered", "http_status"),
 )
 OWNER = "(owner)"
+_FOREVER = 2**62
 
 _GROUPS: dict[str | None, Callable[[Line], str]] = {
     None: lambda line: "",
@@ -27,6 +29,21 @@ _GROUPS: dict[str | None, Callable[[Line], str]] = {
 }
 # A payment that is reserved or sent may still be charged, so it is unknown too.
 _OUTCOMES = {"settled": "settled", "void": "void"}
+
+
+class Period(NamedTuple):
+    """A span of time, in epoch milliseconds."""
+
+    since: int
+    until: int
+
+    @classmethod
+    def between(cls, since: int | None, until: int | None) -> "Period":
+        """None leaves that end of the period open."""
+        period = cls(since or 0, _FOREVER if until is None else until)
+        if period.since >= period.until:
+            raise ArgumentError("invalid_arguments", "--since is not before --until.", "Give the earlier date first.")
+        return period
 
 
 @dataclass
@@ -67,10 +84,10 @@ class Total:
 
 
 async def statement(
-    core: Core, period: tuple[int, int], by: str | None, export: Callable[[Iterable[tuple[Any, ...]]], object] | None
+    core: Core, period: Period, by: str | None, export: Callable[[Iterable[tuple[Any, ...]]], object] | None
 ) -> tuple[Total, dict[str, Total]]:
     """The total and the groups. `export` is given the payments as rows of `COLUMNS`, a page at a time, oldest first."""
-    scope = _scope(core, *period)
+    scope = statements.Scope(core.payer.wallet or None, core.agent, *period)
     await _reconcile(core, scope)
     total, groups, group_of = Total(), defaultdict[str, Total](Total), _GROUPS[by]
     for after in range(0, await core.database.read(payments.newest_id), statements.PAGE):
@@ -84,15 +101,7 @@ async def statement(
     return total, dict(sorted(groups.items())) if by else {}
 
 
-async def decisions(core: Core, offset: int, limit: int) -> list[dict[str, Any]]:
-    return await core.database.read(statements.decisions, _scope(core), offset, limit)
-
-
-def _scope(core: Core, *period: int) -> Scope:
-    return Scope(core.payer.wallet or None, core.agent, *period)
-
-
-async def _reconcile(core: Core, scope: Scope) -> None:
+async def _reconcile(core: Core, scope: statements.Scope) -> None:
     """Ask the chain about unresolved payments, for as long as that resolves some."""
     before: list[int] = []
     while entries := await core.database.read(statements.unresolved, scope, 0, MAX_ENTRIES):

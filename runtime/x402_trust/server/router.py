@@ -13,7 +13,7 @@ from x402_trust.server.app import AGENT, App
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Site:
+class Router:
     """`token` is the owner's. Only the sandbox may have none, and then anyone is the owner."""
 
     def __init__(self, app: App, mcp: ASGIApp, token: str | None) -> None:

@@ -11,13 +11,13 @@ from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from x402_trust.client.internal import ServerClient
-from x402_trust.owner import oversight
+from x402_trust.owner import approvals
 from x402_trust.records.approval import CHOICES, Approval, Choice
 from x402_trust.sellers import fields
 from x402_trust.sellers.consent import Approver, may_ask_in_the_call
 from x402_trust.sellers.request import SellerRequest
 
-BY = "elicitation"
+ANSWERED_BY = "elicitation"
 # The answer is required and has no default, since some hosts accept an empty form by themselves.
 _FORM = {
     "type": "object",
@@ -33,7 +33,7 @@ _FORM = {
 }
 
 
-class Asking:
+class Elicitation:
     def __init__(
         self, client: ServerClient, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> None:
@@ -43,20 +43,20 @@ class Asking:
         modes = capabilities.elicitation if (capabilities := context.session.client_capabilities) else None
         # Before there were modes, the bare capability meant forms.
         self._has_forms = modes is not None and (modes.form is not None or modes.url is None)
-        self._repeats = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        self._repeats_calls = context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
     @property
     def approver(self) -> Approver | None:
         """The way to ask during the call, if there is one."""
-        can_ask = self._has_forms and not self._repeats and self._context.session.can_send_request
+        can_ask = self._has_forms and not self._repeats_calls and self._context.session.can_send_request
         return self._elicit if can_ask else None
 
     async def question(self, approval: Approval, request: SellerRequest) -> mcp_types.InputRequiredResult | None:
         """The result that makes the host ask and repeat the call. One call asks once."""
-        is_first_try = self._repeats and self._params.request_state is None
+        is_first_try = self._repeats_calls and self._params.request_state is None
         if not (self._has_forms and is_first_try and may_ask_in_the_call(approval)):
             return None
-        ticket = await self._client.do(oversight.ticket_for, approval.id)
+        ticket = await self._client.do(approvals.issue_ticket, approval.id)
         message = fields.with_values(approval, request).question
         form = mcp_types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
         requests: mcp_types.InputRequests = {"approval": mcp_types.ElicitRequest(params=form)}
@@ -64,16 +64,16 @@ class Asking:
 
     async def take_answer(self) -> None:
         """Record the answer that a repeated call carries."""
-        if self._repeats and (ticket := self._params.request_state):
+        if self._repeats_calls and (ticket := self._params.request_state):
             reply = (self._params.input_responses or {}).get("approval")
-            await self._client.do(oversight.answer_with_ticket, ticket, _answer_in(reply), BY)
+            await self._client.do(approvals.answer_with_ticket, ticket, _answer_in(reply), ANSWERED_BY)
 
     async def _elicit(self, approval: Approval) -> Choice | None:
         """The ticket stays out until the host replies. If it never does, a repeat of the call is not kept waiting."""
-        if (ticket := await self._client.do(oversight.ticket_for, approval.id)) is None:
+        if (ticket := await self._client.do(approvals.issue_ticket, approval.id)) is None:
             return None
         reply = await self._context.session.elicit_form(approval.question, _FORM, self._context.request_id)
-        await self._client.do(oversight.answer_with_ticket, ticket, None, BY)
+        await self._client.do(approvals.answer_with_ticket, ticket, None, ANSWERED_BY)
         return _answer_in(reply)
 
 

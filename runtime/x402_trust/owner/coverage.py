@@ -1,0 +1,33 @@
+"""Which wallets a freeze, a budget or an agent applies to, and a warning if those are probably the wrong ones."""
+
+from x402_trust.core import Core
+from x402_trust.store import controls, usage
+
+
+def covered_wallet(core: Core) -> str:
+    """Return this process's wallet. A process without a wallet key acts on every wallet in the ledger."""
+    return core.payer.wallet or controls.EVERY_WALLET
+
+
+async def warnings_if_misplaced(core: Core, what: str, *, for_one_wallet: bool = True) -> list[str]:
+    """Warn if `what`, such as "freeze", was stored in a ledger or for a wallet that has never paid.
+
+    That happens when a shell lacks the settings of the server that it is meant to control.
+    """
+    if core.sandbox:
+        return []
+    paying, address = await core.database.read(usage.paying_wallets), core.payer.address
+    if not paying:
+        return [
+            f"This ledger ({core.database.place}) has never paid, which is normal for a new installation. If you have "
+            f"programs that already pay, they use another ledger, and this {what} does not reach them. In that case, "
+            "set X402_TRUST_DATABASE_URL or X402_TRUST_STATE_DIR as they do, and run this command again."
+        ]
+    if for_one_wallet and address and core.payer.wallet not in paying:
+        others = paying[0] if len(paying) == 1 else f"{paying[0]} and {len(paying) - 1} more"
+        return [
+            f"This {what} is only for the wallet {address}, which has never paid from this ledger. It does not cover "
+            f"the wallets that have: {others}. To cover every wallet, run this command again with X402_PRIVATE_KEY and "
+            "X402_PRIVATE_KEY_FILE unset."
+        ]
+    return []

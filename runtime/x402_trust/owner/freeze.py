@@ -1,0 +1,49 @@
+"""Stopping every new payment, and allowing payments again."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from x402_trust.core import Core
+from x402_trust.owner.coverage import covered_wallet, warnings_if_misplaced
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
+from x402_trust.records.calls import Payment
+from x402_trust.store import controls, statements, usage
+
+# How long a freeze waits for payments that were signed before it and are still being sent.
+_SENDING_SECONDS = 5
+_MAX_OUTSTANDING = 10_000
+
+
+class Freeze(NamedTuple):
+    # The payments that a seller can still redeem: they are signed, unresolved and not yet expired.
+    outstanding: list[Payment]
+    # Where the ledger is, and whether any wallet has ever paid from it.
+    place: str
+    has_paid: bool
+    # There is a warning if the freeze may have missed the programs that it was meant to stop.
+    warnings: list[str]
+
+
+async def freeze(core: Core) -> Freeze:
+    await core.database.write(controls.freeze, covered_wallet(core))
+    scope, give_up = statements.Scope(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
+
+    def is_being_sent(entry: Entry) -> bool:
+        is_attended = entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, core.database.time())
+        return entry.state != "reserved" and not entry.answer_id and is_attended
+
+    while True:
+        entries = await core.database.read(statements.unresolved, scope, 0, _MAX_OUTSTANDING)
+        if time.monotonic() > give_up or not any(map(is_being_sent, entries)):
+            break
+        await asyncio.sleep(0.05)
+    now = core.database.time()
+    outstanding = [entry.payment for entry in entries if entry.state != "reserved" and entry.terms.expires_at > now]
+    has_paid = bool(await core.database.read(usage.paying_wallets))
+    return Freeze(outstanding, core.database.place, has_paid, await warnings_if_misplaced(core, "freeze"))
+
+
+async def unfreeze(core: Core) -> bool:
+    """Allow payments again, and return whether there was a freeze."""
+    return await core.database.write(controls.unfreeze, covered_wallet(core))
