@@ -1,1 +1,1 @@
-"""What every layer uses: money, chains, the clock, text, URLs, strict JSON and our own records."""
+"""Small building blocks for every layer: money, chains, the clock, text, URLs, threads and parsers for settings."""

@@ -1,6 +1,6 @@
 """The chains that we can pay on, and the names of all networks.
 
-The token and its EIP-712 domain are ours, never taken from a quote.
+The token's address and its EIP-712 domain always come from this file. They are never taken from a seller's quote.
 """
 
 import re
@@ -71,11 +71,14 @@ _VERSION_1_NETWORKS = {name: f"eip155:{chain_id}" for name, chain_id in _VERSION
 
 
 def caip2(network: str) -> str:
-    """The CAIP-2 name of a network, however either version spells it. An unknown bare name comes back in lower case."""
+    """The CAIP-2 name of a network, such as `eip155:8453`, from its name in either version of x402.
+
+    An unknown name without a colon is returned in lower case.
+    """
     namespace, colon, reference = network.partition(":")
     return f"{namespace.lower()}:{reference}" if colon else _VERSION_1_NETWORKS.get(network.lower(), network.lower())
 
 
 def name_of(network: str) -> str:
-    """A network's name for people, such as Base. One that we do not know keeps its CAIP-2 name."""
+    """The name to show to people, such as Base. A network that we do not know keeps its CAIP-2 name."""
     return NETWORKS[network].name if network in NETWORKS else network

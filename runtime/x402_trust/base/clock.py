@@ -1,4 +1,4 @@
-"""The time, as it is stored."""
+"""The current time in the form that we store: milliseconds since the epoch."""
 
 import time
 

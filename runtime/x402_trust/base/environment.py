@@ -1,4 +1,4 @@
-"""Environment variables as hosts really pass them: with references left unexpanded, and under misspelt names."""
+"""Handles two usual faults in environment variables: references that nobody expanded, and misspelt names."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -7,12 +7,13 @@ from functools import cache
 
 from x402_trust.base.text import plain
 
-# The spellings of shells, of Windows and of MCP hosts: $NAME, %NAME%, ${NAME}, ${env:NAME} and ${NAME:-default}.
+# The ways in which shells, Windows and MCP hosts refer to a variable: $NAME, %NAME%, ${NAME}, ${env:NAME} and
+# ${NAME:-default}.
 REFERENCE = re.compile(
     r"\$(?P<shell>[A-Za-z_]\w*)|%(?P<windows>[A-Za-z_]\w*)%|\$\{(?:env:)?(?P<braced>[^}]*?)(?::-(?P<default>[^}]*))?\}"
 )
 _CAP_WORDS = {"MAX", "CAP", "LIMIT", "BUDGET", "DAILY", "SPEND", "USD", "USDC"}
-# The words that say which way a setting works, each with the others that people write for it.
+# The words that decide what a setting does, such as allow or block. Each has the synonyms that people write for it.
 _SYNONYMS = {
     "ALLOWED": "ALLOW ALLOWLIST WHITELIST PERMIT PERMITTED APPROVED ACCEPTED INCLUDE ENABLED UNBLOCKED UNLOCKED",
     "TRUSTED": "TRUSTLIST",
@@ -27,7 +28,7 @@ _OPPOSITES = ({"ALLOWED", "BLOCKED"}, {"TRUSTED", "BLOCKED"}, {"MIN", "MAX"}, {"
 
 
 def expand(text: str, environ: Mapping[str, str]) -> str:
-    """Replace references to variables by their values. One to an unset or empty variable is left as it is."""
+    """Replace references to variables with their values. A reference to an unset or empty variable stays as it is."""
 
     def value(match: re.Match[str]) -> str:
         return environ.get(match["shell"] or match["windows"] or match["braced"]) or match["default"] or match[0]
@@ -36,13 +37,16 @@ def expand(text: str, environ: Mapping[str, str]) -> str:
 
 
 def warning_about(name: str, known: Collection[str]) -> str | None:
-    """A warning if `name` looks like a setting of ours and is none. Other x402 programs have variables of their own."""
+    """A warning if `name` looks like one of our settings but is not one.
+
+    Other names get no warning, because other x402 programs have variables of their own.
+    """
     if name in known:
         return None
     ignored = f"{plain(name, 60)} is not a setting and is ignored."
     if meant := _closest(name, known):
         return ignored if _is_opposite(name, meant) else f"{ignored} Did you mean {meant}?"
-    # A rule about something of ours, such as X402_BLOCKED_CHAINS, must not be ignored in silence.
+    # Someone who sets X402_BLOCKED_CHAINS expects it to restrict us, so we must say that it is ignored.
     words, our_words = _words(name), {word for variable in known for word in _words(variable)}
     is_rule = words & _SYNONYMS.keys() and (words - _SYNONYMS.keys()) & our_words
     return ignored if is_rule and _has_our_prefix(name) else None
@@ -54,13 +58,16 @@ def _closest(name: str, known: Collection[str]) -> str | None:
         return next(iter(misspelt), None)
     words = _words(name)
     by_words = {" ".join(sorted(_words(variable))): variable for variable in known}
-    # Whatever looks like a cap is reported, however far it is from the name of one.
+    # A name that looks like a cap is always reported, even if it is not close to the name of any real cap.
     closest = get_close_matches(" ".join(sorted(words)), by_words, 1, 0 if words & _CAP_WORDS else 0.75)
     return by_words[closest[0]] if closest else None
 
 
 def _is_opposite(name: str, meant: str) -> bool:
-    """Whether the value of `name` could do the reverse of what its author wants, if it were moved to `meant`."""
+    """Whether the two names have opposite meanings, such as ALLOWED and BLOCKED.
+
+    We must not suggest `meant` in that case, because the same value would do the reverse of what the user wants.
+    """
     words, other_words = _words(name), _words(meant)
     pairs = ({word, other} for word in words - other_words for other in other_words)
     return "NOT" in words or any(pair in _OPPOSITES for pair in pairs)
@@ -76,6 +83,6 @@ def _words(name: str) -> set[str]:
 
 @cache
 def _usual_word(word: str) -> str:
-    """The word that our settings use for this one. A long word may also be misspelt."""
+    """The synonym of this word that our settings use. A long word is recognised even if it is misspelt."""
     spelt = get_close_matches(word, _USUAL_WORDS, 1, 0.8 if len(word) > 5 else 1)
     return _USUAL_WORDS[spelt[0]] if spelt else word

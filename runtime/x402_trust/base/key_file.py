@@ -1,6 +1,7 @@
-"""A file that holds a wallet's key.
+"""Reads the file that holds the wallet key.
 
-As in `parsers`, the text of a ValueError continues a sentence that starts with the file's name or its variable.
+As in `parsers`, the message of a ValueError is the end of a sentence. The caller puts the name of the file or of its
+variable in front.
 """
 
 import json
@@ -19,7 +20,7 @@ _MAX_BYTES = 4096
 
 
 def default_path() -> Path | None:
-    """Where `wallet new` writes. Nothing pays from this file unless X402_PRIVATE_KEY_FILE names it."""
+    """The file that `wallet new` writes. We pay from it only if X402_PRIVATE_KEY_FILE names it."""
     try:
         return platformdirs.user_config_path("x402-trust", False) / "wallet.key"
     except RuntimeError:
@@ -28,9 +29,9 @@ def default_path() -> Path | None:
 
 
 def naming(path: Path) -> str:
-    """The shell's command that lets programs pay from this file."""
+    """The shell command that sets X402_PRIVATE_KEY_FILE to this path."""
     if sys.platform == "win32":
-        # PowerShell ends a quoted text at a typographic quote too, unless it is doubled.
+        # PowerShell also ends a quoted string at a typographic quote, unless that quote is doubled.
         quoted = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", str(path))
         return f"$env:X402_PRIVATE_KEY_FILE = '{quoted}'  # in PowerShell"
     return f"export X402_PRIVATE_KEY_FILE={shlex.quote(str(path))}"
@@ -43,7 +44,7 @@ def locate(value: str | Path) -> Path:
 
 
 def read(path: Path) -> str:
-    """The key, if the file holds nothing else and only its owner can reach it."""
+    """Return the wallet key. Raises ValueError if the file holds anything else, or if other users have access to it."""
     content, mode = _open(path)
     try:
         key = parsers.private_key(content)
@@ -52,14 +53,14 @@ def read(path: Path) -> str:
             "names a file that is not a key. It must hold 64 hex digits, with or without 0x, and nothing else: "
             "mend it, or restore it from your backup"
         ) from None
-    # Windows keeps access rights elsewhere, and reports every file as open to all.
+    # Windows does not keep access rights in the mode bits, and reports every file as open to everyone.
     if os.name == "posix" and mode & (stat.S_IRWXG | stat.S_IRWXO):
         raise ValueError("names a file that other users can read or change: run `chmod 600` on it")
     return key
 
 
 def text(path: Path) -> str:
-    """Whatever the file holds, fit to pay with or not."""
+    """The file's content, whether or not it is a valid wallet key."""
     return _open(path)[0]
 
 

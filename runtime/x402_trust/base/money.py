@@ -1,4 +1,4 @@
-"""Money is a whole number of USDC units everywhere. Dollars exist only where people read or type them."""
+"""Money is always a whole number of USDC units. Dollars are used only where people read or type an amount."""
 
 from decimal import Decimal
 
@@ -10,6 +10,6 @@ def usd(units: int) -> Decimal:
 
 
 def dollars(units: int) -> str:
-    """`$0.005` or `$1.00`: at least cents, and every digit that counts."""
+    """Format an amount, as in `$0.005` or `$1.00`. It has at least two decimals, and is never rounded."""
     whole, fraction = divmod(units, UNITS_PER_USD)
     return f"${whole}.{f'{fraction:06d}'.rstrip('0').ljust(2, '0')}"

@@ -1,6 +1,7 @@
-"""The values of settings, as people type them.
+"""Parsers for the values of settings, as people type them.
 
-Each parser raises a ValueError whose text continues a sentence that starts with the variable's name.
+A parser raises ValueError for a bad value. The message is the end of a sentence, such as "must be above 0", and the
+caller puts the variable's name in front.
 """
 
 import os
@@ -15,7 +16,7 @@ from x402_trust.base.environment import REFERENCE, expand
 from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.base.text import plain
 
-# A summary with its payment record and proof needs about this much.
+# The smallest useful result, a summary with its payment and its verification, needs about this many bytes.
 MIN_RESULT_BYTES = 2000
 KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 _SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
@@ -23,7 +24,7 @@ _DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 
 
 def private_key(value: object) -> str:
-    """The key's 64 hex digits."""
+    """The 64 hex digits of a wallet key, without `0x`."""
     match = KEY.fullmatch(value.strip()) if isinstance(value, str) else None
     if not match or not 0 < int(match[1], 16) < _SECP256K1_ORDER:
         raise ValueError("is malformed: a private key is 64 hex digits, with or without 0x")
@@ -58,7 +59,7 @@ def units(value: object) -> int:
 
 
 def units_or_unlimited(value: object) -> int | None:
-    # Only a true zero lifts the limit, not an amount that rounds down to no units.
+    # Only an exact zero means "no limit". A tiny amount that rounds down to zero units is still a limit.
     return units(value) if _dollars(value) else None
 
 
@@ -119,7 +120,7 @@ def score(value: object) -> float:
 
 
 def origins(value: object) -> frozenset[str]:
-    """A bare host stands for its https origin."""
+    """A list of origins. A host without a scheme, such as `example.com`, means `https://example.com`."""
     from x402_trust.base import urls
 
     with suppress(ValueError):
@@ -130,7 +131,7 @@ def origins(value: object) -> frozenset[str]:
 
 
 def hosts(value: object) -> frozenset[str]:
-    """Each stands for its subdomains too, so a `*.` before it changes nothing. A URL stands for its host."""
+    """A list of hosts. Each host includes its subdomains, so a leading `*.` is ignored. A URL means its host."""
     from x402_trust.base import urls
 
     try:
@@ -141,7 +142,7 @@ def hosts(value: object) -> frozenset[str]:
 
 
 def path(value: str | Path) -> Path:
-    """A path with `~` expanded, and variables too if it is given as text."""
+    """The path with `~` expanded. If the path is given as a string, references to variables are expanded too."""
     if isinstance(value, str):
         value = expand(value, os.environ)
         # A directory that exists may really have a $ or a % in its name.

@@ -1,4 +1,4 @@
-"""Other people's text, made safe to show."""
+"""Makes other people's text safe to show."""
 
 import json
 import re
@@ -10,14 +10,14 @@ T = TypeVar("T")
 
 _SPACING = frozenset("\t\n\r\v\f\x85\u2028\u2029")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn"})
-# Fillers and variation selectors draw nothing, although Unicode files them under letters and marks.
+# Fillers and variation selectors are invisible, although Unicode classifies them as letters and marks.
 _HIDDEN = frozenset(
     map(chr, (0x34F, 0x115F, 0x1160, 0x2800, 0x3164, 0xFFA0, *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)))
 )
 
 
 def plain(text: str, limit: int | None = None) -> str:
-    """One line without control or invisible characters, cut to `limit`."""
+    """The text as one line, without control or invisible characters, and cut to `limit` characters."""
     if limit is not None and len(text) > limit:
         text = text[: max(limit - 3, 0)] + "..."
     if text.isascii() and text.isprintable():
@@ -31,24 +31,27 @@ def plain(text: str, limit: int | None = None) -> str:
 
 
 def without(value: T, secrets: Collection[str], mask: str = "***") -> T:
-    """A text, or JSON with text in it, with `mask` in the place of each secret."""
+    """Replace each secret with `mask`, in a string or in all the string values of a JSON document."""
     hidden: Any = value
     if isinstance(value, dict):
         hidden = {name: without(member, secrets, mask) for name, member in value.items()}
     elif isinstance(value, list):
         hidden = [without(item, secrets, mask) for item in value]
     elif isinstance(value, str):
-        # Longest first, so that hiding one leaves no part of another.
+        # The longest secrets go first. Masking a short secret inside a longer one would leave the rest of it visible.
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             hidden = hidden.replace(secret, mask)
     return cast(T, hidden)
 
 
 def valid_unicode(document: T) -> T:
-    """JSON with a question mark in the place of each lone surrogate, which cannot be printed or stored."""
+    """Replace each lone surrogate in a JSON document with a question mark, as it cannot be printed or stored."""
     return cast(T, json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace")))
 
 
 def keys_in(text: str) -> list[str]:
-    """Whatever could be a private key. One that is given in the place of an argument must not come back."""
+    """Everything in the text that looks like a wallet key.
+
+    A user may paste a wallet key in the place of an argument, and an error message must not repeat it.
+    """
     return re.findall(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])", text)

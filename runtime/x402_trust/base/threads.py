@@ -1,4 +1,4 @@
-"""Threads that leave it to the user's program when it ends, and the way back to the user's event loop."""
+"""Background threads that let the user's program decide when it exits, and calls back into the user's event loop."""
 
 import asyncio
 import threading
@@ -19,7 +19,10 @@ callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("x402_tr
 
 
 class DaemonThreads(ThreadPoolExecutor):
-    """Python's own pool refuses work once the main thread has ended, which is too early to save a payment."""
+    """A pool of daemon threads.
+
+    Python's own pool refuses work once the main thread has ended, but we may still have to save a payment after that.
+    """
 
     def __init__(self, most: int) -> None:
         super().__init__(most)
@@ -70,14 +73,15 @@ def delay_exit(loop: asyncio.AbstractEventLoop) -> Callable[..., None]:
 
 
 def program_is_ending() -> bool:
-    """Whether every thread of the user's that Python waits for has ended."""
-    # The main thread is asked by name: in a child that was forked from a daemon thread, it is marked as a daemon.
+    """Whether the user's main thread, and all the user's other non-daemon threads, have ended."""
+    # The main thread is listed separately, because it is marked as a daemon in a process that was forked from a daemon
+    # thread.
     waited_for = [threading.main_thread(), *(t for t in threading.enumerate() if not t.daemon)]
     return not any(t.is_alive() and t.name != _EXIT_DELAY for t in waited_for)
 
 
 async def call_back(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
-    """Call a function of the user's, plain or async, on the event loop that their call came from."""
+    """Call one of the user's functions, plain or async, on the event loop from which the user called us."""
 
     async def call() -> Any:
         result = function(*args, **kwargs)
@@ -88,9 +92,9 @@ async def call_back(function: Callable[..., object], /, *args: object, **kwargs:
 
 
 async def call_back_slowly(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
-    """As `call_back`, but a plain function may block, for example while a person thinks.
+    """Like `call_back`, but a plain function may block, for example while it waits for a person.
 
-    It gets a thread of its own. In a shared pool, enough waiting functions would hold up other work.
+    The function gets a thread of its own. In a shared pool, many waiting functions would hold up other work.
     """
     future: Future[object] = Future()
     work = partial(copy_context().run, function, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""What can be said about a URL from its text alone. Nothing here uses DNS."""
+"""Parses, compares and classifies URLs by their text alone. Nothing here uses DNS."""
 
 import ipaddress
 import posixpath
@@ -19,22 +19,23 @@ _PRIVATE_SUFFIXES = (
 )
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-# Older Pythons call most of this range global, and one cloud keeps its metadata there.
+# Older versions of Python treat most of this range as public, but one cloud has its metadata service in it.
 _IETF_PROTOCOLS = ipaddress.ip_network("192.0.0.0/24")
 _HOST = re.compile(rb"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+(%[\w.-]+)?", re.IGNORECASE)
-# Up to the last @, as a password that was not escaped may hold any character.
+# This matches up to the last @, because a password that was not escaped may contain any character.
 _CREDENTIALS = re.compile(r"^(\w+://)?.*@", re.DOTALL)
-# Such as `;jsessionid=...`, up to the end of its segment. An escaped semicolon counts only before `name=`.
+# A path parameter, such as `;jsessionid=...`, up to the end of its segment. An escaped semicolon starts one only if
+# `name=` follows.
 _PATH_PARAMETERS = re.compile(r"(;|%3B[\w.-]+(=|%3D))[^/]*", re.IGNORECASE)
 # A variable in a route's template: `:id`, `{id}` or `[id]`.
 _VARIABLE = re.compile(r":\w+|\{\w+\}|\[\w+\]")
 
-# A paid call reads the same few URLs several times, and httpx is slow at it.
+# A paid call parses the same few URLs several times, and httpx parses slowly.
 read = lru_cache(64)(httpx.URL)
 
 
 def parse(text: str, *, credentials: bool = False) -> httpx.URL:
-    """An absolute http(s) URL, or a ValueError that says why not. The error never repeats the text."""
+    """Parse an absolute http(s) URL, or raise a ValueError that says what is wrong. The error never repeats the URL."""
     if len(text) > MAX_URL_LENGTH:
         raise ValueError(f"is longer than {MAX_URL_LENGTH} characters")
     if not text.lower().startswith(("https://", "http://")):
@@ -55,28 +56,29 @@ def parse(text: str, *, credentials: bool = False) -> httpx.URL:
 
 
 def shown(text: str) -> str:
-    """Something given as a URL, fit for a message: short, and without a user name or password."""
+    """A would-be URL in a form that a message can show: short, and without a user name or password."""
     return plain(_CREDENTIALS.sub(r"\1***@", text), 200)
 
 
 def spelling(text: str) -> str:
-    """One spelling for URLs that certainly are the same request. Purchases are de-duplicated by it."""
+    """Normalise a URL, so that URLs which are certainly the same request are equal. This finds duplicate purchases."""
     url = parse(text)
     return f"{origin(url)}{url.raw_path.decode()}"
 
 
 def endpoint(text: str) -> str:
-    """One spelling for URLs that the service may echo for each other: the query and a trailing slash do not count."""
+    """Normalise a URL by dropping its query and any trailing slash, as the service may do when it repeats a URL."""
     url = parse(text)
     return origin(url) + unquote(url.raw_path.partition(b"?")[0].decode(), errors="surrogateescape").rstrip("/")
 
 
 @lru_cache(256)
 def route(text: str) -> str:
-    """One spelling for all the URLs that a web server may send to the same handler.
+    """Normalise a URL, so that all URLs which a web server may send to the same handler are equal.
 
-    Letter case, escapes, repeated or trailing slashes, dot segments and a dot after the host do not count. So
-    `https://a.example.com./V1//%78/` is `https://a.example.com/v1/x`. Use it only to be more careful.
+    This ignores letter case, escapes, repeated or trailing slashes, dot segments and a dot after the host. For example,
+    `https://a.example.com./V1//%78/` becomes `https://a.example.com/v1/x`. The URLs may still be different endpoints,
+    so use a match only as a reason to be more careful.
     """
     url = parse(text)
     path = posixpath.normpath(b"/" + unquote_to_bytes(url.raw_path.partition(b"?")[0]).lstrip(b"/")).rstrip(b"/")
@@ -88,7 +90,7 @@ def is_template(text: str) -> bool:
 
 
 def fits(template: str, path: str) -> bool:
-    """Whether a path such as `/users/7` is the template's, such as `/users/:id`. Whole URLs can be compared too."""
+    """Whether a path such as `/users/7` fits a template such as `/users/:id`. Whole URLs can be compared too."""
     wanted, given = template.split("/"), path.split("/")
     return len(wanted) == len(given) and all(
         step == pattern or (step and _VARIABLE.fullmatch(pattern)) for pattern, step in zip(wanted, given, strict=True)
@@ -96,14 +98,15 @@ def fits(template: str, path: str) -> bool:
 
 
 def without_query(text: str) -> str:
-    """Cut before parsing, so that the length or spelling of a query or fragment cannot make a URL invalid."""
+    """Cut off the query and the fragment without parsing, so that neither can make a URL invalid."""
     return re.split("[?#]", text, maxsplit=1)[0]
 
 
 def without_secrets(url: httpx.URL) -> str:
     """The URL without user name, password, path parameters, query and fragment."""
     path = _PATH_PARAMETERS.sub("", url.raw_path.partition(b"?")[0].decode())
-    # Parsed again, as a segment such as `..;x` has now become a step up.
+    # The URL is parsed again, because a segment such as `..;x` has now become `..`, which removes the segment before
+    # it.
     return spelling(origin(url) + path)
 
 
@@ -112,7 +115,7 @@ def host(url: httpx.URL) -> str:
 
 
 def is_private(url: httpx.URL) -> bool:
-    """Whether only the caller's own machine or network could mean anything by this host."""
+    """Whether the URL's host is a name or an address on the caller's own machine or network."""
     name = host(url)
     if _address(name):
         return not is_public_address(name)
@@ -136,10 +139,10 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         if ":" in host:
             address = ipaddress.IPv6Address(host)
-            # These forms only carry an IPv4 address, and that is where they lead.
+            # These kinds of IPv6 address only wrap an IPv4 address, so it is the IPv4 address that must be checked.
             translated = ipaddress.IPv4Address(int(address) % 2**32) if address in _NAT64 else None
             return address.ipv4_mapped or address.sixtofour or translated or address
-        # Unlike ipaddress, this reads the short, octal and hex spellings that resolvers accept.
+        # Unlike `ipaddress`, `inet_aton` reads the short, octal and hex spellings that resolvers accept.
         return ipaddress.IPv4Address(socket.inet_aton(host))
     except (OSError, ValueError):
         return None

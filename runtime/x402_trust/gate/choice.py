@@ -1,4 +1,4 @@
-"""Pure decisions on a quote, which may have several offers."""
+"""Chooses among the offers of a quote, and decides on the quote as a whole. No I/O."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from x402_trust_api.models import TrustReport
 
 
 def choose(report: TrustReport, offers: Sequence[Terms]) -> int:
-    """The index of the cheapest offer that the report confirms or, if it confirms none, of the closest one.
+    """The index of the cheapest offer that the report confirms or, if it confirms none, of the closest match.
 
-    The policy plays no part, so one that allows reviews never prefers a cheap unconfirmed offer to a confirmed one.
+    The policy is ignored here. So even a policy that allows reviews never prefers a cheap, unconfirmed offer to a
+    confirmed one.
     """
 
     def rank(index: int) -> tuple[bool, bool, int, float]:
@@ -28,9 +29,9 @@ def choose(report: TrustReport, offers: Sequence[Terms]) -> int:
 def decide_for_any_payer(
     report: TrustReport, offers: Sequence[Terms], policy: GatePolicy, now_ms: int
 ) -> tuple[int, Outcome, list[Reason]]:
-    """The chosen offer and the decision on it, for a caller whose own payer might take another offer of the quote.
+    """Choose an offer and decide on it, for a caller who will pay with another x402 client.
 
-    A swapped payee in any offer therefore counts against the whole quote.
+    That client might pay a different offer of the quote. So a wrong payee in any offer counts against the whole quote.
     """
     chosen = choose(report, offers)
     outcome, found = rules.decide(report, offers[chosen], policy, now_ms)
@@ -45,7 +46,10 @@ def decide_for_any_payer(
 
 
 def differences(report: TrustReport, offers: Sequence[Terms]) -> list[tuple[str, str]]:
-    """The live terms that a newer report might confirm, by name and value. None matter if the quote would pass."""
+    """The quote's terms that differ from the report, as (name, value). A newer report might confirm them.
+
+    The list is empty if one offer matches the report completely and no offer would be denied.
+    """
     found = [comparison.compare(report, offer) for offer in offers]
     if not all(found) and not any(one.level == "deny" for reasons in found for one in reasons):
         return []
@@ -61,7 +65,7 @@ def differences(report: TrustReport, offers: Sequence[Terms]) -> list[tuple[str,
 
 def _swapped(report: TrustReport, index: int, offer: Terms) -> Reason:
     message = f"The offer accepts[{index}] pays {shown(offer.pay_to)}, which is not the observed payee."
-    # Honest sellers do keep another wallet for another network.
+    # This needs only a review, because some honest sellers use a different wallet on each network.
     if any(one.code == "network_mismatch" for one in comparison.compare(report, offer)):
         return reason("other_offer_payee_mismatch", "review", f"{message} It is on another network.")
     return reason("other_offer_payee_mismatch", "deny", message)

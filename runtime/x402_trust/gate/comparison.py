@@ -1,4 +1,7 @@
-"""An offer's terms against those that the service observed. A report describes one offer, even if there are more."""
+"""Compares an offer's terms with those that the service observed.
+
+A report describes only one offer, even if the seller has several.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from x402_trust_api.models import TrustReport
 _SOLANA_ADDRESS = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,44}")
 _TERMS = ("pay_to", "amount", "network", "asset", "scheme")
 
-# The findings that a newer report could take back, each with the term that it is about.
+# The findings that a newer report could clear, each with the name of the term that differs.
 DIFFERENCES: dict[ReasonCode, str] = {
     "payee_mismatch": "pay_to",
     "payee_on_another_chain": "pay_to",
@@ -48,7 +51,7 @@ def compare(report: TrustReport, terms: Terms) -> list[Reason]:
 
 
 def not_compared(report: TrustReport | None, terms: Terms) -> list[str]:
-    """The terms that were not given, or for which the report has no counterpart."""
+    """The names of the terms that the caller did not give, or that the report does not have."""
     if report is None:
         return list(_TERMS)
     given, seen = normal(terms), normal(observed(report))
@@ -62,7 +65,7 @@ def not_compared(report: TrustReport | None, terms: Terms) -> list[str]:
 
 
 def normal(terms: Terms) -> Terms:
-    """One spelling for terms that mean the same."""
+    """Normalise the addresses and the network, so that terms which mean the same are equal."""
     return replace(
         terms,
         pay_to=terms.pay_to and spelling(terms.pay_to),
@@ -91,7 +94,8 @@ def _payee(report: TrustReport, given: Terms, seen: Terms) -> Iterator[Reason]:
     elif varies:
         yield reason("payee_varies", "review", f"{message} This endpoint's payees vary by design.")
     elif _keeps_the_observed_offer(given, seen):
-        # An honest seller may have a wallet for each chain. A hijacker may keep the old offer as a decoy.
+        # An honest seller may have a wallet for each chain, but a hijacker may also keep the old offer as a decoy. We
+        # cannot tell which this is.
         kept = f"The quote still pays that one on {shown(seen.network)}. Nothing confirms that both are the seller's."
         yield reason("payee_on_another_chain", "review", f"{message} {kept}")
     else:
@@ -110,7 +114,11 @@ def _on_different_kinds_of_chain(given: Terms, seen: Terms) -> bool:
 
 
 def _kind_of_chain(terms: Terms) -> str | None:
-    """A CAIP-2 namespace. An EVM address counts as one on any network, so a made-up network cannot excuse it."""
+    """The CAIP-2 namespace of the payee's chain, such as `eip155` or `solana`.
+
+    An EVM address counts as `eip155` whatever network the offer names, so a made-up network cannot excuse a wrong
+    payee.
+    """
     if EVM_ADDRESS.fullmatch(terms.pay_to or ""):
         return "eip155"
     if terms.network and ":" in terms.network:
@@ -145,10 +153,12 @@ def _same(
 
 
 def _scheme(given: Terms, seen: Terms) -> Iterator[Reason]:
-    # Real reports often name no scheme. `exact` needs no confirmation then, as it can take only the stated price.
+    # Real reports often name no scheme. The scheme `exact` is accepted anyway, because it can take only the stated
+    # price.
     if (given.scheme, seen.scheme) != ("exact", None):
         yield from _same("scheme", given.scheme, seen.scheme, "scheme_mismatch", "scheme_unconfirmed")
-    # No report names a transfer method. Other schemes have their own, so confirming the scheme confirms it too.
+    # Reports never name a transfer method. Each scheme other than `exact` has a transfer method of its own, so
+    # confirming the scheme confirms the method too.
     if given.scheme in (None, "exact") and given.transfer_method not in (None, "eip3009"):
         message = f"The offer is paid by {shown(given.transfer_method)}, not EIP-3009, which no report can confirm."
         yield reason("transfer_method_unconfirmed", "review", message)

@@ -1,6 +1,6 @@
-"""The gate's decision: one pure function of report, terms, policy and time.
+"""The gate's decision, as a pure function of the report, the terms, the policy and the time.
 
-Each rule yields what it finds, and the gravest finding decides. Whatever cannot be read counts against allowing.
+Each rule yields its findings, and the most serious finding decides. Anything that cannot be read is a finding too.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _VERDICTS: dict[str, tuple[ReasonCode, Outcome, str]] = {
         "The endpoint is known to answer for free, so there is no payment to vouch for.",
     ),
 }
-# A real report's last probe can be nine hours old. Two days without one means that nobody is looking.
+# In real reports, the last probe can be nine hours old. After two days we assume that the service has stopped probing.
 _MAX_PROBE_AGE_SECONDS = 48 * 3600
 # A report may be dated this far ahead of our clock before its age counts as unknown.
 _CLOCK_SLACK_SECONDS = 300
@@ -38,9 +38,10 @@ _CLOCK_SLACK_SECONDS = 300
 
 @dataclass(frozen=True, kw_only=True)
 class GatePolicy:
-    """A score below `min_score` is denied, and a report older than `max_age_seconds` needs review.
+    """The gate's policy. A score below `min_score` is denied, and a report older than `max_age_seconds` needs review.
 
-    `on_review` is what a review becomes. Even "allow" never allows without a verified report.
+    `on_review` is the decision to give in place of a review. Even with "allow", nothing is allowed without a verified
+    report.
     """
 
     min_score: float | None = None
@@ -60,12 +61,12 @@ class GatePolicy:
 
 
 def default_policy(settings: Settings) -> GatePolicy:
-    """For callers that pass none."""
+    """The policy from the settings, for callers that pass no policy of their own."""
     return GatePolicy(**settings._gate)
 
 
 def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -> tuple[Outcome, list[Reason]]:
-    """The decision on a verified report, with its reasons, gravest first."""
+    """The decision on a verified report, and its reasons with the most serious first."""
     found = [
         *_verdict(report, terms),
         *_flags(report),
@@ -84,7 +85,7 @@ def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -
 
 
 def conclude(found: list[Reason], policy: GatePolicy) -> tuple[Outcome, list[Reason]]:
-    """The decision on one or more findings against an offer, which come back gravest first."""
+    """The decision that follows from one or more findings, and those findings with the most serious first."""
     ordered = sorted(found, key=lambda one: one.level != "deny")
     if ordered[0].level == "deny":
         return "deny", ordered
@@ -97,14 +98,14 @@ def decide_without_report(code: ReasonCode, message: str, policy: GatePolicy) ->
 
 
 def age_seconds(report: TrustReport, now_ms: int) -> int | None:
-    """By the signed time, so that an old report that is replayed is still old."""
+    """The report's age by its own signed date, so that an old report which is sent again still counts as old."""
     if report.generated_at is None or report.generated_at > now_ms + _CLOCK_SLACK_SECONDS * 1000:
         return None
     return max(0, now_ms - report.generated_at) // 1000
 
 
 def _probe_age_seconds(report: TrustReport, now_ms: int) -> int | None:
-    """How long ago the service last saw the endpoint itself. The report says so in two ways, and the older counts."""
+    """How long ago the service last probed the endpoint. If the report's date and age disagree, the older counts."""
     if (freshness := report.freshness) is None:
         return None
     by_date = None if freshness.probed_at_ts is None else (now_ms - freshness.probed_at_ts) // 1000
@@ -151,7 +152,7 @@ def _age(report: TrustReport, policy: GatePolicy, now_ms: int) -> Iterator[Reaso
 
 
 def _observations(report: TrustReport, now_ms: int) -> Iterator[Reason]:
-    """A new report can rest on old observations."""
+    """Findings about old observations. Even a new report can be based on a probe from long ago."""
     age = _probe_age_seconds(report, now_ms)
     if age is None:
         yield reason("stale_probe", "review", "The report does not say when the endpoint was last probed.")

@@ -1,4 +1,4 @@
-"""What a seller asks for, read from a caller's arguments or from a 402's quote of version 1 or 2."""
+"""Reads what a seller asks for, from a caller's arguments or from a quote of x402 version 1 or 2."""
 
 import re
 from collections.abc import Mapping
@@ -14,9 +14,9 @@ MAX_OFFERS = 100
 
 @dataclass(frozen=True)
 class Terms:
-    """One offer. A term that is None is not compared.
+    """The terms of one offer. A term that is None is not compared.
 
-    `unreadable` names the fields that an offer in a quote must have, and that are missing or malformed in this one.
+    `unreadable` names the required fields that are missing or malformed in this offer.
     """
 
     pay_to: str | None = None
@@ -26,7 +26,7 @@ class Terms:
     scheme: str | None = None
     transfer_method: str | None = None
     unreadable: tuple[str, ...] = ()
-    # The quote's other offers, for a purchase in which we choose the offer ourselves.
+    # The quote's other offers. They are set only when we make the purchase, and so choose the offer ourselves.
     beside: tuple["Terms", ...] = ()
 
 
@@ -36,7 +36,7 @@ def units(value: object) -> int | None:
 
 
 def from_arguments(arguments: Mapping[str, Any]) -> Terms:
-    """The terms that were given one by one, or a ValueError that says what is wrong with them."""
+    """The terms that the caller gave as separate arguments. Raises a ValueError that says what is wrong with them."""
     given = {
         name: str(arguments[name]).strip() for name in ("pay_to", "amount", "network", "asset") if name in arguments
     }
@@ -48,7 +48,7 @@ def from_arguments(arguments: Mapping[str, Any]) -> Terms:
 
 
 def from_quote(quote: object) -> list[Terms]:
-    """Every offer, in the order of `accepts`, or a ValueError if there is none that could be paid."""
+    """Every offer of the quote, in the order of `accepts`. Raises ValueError if no offer is complete."""
     accepts = document_of(quote).get("accepts")
     if not isinstance(accepts, list | tuple) or not accepts:
         raise ValueError("quote has no offers in `accepts`; in version 2 they are in the PAYMENT-REQUIRED header")
@@ -61,9 +61,9 @@ def from_quote(quote: object) -> list[Terms]:
 
 
 def from_offer(offer: Mapping[str, Any]) -> Terms:
-    """One member of a quote's `accepts`."""
+    """The terms of one entry in a quote's `accepts`."""
     texts = {name: _text(offer.get(name)) for name in ("payTo", "network", "asset", "scheme")}
-    # Some sellers state the price under the names of both versions. A payer may read either, so they must agree.
+    # Some sellers give the price under the field names of both versions. A client may read either, so they must agree.
     prices = {units(offer[name]) for name in ("amount", "maxAmountRequired") if offer.get(name) is not None}
     amount = prices.pop() if len(prices) == 1 else None
     extra = offer.get("extra")

@@ -1,1 +1,1 @@
-"""One HTTP exchange, and what its status means."""
+"""Sends one HTTP request safely, and reads its reply: proxies, allowed addresses, compression, statuses and JSON."""

@@ -1,11 +1,12 @@
-"""Undoing a reply's Content-Encoding, with a limit on the size of the result and on the work."""
+"""Unpacks a compressed reply, with limits on the size of the result and on the work."""
 
 import re
 import zlib
 
 import httpx
 
-# Deflate is not asked for, because servers disagree on its format. It is read if it comes in the standard one.
+# We do not ask for deflate, because servers disagree on its format. We still read it if it comes in the standard
+# format.
 ACCEPT_ENCODING = "gzip"
 
 _KNOWN_CODINGS = {"gzip", "x-gzip", "deflate"}

@@ -1,4 +1,4 @@
-"""Which proxy a URL goes through. The standard library's rules decide, except that loopback never goes through one."""
+"""Chooses the proxy for a URL by the standard library's rules, except that loopback never goes through a proxy."""
 
 import os
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from x402_trust.settings import is_loopback
 @dataclass(frozen=True)
 class Proxy:
     url: str = field(repr=False)
-    # The variable that names it, or the system's settings.
+    # Where the proxy is configured: the name of an environment variable, or "the system's settings".
     source: str
 
     @property
@@ -21,7 +21,7 @@ class Proxy:
         return self.url.partition("://")[0].lower()
 
     def __str__(self) -> str:
-        """Its address without the credentials, also where the URL is malformed."""
+        """Describes the proxy without its credentials, even if its URL is malformed."""
         return f"the proxy {plain(self.url.rpartition('@')[2].split('://')[-1], 100)} (from {self.source})"
 
 
@@ -39,14 +39,17 @@ def proxy_for(url: httpx.URL) -> Proxy | None:
 
 
 def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
-    """Each entry is judged by itself, so that `*` counts anywhere in the list. An entry may begin with a scheme."""
+    """Whether NO_PROXY lists the URL.
+
+    Each entry is checked separately, so that `*` works anywhere in the list. An entry may begin with a scheme.
+    """
     host = f"{url.host}:{url.port or (443 if url.scheme == 'https' else 80)}"
     entries = (entry.strip().removeprefix(f"{url.scheme}://").removeprefix("all://") for entry in no_proxy.split(","))
     return any(proxy_bypass_environment(host, {"no": entry}) for entry in entries)
 
 
 class SocksTransport(httpx.AsyncHTTPTransport):
-    """httpx lets the SOCKS library's own errors through. Here they are proxy errors like any other."""
+    """Turns the SOCKS library's own errors, which httpx lets through, into ordinary proxy errors."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         from socksio import SOCKSError
@@ -58,7 +61,7 @@ class SocksTransport(httpx.AsyncHTTPTransport):
 
 
 class UnloggedProxy(httpx.Proxy):
-    """httpcore's debug log prints the credentials of a SOCKS proxy. These print as stars."""
+    """A proxy whose credentials print as stars, because httpcore's debug log prints those of a SOCKS proxy."""
 
     @property
     def raw_auth(self) -> tuple[bytes, bytes] | None:

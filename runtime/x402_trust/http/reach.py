@@ -1,7 +1,7 @@
-"""Which addresses a seller's URL may lead to. A model chooses the URL, and must not reach the user's own network.
+"""Decides which addresses a seller's URL may lead to. A model chooses the URL, and must not reach the user's network.
 
-A name is resolved once, every address is judged, and the connection goes to one that was judged, so a second look-up
-cannot change the answer. Behind a proxy only the name's text can be judged, as it is the proxy that resolves it.
+We resolve the host name once, check every address, and connect to one of the checked addresses. A second DNS look-up
+therefore cannot send us somewhere else. Behind a proxy we can check only the name, because the proxy resolves it.
 """
 
 import asyncio
@@ -19,7 +19,11 @@ _TRUST_IT = "Nothing was sent. If it is your own seller, its owner can add the o
 
 
 class Destination:
-    """An origin that may be reached, with the addresses at which it was judged. None leaves it to a proxy."""
+    """An origin that we may connect to, with its checked addresses.
+
+    The address None means that the name is resolved on connecting. That is the case behind a proxy, and for a trusted
+    origin.
+    """
 
     def __init__(self, transport: Transport, addresses: list[str | None]) -> None:
         self._transport = transport
@@ -30,7 +34,7 @@ class Destination:
             try:
                 return await self._transport.exchange(request, "seller", seconds=seconds, address=self._addresses[0])
             except BrokenExchange as error:
-                # Nothing was sent without a connection, so the host's next address can be tried.
+                # The connection failed, so nothing was sent, and it is safe to try the host's next address.
                 if error.reason != "unreachable" or len(self._addresses) == 1:
                     raise
                 del self._addresses[0]
@@ -67,7 +71,7 @@ async def _resolve(host: str, seconds: float) -> list[str]:
             found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         return []
-    # IPv4 first: where IPv6 is broken, a connection hangs until the deadline and does not fail.
+    # IPv4 addresses come first. On a network with broken IPv6, a connection does not fail but hangs until the deadline.
     return sorted(dict.fromkeys(str(info[4][0]) for info in found), key=lambda address: ":" in address)
 
 

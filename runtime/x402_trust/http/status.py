@@ -1,4 +1,4 @@
-"""What an HTTP error means, in words that say what to do. The service's own words are quoted, short and cleaned."""
+"""Turns an HTTP error status into an error that says what to do. The server's own words are cleaned and quoted."""
 
 import time
 from collections.abc import Collection
@@ -11,12 +11,13 @@ from x402_trust.http.transport import Reply
 
 _MAX_ERROR_BODY_BYTES = 64 * 1024
 _MAX_QUOTED_CHARACTERS = 300
-# `title` and `detail` are those of RFC 9457, in which Cloudflare answers when it cannot reach the service.
+# The fields in which a server may explain an error. `title` and `detail` are from RFC 9457, the format that Cloudflare
+# uses when it cannot reach the service.
 _EXPLANATIONS = ("title", "error", "errorReason", "reason", "message", "detail", "hint")
 
 
 class NotCharged(ServiceError):
-    """A rejected request for which the service says, unsigned, that it took no money."""
+    """The service rejected the request and says that it took no money. That statement is not signed."""
 
 
 def error_body(reply: Reply) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def error_body(reply: Reply) -> dict[str, Any]:
 
 
 def remark(reply: Reply, secrets: Collection[str], *more: object) -> str:
-    """The reason that the service gave, as a sentence to append. It is unsigned, so it is marked as a quotation."""
+    """The reason that the server gave, as a sentence to add to a message. It is unsigned, so it is shown in quotes."""
     body = error_body(reply)
     parts = (*more, *map(body.get, _EXPLANATIONS))
     said = "; ".join(dict.fromkeys(part for part in parts if part and isinstance(part, str)))

@@ -1,7 +1,7 @@
-"""JSON as the signer saw it.
+"""Parses JSON strictly, so that we read exactly the data that the service signed.
 
-The service signs in JavaScript, where every number is a double. Whatever two parsers could read differently
-(duplicate keys, NaN, half a surrogate pair) is refused, so the data handed over is exactly the data that was signed.
+The service signs in JavaScript, where every number is a double. We refuse anything that two parsers could read
+differently, such as a duplicate name in an object, NaN, or half a surrogate pair.
 """
 
 import json
@@ -12,21 +12,24 @@ from typing import Any, NoReturn
 
 from x402_trust.errors import VerificationError
 
-# Real answers nest six deep.
+# Real answers are nested six levels deep.
 MAX_DEPTH = 64
-# A limit on bytes does not bound memory: three bytes of `{},` become a dict, and then a model. A batch of 500 real
-# reports has about 55,000 values.
+# A limit on bytes is not enough to limit memory, because the three bytes `{},` become a dict and then a model. For
+# comparison, a batch of 500 real reports has about 55,000 values.
 MAX_VALUES = 250_000
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
-# As signed bytes, an opening bracket is 1, a closing one is -1 and a comma is 0.
+# This table maps an opening bracket to 1, a closing bracket to -1 and a comma to 0, so a running sum gives the depth.
 _STEPS = bytes.maketrans(b"[{]},", b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]},"'))
 
 
 def parse_object(content: bytes | str, *, lone_surrogates: bool = False) -> dict[str, Any]:
-    """`lone_surrogates` allows half a surrogate pair, which JavaScript leaves when it cuts a text inside an emoji."""
+    """Parse a JSON object, or raise `VerificationError`.
+
+    `lone_surrogates` allows half a surrogate pair, which JavaScript leaves behind when it cuts a text inside an emoji.
+    """
     _check_size(content.encode(errors="replace") if isinstance(content, str) else content)
     try:
         text = content if isinstance(content, str) else content.decode("utf-8-sig")
@@ -72,9 +75,10 @@ def _constant(name: str) -> NoReturn:
 
 
 def _check_size(content: bytes) -> None:
-    """Counted before parsing, which could overflow the C stack or use up the memory."""
+    """Check the depth and the number of values first, as parsing could overflow the C stack or use up the memory."""
     marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
-    # Cutting out the strings takes memory for each. A value and its name have four quotes at most.
+    # Removing the strings takes memory for each string, so we first count the quotes. A value and its name have at most
+    # four.
     crowded = marks.count(b'"') > 4 * MAX_VALUES
     steps = re.sub(rb'"[^"]*"?', b"", (marks[:MAX_VALUES] if crowded else marks).replace(b'""', b""))
     if max(accumulate(memoryview(steps)[: 2 * MAX_VALUES].cast("b")), default=0) > MAX_DEPTH:

@@ -1,6 +1,6 @@
-"""One HTTP exchange: a single deadline, a size limit, and no redirect, retry or cookie.
+"""Sends one HTTP request, with one deadline and a size limit, and without redirects, retries or cookies.
 
-This speaks to httpx's transport layer, below its client, which would log every URL. An RPC's URL is a secret.
+We use httpx's transport layer directly, because httpx's client logs every URL, and the URL of an RPC is a secret.
 """
 
 import asyncio
@@ -25,13 +25,14 @@ from x402_trust.http.compression import ACCEPT_ENCODING, DamagedBody, layers_to_
 from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
 from x402_trust.version import __version__
 
-# Thirteen times the largest real answer, a 500-row bulk. It counts unpacked bytes.
+# This is thirteen times the largest real answer, a bulk answer with 500 rows. It also limits the body after unpacking.
 MAX_BODY_BYTES = 32 * 1024 * 1024
-# Parts of a quote go back in a request header, and servers refuse large ones. The rest of a 402's body is not read.
+# Parts of a quote are sent back in a request header, and servers refuse large headers. So we stop reading the body of a
+# 402 at this size, and discard it.
 MAX_QUOTE_BYTES = 64 * 1024
 
 Peer = Literal["service", "seller"]
-# Scheme, host and port, the address that the host was judged at, and the proxy.
+# What identifies a connection pool: the scheme, the host and port, the checked IP address, and the proxy.
 _Route = tuple[str, bytes, str | None, Proxy | None]
 
 _HEADERS = {"Accept-Encoding": ACCEPT_ENCODING, "User-Agent": f"x402-trust-python/{__version__}"}
@@ -42,7 +43,7 @@ _POOL = httpx.Limits(max_connections=200, max_keepalive_connections=20)
 
 @dataclass(frozen=True)
 class Reply:
-    """If the headers still have a Content-Encoding, the body was not unpacked and is as it was sent."""
+    """An HTTP reply. If its headers still have a Content-Encoding, we did not unpack the body."""
 
     status: int
     headers: httpx.Headers = field(repr=False)
@@ -53,20 +54,20 @@ class Reply:
         return 200 <= self.status < 300
 
     def time(self, header: str = "date") -> float | None:
-        """A header that holds an HTTP date, as epoch seconds."""
+        """The date in a header, in epoch seconds, or None if the header has no valid date."""
         try:
             date = parsedate_to_datetime(self.headers.get(header, ""))
-            # An HTTP date is in UTC, also in the forms that name no zone.
+            # An HTTP date is always in UTC, even in the formats that name no time zone.
             return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
         except (ValueError, OverflowError):
             return None
 
 
 class BrokenExchange(ServiceError):
-    """No whole, readable reply arrived.
+    """No complete, readable reply arrived.
 
-    `head` has its status and headers, if they did: a receipt may be among them. It has a body only if that was read to
-    its end and could not be unpacked.
+    `head` has the reply's status and headers if those arrived, because the headers may include a receipt. It has a body
+    only if the body was read to its end and could not be unpacked.
     """
 
     head: Reply | None = None
@@ -74,14 +75,14 @@ class BrokenExchange(ServiceError):
 
 class Transport:
     def __init__(self, network: httpx.AsyncBaseTransport | None = None) -> None:
-        """`network` replaces the real one; the sandbox lives there."""
+        """If `network` is given, requests go to it and not to the real network. The sandbox uses this."""
         self._network = network
-        # The one that was used last comes last.
+        # The pools are in order of use, with the most recently used pool last.
         self._pools: dict[_Route, httpx.AsyncBaseTransport] = {}
         self._busy: Counter[_Route] = Counter()
 
     def resolves(self, url: httpx.URL) -> bool:
-        """Whether it is this machine that looks up the URL's host, and not a proxy."""
+        """Whether this machine resolves the URL's host itself, as opposed to a proxy or the sandbox."""
         return not self._network and proxy_for(url) is None
 
     async def send(
@@ -94,7 +95,7 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_BODY_BYTES,
     ) -> Reply:
-        """A JSON request to an address from the settings."""
+        """Send a JSON request to a URL that comes from the settings, such as the service or an RPC."""
         try:
             request = _json_request(method, url, body, headers or {})
         except (httpx.InvalidURL, ValueError) as error:
@@ -110,7 +111,10 @@ class Transport:
         address: str | None = None,
         max_bytes: int = MAX_BODY_BYTES,
     ) -> Reply:
-        """With `address`, the connection goes to that IP address, and the certificate must still be the host's."""
+        """Send the request and read its reply, or raise `BrokenExchange`.
+
+        If `address` is given, we connect to that IP address. The certificate must still be valid for the URL's host.
+        """
         url, head = request.url, None
         proxy = None if self._network else proxy_for(url)
         route = (url.scheme, url.netloc, address, proxy)
@@ -184,7 +188,7 @@ def _roots() -> ssl.SSLContext:
 
 @cache
 def _load_roots(file: str | None, directory: str | None) -> ssl.SSLContext:
-    """The system's roots, and those that the variables name, or else certifi's."""
+    """The system's root certificates, plus those in `file` and `directory`, or certifi's if neither is set."""
     context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         context.load_verify_locations(file if file or directory else certifi.where(), directory)
@@ -198,7 +202,7 @@ def _load_roots(file: str | None, directory: str | None) -> ssl.SSLContext:
 
 
 def _explain(error: Exception, seconds: float, proxy: Proxy | None, peer: Peer) -> BrokenExchange:
-    """A library's own message may hold a URL or a password, so it is never passed on."""
+    """Describe a failure in our own words, because the library's message may contain a URL or a password."""
     through = f" through {proxy}" if proxy else ""
     if isinstance(error, TimeoutError):
         message = f"The request{through} timed out after {seconds:g} s."
@@ -230,7 +234,10 @@ def _json_request(method: str, address: str, body: bytes | None, extra: Mapping[
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes | None:
-    """The body as it was sent, or None if it is larger than `limit`. httpx would unpack it without any limit."""
+    """The body as it was sent, or None if it is larger than `limit`.
+
+    We read the raw bytes, because httpx would unpack them without any limit.
+    """
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
@@ -257,13 +264,13 @@ async def _whole_reply(head: Reply, body: bytes | None, limit: int, peer: Peer) 
         )
         received = head
     if head.status == 402:
-        # The quote may be in a header, so a 402 is still of use without its body.
+        # The quote may be in a header, so a 402 is still useful without its body.
         return head
     raise with_facts(broken, head=received)
 
 
 async def _unpacked(reply: Reply, limit: int) -> Reply | None:
-    """None if the unpacked body is larger than `limit`."""
+    """The reply with its body unpacked, or None if the unpacked body is larger than `limit`."""
     if not reply.body or "content-encoding" not in reply.headers or (layers := layers_to_unpack(reply.headers)) is None:
         return reply
     body = await asyncio.to_thread(unpack, reply.body, layers, limit)

@@ -1,1 +1,1 @@
-"""Scoring many URLs for the least money."""
+"""Plans and makes purchases for a list of URLs: scores at the lowest price, and watches."""

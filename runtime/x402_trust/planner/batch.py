@@ -1,7 +1,11 @@
-"""One `score_many`: drop what is invalid, repeated or already saved, plan the rest, and buy it side by side.
+"""Runs one `score_many` call.
 
-A batch only reports the URLs that the service knows, while a single look-up probes a new one. So a URL that a batch
-has already turned away, in this call or in a saved answer, is looked up singly, as far as the cap for the call goes.
+It drops the URLs that are invalid, repeated or already saved, plans the cheapest way to score the rest, and makes
+several of those purchases at a time.
+
+A bulk request reports only on URLs that the service already knows, while a single look-up makes the service probe a new
+URL. So if a bulk request did not find a URL, in this call or in a saved answer, we look that URL up singly, as long as
+the cap for the call allows it.
 """
 
 import asyncio
@@ -28,7 +32,7 @@ from x402_trust.store import answers, batches, usage
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
-# A large answer is megabytes in memory while it waits for its verification.
+# The number of purchases at a time. It is low because a large answer takes megabytes while it waits to be verified.
 AT_ONCE = 4
 _SINGLE = OPERATIONS[SCORE].routes[0]
 
@@ -47,7 +51,7 @@ class _Batch:
         self._progress = progress
         self._cap = CallCap(service.settings._limits.per_call)
         self._slots = asyncio.Semaphore(AT_ONCE)
-        # Each distinct URL as the caller first spelt it, by its one spelling.
+        # Maps each normalised URL to the way in which the caller first wrote it.
         self._wanted: dict[str, str] = {}
         self._invalid: list[Unscored] = []
         self._duplicates = 0
@@ -55,7 +59,7 @@ class _Batch:
         self._failed: dict[str, str] = {}
         # The URLs of the batches that the service rejected because it knows none of them.
         self._turned_away: list[str] = []
-        # Why no further request of this call is made.
+        # Once this is set, the call makes no further request. It is the reason that the remaining URLs are given.
         self._halted: str | None = None
         self._done = 0
         self._errors: list[X402TrustError] = []
@@ -76,7 +80,8 @@ class _Batch:
             await self._advance(len(self._wanted) - plan.to_buy)
             await self._buy_all(requests)
             await self._buy_turned_away()
-        # With several payments, or anything learnt, one error would not tell the whole story.
+        # We raise only if one error tells the whole story. If there are rows, rejected batches or several payments, the
+        # caller needs the full result.
         if self._errors and not dry_run and not self._rows and not self._turned_away and len(self._payments) <= 1:
             raise max(self._errors, key=lambda error: error.payment is not None)
         missing = [url for url in self._wanted.values() if url not in self._rows and not dry_run]
@@ -119,7 +124,8 @@ class _Batch:
                 result = await self._service.saved.open(answer_id)
                 await self._take(result, resources)
                 if result.payment and result.payment.id:
-                    # The call that bought this answer may have been cancelled. Now a caller gets it.
+                    # The call that bought this answer may have been cancelled. A caller gets the answer now, so its
+                    # payment can be closed.
                     self._service.payer.close_on_handover(f"answer {answer_id}", result.payment)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
@@ -128,10 +134,16 @@ class _Batch:
                     self._warnings.append(passed_over(error, answer_id))
 
     async def _requests(self) -> list[tuple[Route, list[str]]]:
-        """A request whose payment is still open is repeated as it was: cut any other way, it would be paid again."""
+        """Divide the remaining URLs into requests.
+
+        A request whose payment is still open is repeated exactly as it was. If its URLs were divided in any other way,
+        they would be paid for again.
+        """
         routes = (*(() if self._arguments.get("bulk_only") else OPERATIONS[SCORE].routes), *OPERATIONS[BULK].routes)
         by_tier = {route.capacity: route for route in routes}
-        left = {key: url for key, url in self._wanted.items() if url not in self._rows and url not in self._failed}
+        left = {
+            spelling: url for spelling, url in self._wanted.items() if url not in self._rows and url not in self._failed
+        }
         repeats = []
         for tier, spellings in await self._open_batches():
             if tier in by_tier and left.keys() >= set(spellings):
@@ -140,14 +152,14 @@ class _Batch:
         return repeats + [(route, list(islice(queue, size))) for route, size in cheapest(len(left), routes)]
 
     def _probes(self, planned_price: int) -> list[tuple[Route, list[str]]]:
-        """Single look-ups for the saved rows that say `found: false`. Those over the cap keep their saved row."""
+        """Single look-ups for saved rows that say `found: false`. URLs that do not fit the cap keep their saved row."""
         if self._arguments.get("bulk_only"):
             return []
         unknown = [url for url in self._wanted.values() if url in self._rows and not self._rows[url].found]
-        room = max(0, self._service.settings._limits.per_call - planned_price) // _SINGLE.price
-        if left_out := unknown[room:]:
+        affordable = max(0, self._service.settings._limits.per_call - planned_price) // _SINGLE.price
+        if left_out := unknown[affordable:]:
             self._warnings.append(f"X402_MAX_USD leaves no room to probe {len(left_out)} of the URLs not found before.")
-        return [(_SINGLE, [url]) for url in unknown[:room]]
+        return [(_SINGLE, [url]) for url in unknown[:affordable]]
 
     async def _open_batches(self) -> list[tuple[int | None, list[str]]]:
         service = self._service
@@ -189,7 +201,7 @@ class _Batch:
                 task.cancel()
 
     async def _buy_turned_away(self) -> None:
-        """These come last, so that they cannot use up the cap before the planned requests are made."""
+        """Look up the URLs of rejected batches singly. This comes last, so that it cannot use up the plan's cap."""
         if self._turned_away and self._arguments.get("bulk_only"):
             self._failed |= dict.fromkeys(self._turned_away, "not_found")
             await self._advance(len(self._turned_away))
@@ -227,7 +239,7 @@ class _Batch:
 
     def _fail(self, error: X402TrustError, resources: list[str]) -> None:
         if error.reason == UNKNOWN_KEY:
-            # No further answer could be verified either.
+            # The signing key is unknown, so no further answer could be verified either.
             self._halted = "not_bought"
         elif isinstance(error, PaymentRequiredError) and resources[0] in self._turned_away:
             # Only single look-ups are left, and each would be refused in the same way.
@@ -250,5 +262,5 @@ class _Batch:
 
 
 def _brief(error: X402TrustError) -> dict[str, Any]:
-    """A refusal's quote is left out: this tool takes no outside payment."""
+    """The error as JSON, without a refusal's quote. This tool accepts no presigned payment, so a quote is of no use."""
     return X402TrustError.to_json(error)

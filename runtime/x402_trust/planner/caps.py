@@ -1,4 +1,4 @@
-"""Whether a plan may be bought. No I/O: the settings and the wallet's account are passed in."""
+"""Decides whether a plan may be bought. No I/O: the settings and the wallet's spending are passed in."""
 
 from decimal import Decimal
 from typing import Protocol
@@ -13,7 +13,7 @@ from x402_trust.records.calls import Plan
 from x402_trust.settings import Limits, Settings
 
 
-class Account(Protocol):
+class Spending(Protocol):
     """The part of `client.spend()` that decides whether a plan can be finished."""
 
     @property
@@ -25,9 +25,9 @@ class Account(Protocol):
 
 
 def check_can_start(plan: Plan, settings: Settings, usage: Usage | None, *, has_wallet: bool) -> None:
-    """Every plan must pass this: auto-pay is on, and the price is within the cap for one call.
+    """Refuse a plan unless automatic payment is on and the price is within the cap for one call.
 
-    With `usage`, a plan that is over that cap is also told about the other caps that it is over.
+    Every plan must pass this check. If `usage` is given, a refusal also names the other caps that the plan exceeds.
     """
     limits = settings._limits
     if off := policy.why_off(settings, has_wallet=has_wallet):
@@ -36,19 +36,25 @@ def check_can_start(plan: Plan, settings: Settings, usage: Usage | None, *, has_
         _refuse(plan, refusals + (_over_the_caps(plan, usage, limits) if usage else []))
 
 
-def check_can_finish(plan: Plan, settings: Settings, account: Account) -> None:
-    """For a process that has paid nothing yet: also refuse a plan that a cap or the balance would stop part way."""
+def check_can_finish(plan: Plan, settings: Settings, spending: Spending) -> None:
+    """Like `check_can_start`, but also refuse a plan that another cap or the balance would stop part of the way.
+
+    This is meant for a process that has not paid for anything yet.
+    """
     limits = settings._limits
-    if off := policy.why_off(settings, has_wallet=account.address is not None):
+    if off := policy.why_off(settings, has_wallet=spending.address is not None):
         _refuse(plan, [off])
-    refusals = CallCap(limits.per_call).refusals(plan.price) + _over_the_caps(plan, account._usage, limits)
-    if account.address and account.balance_usd is not None:
-        refusals += policy.balance_refusals(plan.price, int(account.balance_usd * UNITS_PER_USD), 0, account.address)
+    refusals = CallCap(limits.per_call).refusals(plan.price) + _over_the_caps(plan, spending._usage, limits)
+    if spending.address and spending.balance_usd is not None:
+        refusals += policy.balance_refusals(plan.price, int(spending.balance_usd * UNITS_PER_USD), 0, spending.address)
     _refuse(plan, refusals)
 
 
 def _over_the_caps(plan: Plan, usage: Usage, limits: Limits) -> list[PaymentRequiredError]:
-    """The limit on calls comes first, and in a plan's own words, because none of its calls has been made yet."""
+    """A refusal for each cap that the plan exceeds.
+
+    The limit on the number of calls comes first. It has its own message, because none of the calls has been made yet.
+    """
     calls = sum(step.requests for step in plan.steps)
     refusals = check.refusals(usage, limits, plan.price, calls=calls)
     if limits.calls is None or calls <= limits.calls:

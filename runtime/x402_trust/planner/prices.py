@@ -1,4 +1,4 @@
-"""The cheapest mix of bulk tiers and single look-ups. No I/O: the price table is passed in."""
+"""Finds the cheapest mix of bulk requests and single look-ups. No I/O: the price table is passed in."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,12 @@ from x402_trust_api.operations import Route
 
 
 def cheapest(count: int, routes: Sequence[Route]) -> list[tuple[Route, int]]:
-    """The requests that cover `count` URLs, largest first, each with the number of URLs that it carries.
+    """The cheapest requests that cover `count` URLs, largest first, each with the number of URLs in it.
 
-    A route without a capacity takes one URL. Of plans with the same price, the one with the fewest requests wins.
+    A route without a capacity takes one URL. If two plans cost the same, the one with fewer requests is chosen.
     """
-    # best[n] is (price, requests, the index of one of them) for n URLs.
+    # best[n] describes the cheapest plan for n URLs: its price, its number of requests, and the index of one of its
+    # routes.
     best = [(0, 0, 0)]
     for n in range(1, count + 1):
         rests = (best[max(0, n - _capacity(route))] for route in routes)

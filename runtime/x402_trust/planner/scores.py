@@ -1,4 +1,4 @@
-"""What `score_many` returns, and how a URL finds its row in an answer."""
+"""The result of `score_many`, and the matching of each URL with its row in an answer."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,7 +15,7 @@ Report = models.TrustReport | models.BulkRow
 
 
 class ScoreRow(Record):
-    """The verdict on one URL. The whole of it is in `report`, and in the saved answer `saved_id`."""
+    """The verdict on one URL. The full report is in `report`, and in the saved answer with the id `saved_id`."""
 
     resource: str
     found: bool
@@ -30,9 +30,10 @@ class ScoreRow(Record):
 
 
 class Scores(Record):
-    """One row for each distinct URL, in the order given. `missing` names the valid URLs that have none.
+    """One row for each distinct URL, in the order given. `missing` lists the valid URLs that got no row.
 
-    `payments` holds all that this call sent, those of failed requests too, and `cost_usd` sums all but the void.
+    `payments` has every payment that this call sent, including those for failed requests. `cost_usd` is their total,
+    without the void payments.
     """
 
     rows: list[ScoreRow]
@@ -47,7 +48,7 @@ class Scores(Record):
 
 
 def rows_of(result: Result[Any], wanted: Iterable[str]) -> Iterator[ScoreRow]:
-    """The rows of a single or bulk answer for those of `wanted` that it covers."""
+    """A row for each URL in `wanted` that this single or bulk answer covers."""
     single = isinstance(result.data, models.TrustReport)
     reports: list[Report] = [result.data] if single else result.data.results or []
     exact, loose = {}, {}
@@ -55,7 +56,7 @@ def rows_of(result: Result[Any], wanted: Iterable[str]) -> Iterator[ScoreRow]:
         with suppress(ValueError):
             exact[urls.spelling(report.resource or "")] = loose[endpoint_of(report.resource)] = report
     for url in wanted:
-        # The service may echo a URL in another spelling, or merge two that differ in their query.
+        # The service may repeat a URL in another spelling, or merge two URLs that differ only in their query.
         if match := exact.get(urls.spelling(url)) or loose.get(endpoint_of(url)):
             yield ScoreRow(
                 resource=url,

@@ -1,4 +1,4 @@
-"""Watches for a list of endpoints: one for each that has none, all under one cap."""
+"""Buys a watch for each endpoint in a list that has none yet. One cap covers all the purchases."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ Outcome = Result[models.Watch] | X402TrustError
 
 @dataclass(frozen=True)
 class WatchPlan:
-    """`watched` has the live watch of each URL that is skipped for having one."""
+    """The watches to buy. `watched` maps each URL that is skipped to the active watch that it already has."""
 
     to_buy: list[str]
     watched: dict[str, WatchRecord]
@@ -29,7 +29,7 @@ class WatchPlan:
 
 
 def live_watches(records: Iterable[WatchRecord]) -> dict[str, WatchRecord]:
-    """By endpoint, the first of `records` that is active."""
+    """Maps each endpoint to its first active watch in `records`."""
     live: dict[str, WatchRecord] = {}
     for record in records:
         if record.status == "active" and (endpoint := endpoint_of(record.endpoint)):
@@ -59,11 +59,11 @@ def plan_watches(wanted: list[str], records: Iterable[WatchRecord]) -> WatchPlan
 async def buy_watches(
     service: TrustService, endpoints: list[str], choices: Mapping[str, Any], cap: int
 ) -> AsyncIterator[tuple[str, Outcome]]:
-    """One at a time, and no further once a failure could repeat itself at a cost."""
-    budget = CallCap(cap)
+    """Buy the watches one at a time. Stop after a failure that could happen again and cost money each time."""
+    call_cap = CallCap(cap)
     for endpoint in endpoints:
         try:
-            yield endpoint, await service.call(CREATE, {"endpoint": endpoint, **choices}, budget)
+            yield endpoint, await service.call(CREATE, {"endpoint": endpoint, **choices}, call_cap)
         except X402TrustError as error:
             yield endpoint, error
             if not (isinstance(error, NotCharged) or (error.payment is None and error.status in (400, 404, 422))):

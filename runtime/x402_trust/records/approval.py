@@ -14,11 +14,13 @@ CHOICES: tuple[Choice, ...] = get_args(Choice)
 
 
 class Approval(Record):
-    """A payment that needs a person. `reasons` says why, by code. Times are epoch milliseconds.
+    """A payment that needs a person's approval. `reasons` maps each reason's code to its message.
 
-    `endpoint` has no query, and is a template where the seller has one. A `once` is for one request, whose fields are
-    named in `query_fields` and `body_fields`. Their values are never stored: `query` and `body_start` are set only
-    for a person who is asked during the call. With `payee_varies`, the approval covers any payee of this endpoint.
+    `endpoint` has no query, and is a template if the seller has one. With `payee_varies`, the approval covers any payee
+    of this endpoint. Times are epoch milliseconds.
+
+    The choice `once` covers one request, and `query_fields` and `body_fields` name that request's fields. Their values
+    are never stored, so `query` and `body_start` are set only when a person is asked during the call.
     """
 
     id: str
@@ -42,7 +44,7 @@ class Approval(Record):
 
     @property
     def question(self) -> str:
-        """For a person to read. It shows the seller's URL, and no other text that the seller wrote."""
+        """The question for a person to read. It shows the seller's URL, and no other text that the seller wrote."""
         lines = [
             f"Pay {dollars(self.amount)} in USDC on {name_of(self.network)}?",
             f"Endpoint: {self.method} {plain(self.endpoint, 300)}",

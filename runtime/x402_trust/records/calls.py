@@ -15,7 +15,10 @@ UNSIGNED_BY_DESIGN = "unsigned_by_design"
 
 
 class Record(BaseModel):
-    """Our own facts, as opposed to the service's: snake_case in Python and camelCase in JSON."""
+    """The base class of our own records, as opposed to the service's models.
+
+    Field names are snake_case in Python and camelCase in JSON.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True, alias_generator=to_camel, validate_by_name=True)
 
@@ -24,7 +27,10 @@ class Record(BaseModel):
 
 
 class Verification(Record):
-    """Who signed an answer. `verified` is false only for answers unsigned by design, or under `verify="warn"`."""
+    """Which signing key signed an answer.
+
+    `verified` is false only for a type of answer that the service never signs, or with the setting `verify="warn"`.
+    """
 
     verified: bool
     key_id: str | None = None
@@ -33,13 +39,14 @@ class Verification(Record):
 
 
 class Payment(Record):
-    """One payment authorization. `success`, `transaction` and `error_reason` come from the service's receipt.
+    """One payment. `success`, `transaction` and `error_reason` come from the receipt that the seller or service sent.
 
-    `amount` is in USDC units, `valid_before` in epoch seconds and `created_at` in epoch milliseconds. An outside
-    wallet's payment is not in the ledger: it has no `id`, and only those terms that could be read from it.
+    `amount` is in USDC units, `valid_before` in epoch seconds and `created_at` in epoch milliseconds. A payment that
+    the caller signed with another wallet is not in the ledger. It has no `id`, and has only the terms that we could
+    read from it.
 
     `delivered` says whether the answer came, and is None while the payment is on its way. `http_status` is the status
-    of the reply to the payment, if there was one.
+    of the reply to the payment, if there was a reply.
     """
 
     id: int | None = None
@@ -71,7 +78,7 @@ class Obstacle(Record):
 
 
 class Quote(Record):
-    """A 402. `accept` is the offer that we would pay; `amount_usd` is None if there is none."""
+    """The quote in a 402 reply. `accept` is the offer that we would pay. If there is none, `amount_usd` is None."""
 
     amount_usd: Usd | None
     accept: dict[str, Any] | None
@@ -79,7 +86,10 @@ class Quote(Record):
 
 
 class Step(Record):
-    """`requests` purchases of one kind, covering `urls` URLs in all. `tier` is None for single look-ups."""
+    """One step of a plan: `requests` purchases of the same kind, which cover `urls` URLs together.
+
+    `tier` is the size of a bulk request, or None for single look-ups.
+    """
 
     tier: int | None
     requests: int
@@ -88,7 +98,7 @@ class Step(Record):
 
 
 class Unscored(Record):
-    """A URL that has no row, with the error code that says why."""
+    """A URL that was not scored. `reason` is the error code that says why."""
 
     resource: str
     reason: str
@@ -109,11 +119,11 @@ class Plan(Record):
 
 @dataclass(frozen=True)
 class Result(Generic[T]):
-    """An answer of the service.
+    """An answer from the service.
 
-    `data` is the model, `raw` the JSON that was verified and `content` the bytes as they arrived. `payment` is the
-    payment that bought the answer; `charged` says whether it was this call that made it. `age_seconds` is set when
-    the answer came from the store.
+    `data` is the typed model, `raw` is the JSON that was verified, and `content` is the bytes as they arrived.
+    `payment` is the payment that bought the answer, and `charged` says whether this call made that payment.
+    `age_seconds` is set if the answer is a saved one.
     """
 
     data: T = field(repr=False)

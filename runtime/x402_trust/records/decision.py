@@ -1,4 +1,4 @@
-"""What a check returns."""
+"""The gate's decision, which `check` returns."""
 
 from decimal import Decimal
 from typing import Any
@@ -11,7 +11,7 @@ from x402_trust_api.models import BetterAlternative, TrustReport
 
 
 class SellerTerms(Record):
-    """What a seller asks. `amount` is in base units, and `amount_usd` is None where the asset's value is unknown."""
+    """The terms of an offer. `amount` is in base units. `amount_usd` is None if the asset's value is unknown."""
 
     pay_to: str | None = None
     amount: str | None = None
@@ -22,7 +22,7 @@ class SellerTerms(Record):
 
 
 class OtherOffer(SellerTerms):
-    """An offer that the decision does not cover, with its index in `accepts` and what it would get alone."""
+    """An offer that the decision does not cover, with its index in `accepts` and the decision that it would get."""
 
     index: int
     decision: Outcome
@@ -30,12 +30,12 @@ class OtherOffer(SellerTerms):
 
 
 class Decision(Record):
-    """`resource` is the URL as it was looked up. If a look-up failed, `error` holds why.
+    """Whether to pay a seller. `resource` is the URL that was looked up. If the look-up failed, `error` says why.
 
-    The decision covers `offer` alone, which in a quote is `accepts[offer_index]`. `observed` is what the report says
-    that the seller asks. `payment` and `cost_usd` are for the report: a check never pays the seller.
+    The decision covers only `offer`, which is `accepts[offer_index]` in the quote. `observed` has the terms that the
+    report gives for the seller. `payment` and `cost_usd` are what the report cost, as a check never pays the seller.
 
-    Its truth value is `allowed`, so that `if client.check(...)` cannot wave a denial through.
+    A decision is true only if it is `allowed`, so that `if client.check(...)` cannot let a denial through.
     """
 
     decision: Outcome

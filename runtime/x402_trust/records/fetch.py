@@ -1,4 +1,4 @@
-"""What a fetch returns."""
+"""The result that `fetch` returns."""
 
 import json
 import re
@@ -22,11 +22,13 @@ _NOT_UNPACKED = (
 
 @dataclass(frozen=True)
 class FetchResult:
-    """A seller's answer. It is a stranger's, and no signature covers it.
+    """A seller's answer. A stranger wrote it, and no signature covers it.
 
-    `payment` bought it, and `charged` says whether this call made that payment. `check_usd` is what this call paid
-    for reports. A dry run of a paid request has the status 402, no content, `quote` and `input`, and the
-    `obstacles` that the real call would meet.
+    `payment` is the payment that bought the answer, and `charged` says whether this call made that payment. `check_usd`
+    is what this call paid for reports.
+
+    A dry run of a paid request has the status 402 and no content. It has `quote`, `input`, and the `obstacles` that
+    would stop the real call.
     """
 
     status_code: int
@@ -46,13 +48,13 @@ class FetchResult:
     _origin: str | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        # The warning follows from the headers, so a saved answer has it as well as a new one.
+        # The warning is derived from the headers here, so that a saved answer gets it as well as a new one.
         if self.content and "content-encoding" in self.headers and _NOT_UNPACKED not in self.warnings:
             object.__setattr__(self, "warnings", (*self.warnings, _NOT_UNPACKED))
 
     @property
     def text(self) -> str:
-        """The content in its charset, or else in UTF-8. A byte that cannot be read becomes U+FFFD."""
+        """The content decoded by its charset, or as UTF-8 if it has none. A byte that cannot be read becomes U+FFFD."""
         return self.content.decode(codec_for(self.content, self.headers.get("content-type")), errors="replace")
 
     def json(self) -> Any:
@@ -60,7 +62,7 @@ class FetchResult:
 
 
 def text_of(content: bytes, content_type: str | None) -> str | None:
-    """The content as text, unless it is something else or would lose bytes as text."""
+    """The content as text, or None if it is not text or cannot be decoded without loss."""
     kind = media_type(content_type)
     if content and kind and not _TEXT_TYPES.match(kind):
         return None

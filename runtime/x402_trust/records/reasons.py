@@ -1,4 +1,4 @@
-"""What the gate can find. The codes are stable, as programs act on them and store them."""
+"""The reasons that the gate can give. The codes never change, because programs act on them and store them."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ ReasonCode = Literal[
     # There is no report.
     "no_report",
     "private_address",
-    # The report itself.
+    # Findings in the report itself.
     "verdict_avoid",
     "verdict_not_payable",
     "verdict_caution",
@@ -31,7 +31,7 @@ ReasonCode = Literal[
     "unknown_age",
     "stale_probe",
     "stale_payee",
-    # The offer, against the report.
+    # Findings from comparing the offer with the report.
     "payee_mismatch",
     "payee_varies",
     "payee_unconfirmed",
@@ -46,24 +46,25 @@ ReasonCode = Literal[
     "transfer_method_unconfirmed",
     "unreadable_offer",
     "other_offer_payee_mismatch",
-    # From our own ledger.
+    # Findings from our own ledger.
     "undelivered",
     "frozen",
-    # Only for a purchase that we make ourselves.
+    # Findings that arise only when we make the purchase ourselves.
     "trusted_origin",
     "payee_changed",
     "payee_on_another_chain",
     "above_ask_price",
 ]
 
-# Only the owner's `approve` command lifts this review. No policy, callback or form does.
+# A review for this reason can be approved only with the owner's `approve` command. A policy, a callback or an MCP
+# host's form cannot approve it.
 NEEDS_THE_OWNER: ReasonCode = "payee_on_another_chain"
 
 
 class Reason(Record):
-    """One finding. `code` is stable, and `level` is what this finding alone would decide."""
+    """One finding of the gate. `code` never changes, and `level` is the decision that this finding alone would give."""
 
-    # Not validated, so that a decision saved by a later release can still be read.
+    # The code is not validated, so that we can still read a decision that a later release has saved.
     code: SkipValidation[ReasonCode]
     level: Outcome
     message: str
@@ -74,5 +75,5 @@ def reason(code: ReasonCode, level: Outcome, message: str) -> Reason:
 
 
 def shown(text: str | None) -> str:
-    """A seller's or the service's words, fit for a message."""
+    """Text from a seller or the service, cleaned, shortened and put in quotes for a message."""
     return repr(plain(str(text), 70))

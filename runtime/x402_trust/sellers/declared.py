@@ -24,15 +24,19 @@ _NAMES = {
     "headers": ("headerFields", "header_fields", "headers"),
 }
 _PART_NAMES = {name for names in _NAMES.values() for name in names}
-# An object with one of these keys describes the parts of a request. The other names are also usual for a field.
+# An object that has one of these names describes the parts of a request. `query`, `body` and `headers` prove nothing,
+# because they are also common names for a field.
 _SIGNS_OF_PARTS = {*_PART_NAMES, "bodyType", "pathParams", "inputSchema"} - {"query", "body", "headers"}
 
 
 def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> DeclaredInput:
-    """`accepted` is the offer to be paid. `body` is the 402's body, which fills in what the quote leaves out."""
+    """What the seller declares about the request.
+
+    `accepted` is the offer to be paid. `body` is the body of the 402, which fills in what the quote leaves out.
+    """
     sources = [(quote, accepted), (body, _same_offer(body, accepted))] if body else [(quote, accepted)]
     bazaars = [part(document, "extensions", "bazaar") for document, _ in sources]
-    # The objects that may have an `input`, an `inputSchema` and an `output`, the most standard first.
+    # These objects may have an `input`, an `inputSchema` or an `output`. The most standard places come first.
     holders = [
         holder
         for (document, offer), bazaar in zip(sources, bazaars, strict=True)
@@ -77,7 +81,10 @@ def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> Dec
 
 
 def _same_offer(body: Json, accepted: Json) -> Json:
-    """The body's offer at the accepted price, or else its first. The body may be of another version than the header."""
+    """The offer in the 402's body that has the accepted price, or else the body's first offer.
+
+    Only prices are compared, because the body may use another version of x402 than the header.
+    """
     offers = body.get("accepts")
     offers = [offer for offer in offers if isinstance(offer, dict)] if isinstance(offers, list) else []
 
@@ -88,7 +95,10 @@ def _same_offer(body: Json, accepted: Json) -> Json:
 
 
 def _declarations(bazaars: list[Json], holders: list[Json]) -> Iterator[tuple[str | None, Json, Json]]:
-    """Yields the part of the request, if the seller names one, the declaration of its fields, and the outer schema."""
+    """Yields each declaration of fields as (place, declaration, enclosing schema).
+
+    The place is "query", "body" or "headers", or None if the seller does not say where the fields belong.
+    """
     for bazaar in bazaars:
         document = part(bazaar, "schema")
         schema = part(document, "properties", "input")
@@ -101,7 +111,7 @@ def _declarations(bazaars: list[Json], holders: list[Json]) -> Iterator[tuple[st
     for holder in holders:
         given = part(holder, "input")
         for place, declaration in _in_input(given):
-            # Version 2 has examples of values here, and an example requires nothing.
+            # In version 2, `info` holds example values, and an example does not make a field required.
             if not any(holder is example for example in examples) or _is_no_example(declaration):
                 yield place, declaration, given
         for schema in (part(given, "inputSchema"), part(given, "schema"), part(holder, "inputSchema")):
@@ -110,12 +120,16 @@ def _declarations(bazaars: list[Json], holders: list[Json]) -> Iterator[tuple[st
 
 
 def _in_input(given: Json) -> Iterator[tuple[str | None, Json]]:
-    """Version 1's middlewares copy a seller's `inputSchema` into `input`: named parts, a schema, or bare fields."""
+    """The declarations in an `input` object, each with its place.
+
+    Version 1's middlewares copy whatever the seller wrote into `input`. It may be the named parts of a request, a JSON
+    Schema, or just the fields.
+    """
     yield from _by_part(given)
     if _has_parts(members := part(given, "properties")):
         yield from _by_part(members)
     elif members or isinstance(given.get("required"), list) or given.keys() & {"allOf", "anyOf", "oneOf", "$ref"}:
-        # Its `type` may be "http", and so is no schema's type.
+        # The `type` here may be "http", which is not a JSON Schema type, so it is replaced.
         yield None, given | {"type": "object"}
     else:
         fields = {name: value for name, value in given.items() if _is_field(value)}
@@ -166,7 +180,7 @@ def _input_example(bazaar: Json) -> Json:
 
 
 def _output_example(holder: Json) -> Any:
-    """Version 1's `output` may be an example itself, or a schema."""
+    """The seller's example of an answer, if any. In version 1, `output` may be the example itself, or a schema."""
     output = part(holder, "output")
     if "example" in output:
         return output["example"]

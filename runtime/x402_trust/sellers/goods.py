@@ -1,4 +1,4 @@
-"""A seller's reply to a payment: what is saved of it, and how that becomes a result again."""
+"""Converts a seller's reply into a saved answer, and a saved answer back into a result."""
 
 import json
 import re
@@ -16,14 +16,15 @@ from x402_trust.sellers.headers import by_name
 from x402_trust.sellers.masking import Secrets
 
 _COOKIES = ("set-cookie", "set-cookie2")
-# The body cannot be read without these, and a caller's `format=json` must not spoil `application/json`.
+# The body cannot be read without these headers. For example, a caller's `format=json` must not mask a part of
+# `application/json`.
 _NEVER_MASKED = ("content-type", "content-encoding")
-# A parameter in a URL's path, as in `/item;jsessionid=4711`, does the job of a cookie or a query.
+# A parameter in a URL's path, as in `/item;jsessionid=4711`, can be as secret as a cookie or a query.
 _PATH_PARAMETERS = re.compile(r'(/[^\s/;?#<>"]*;)[^\s/?#<>",]+')
 
 
 def result_of(reply: Reply) -> FetchResult:
-    """The body is in one piece now, so the header that described its transfer goes."""
+    """The reply as a result. Transfer-Encoding is dropped, because the body is no longer in chunks."""
     headers = reply.headers.copy()
     headers.pop("transfer-encoding", None)
     return FetchResult(reply.status, headers, reply.body)
@@ -31,7 +32,8 @@ def result_of(reply: Reply) -> FetchResult:
 
 def to_save(reply: Reply, order: Order, secrets: Secrets) -> Answer:
     result = result_of(reply)
-    # The exact headers can hold cookies and the caller's query, so only a repeat of the same request can read them.
+    # The exact headers can contain cookies and the caller's query. They are encrypted, so that only a repeat of the
+    # same request can read them.
     sealed = order.seal(json.dumps(result.headers.multi_items()))
     return Answer(InMemory(reply.body), _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
 
@@ -42,7 +44,7 @@ def free_to_save(result: FetchResult, secrets: Secrets) -> Answer:
 
 async def delivered(delivery: Delivery, order: Order) -> FetchResult:
     answer = delivery.answer
-    # Reading the body also shows whether the answer was changed on disk, so that comes first.
+    # The body is read first, because reading it also checks that the saved answer was not changed on disk.
     content = await read_all(answer.body)
     pairs = json.loads(order.unseal(answer.question["headers"]))
     return FetchResult(

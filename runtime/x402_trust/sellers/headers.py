@@ -1,4 +1,7 @@
-"""The headers of a seller's reply that are worth showing. Some sellers deliver in one: a `Location`, or a token."""
+"""Selects the headers of a seller's reply that are worth showing.
+
+Some sellers deliver the goods in a header, such as a `Location` or an access token.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,14 +10,14 @@ import httpx
 
 from x402_trust.base.text import plain
 
-# Room for a long token and a presigned URL together.
+# This is enough for a long token and a presigned URL together.
 MAX_SHOWN_BYTES = 16_000
 
-# These describe one connection.
+# These headers describe only the connection.
 _HOP_BY_HOP = r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*"
-# What these say is in the result's `payment` or `quote`.
+# The result already has the content of these headers, in `payment` or `quote`.
 _PAYMENT = r"(x-)?payment(-(required|signature|response|receipt))?|extension-responses"
-# These are meant for browsers and caches, or only name the software that served the reply.
+# These headers are meant for browsers and caches, or only name the software that served the reply.
 _ROUTINE = (
     r"date|server|server-timing|via|x-powered-by|content-(length|type)|accept-ranges|alt-svc"
     r"|age|cache-control|cache-status|expires|pragma|vary|x-cache(-.*)?|x-served-by"
@@ -27,7 +30,7 @@ _NOT_SHOWN = re.compile(f"{_HOP_BY_HOP}|{_PAYMENT}|{_ROUTINE}")
 
 
 def worth_showing(headers: httpx.Headers) -> list[tuple[str, str]]:
-    """Names in lower case, and values without control characters. A header that came twice is listed twice."""
+    """The headers to show, with lower-case names and without control characters. A repeated header is listed again."""
     # `Connection` can name further headers that describe only the connection.
     of_the_connection = {name.lower() for name in headers.get_list("connection", split_commas=True)}
     return [
@@ -43,9 +46,9 @@ def by_name(headers: httpx.Headers) -> dict[str, str]:
 
 
 def within(headers: Mapping[str, str], limit: int) -> dict[str, str]:
-    """As many headers as fit in `limit` bytes of JSON. No value is cut, since part of a token is of no use.
+    """As many headers as fit in `limit` bytes of JSON. No value is cut, because part of a token is useless.
 
-    `Location` gets room first, and then the shortest, so that one huge header does not crowd out the others.
+    `Location` is taken first and then the shortest headers, so that one huge header does not crowd out the others.
     """
     punctuation = len('"":"",')
     sizes = {name: len(f"{name}{value}".encode()) + punctuation for name, value in headers.items()}

@@ -1,6 +1,6 @@
-"""Whether a request has what its seller declares. No I/O.
+"""Checks that a request has the fields that its seller declares. No I/O.
 
-Most purchases that fail after signing lack a field. Only the presence of fields is checked, and never their values.
+Most purchases that fail after signing lack a field. We check only that the fields are present, and never their values.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ from x402_trust.sellers.request import SellerRequest
 PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
 
 _MAX_NAMED = 10
-# An array may be megabytes long, and a caller who forgets a field forgets it in the first items too.
+# An array may be megabytes long, so we check only its first items. A forgotten field is usually missing there too.
 _MAX_ITEMS_CHECKED = 1000
 _PART_NAME = re.compile(rb'(?im)^content-disposition:[^\r\n]{0,1000}?; ?name=(?:"([^"\r\n]{1,400})"|([^\s;]{1,400}))')
-# The payment or HTTP itself supplies these headers, or a request is valid without them.
+# The caller need not send these headers. The payment or HTTP supplies them, or a request is valid without them.
 _SUPPLIED_HEADER = re.compile(
     r".*(payment|402).*|host|connection|user-agent|accept(-encoding)?|content-(type|length)|transfer-encoding"
 )
@@ -35,7 +35,7 @@ _Missing = tuple[str, ...]
 
 
 def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
-    """Each way in which the request falls short."""
+    """Yields a description of each way in which the request does not meet the declaration."""
     if declared.method not in (None, request.method):
         yield f"the method must be {declared.method}, not {request.method}"
     if placeholder := PLACEHOLDER.search(_path_of(request)):
@@ -57,7 +57,7 @@ def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]
     if not needed and not any(field.fields for field in fields):
         return None
     if not body:
-        # Sellers also call the parameters of a GET its body, and then read them from the query.
+        # Some sellers declare the parameters of a GET as its body, but read them from the query.
         missing = _missing_names(fields, query if request.method in ("GET", "HEAD", "DELETE") else set())
     elif "content-encoding" in request.headers:
         return None
@@ -68,7 +68,7 @@ def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]
         missing = _missing_names(fields, _form_names(name for name, _ in parse_qsl(body.decode(errors="replace"))))
     else:
         try:
-            # Numbers stay text, as their values do not matter and Python refuses very long ones.
+            # Integers are kept as text, because their values do not matter here and Python refuses very long ones.
             document = json.loads(body, parse_int=str)
         except RecursionError:
             return None
@@ -115,7 +115,7 @@ def _missing_members(fields: list[InputField], members: dict[str, Any], path: st
     present = {
         field.name
         for field in fields
-        # A table of fields may spell a nested one as `options.language`.
+        # A table of fields may name a nested field as `options.language`.
         if (name := field.name if field.name in given else _outermost(field.name)) in given
         and (given[name] is not None or field.type is None or "null" in field.type or None in field.enum)
     }
@@ -136,7 +136,8 @@ def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterat
     names = [name for field in fields for name in (field.name, *field.required_unless)]
     sent = set(request.headers)
     present = {name for name in names if name.lower() in sent or _SUPPLIED_HEADER.fullmatch(name.lower())}
-    # Sellers that take either a key or a payment describe both under this header.
+    # A seller that accepts either an API key or a payment often describes both under Authorization. We send the
+    # payment, so the header is not needed.
     present |= {
         field.name
         for field in fields
@@ -156,7 +157,7 @@ def _missing_names(fields: list[InputField], present: set[str], path: str = "") 
 
 
 def _form_names(names: Iterable[str]) -> set[str]:
-    """The fields that a query or a form has. It may spell the field `filter` as `filter[]` or `filter.city`."""
+    """The names of the fields in a query or a form, where `filter[]` and `filter.city` also count as `filter`."""
     spellings = {each for name in names for each in (name, _outermost(name), f"{name}[]")}
     return {plain(name, MAX_NAME_LENGTH) for name in spellings}
 

@@ -1,7 +1,8 @@
 """Reads a seller's JSON Schema, or version 1's table of fields, into a list of fields. No I/O.
 
-The schema is never run: no pattern is matched and no remote reference is fetched. A part that is too large, too deep or
-not understood requires nothing, so that a complete request is not refused because of it.
+We never validate with the schema, so none of its patterns is run and no remote reference is fetched. If a part of the
+schema is too large, too deep or not understood, it makes no field required. Such a part therefore never causes a
+complete request to be refused.
 """
 
 import json
@@ -25,7 +26,7 @@ _MAX_FIELDS_PER_OBJECT = 50
 _MAX_NESTING = 5
 _MAX_ENUM_VALUES = 20
 _MAX_DETAIL_CHARACTERS = 10_000
-# References can form a cycle, and alternatives multiply, so the work of reading is limited too.
+# References can form a cycle and alternatives can multiply, so the work of reading is limited too.
 _MAX_ALTERNATIVES = 16
 _MAX_REFERENCE_DEPTH = 10
 _MAX_STEPS = 5000
@@ -46,7 +47,7 @@ def read_fields(declaration: Json, document: Json) -> list[InputField]:
 
 
 def is_schema(declaration: Json) -> bool:
-    """Tells a JSON Schema from a table of fields, which may itself have a field called `type` or `properties`."""
+    """Whether this is a JSON Schema and not a table of fields, which may have a field named `type` or `properties`."""
     properties = declaration.get("properties")
     return (
         declaration.get("type") in ("object", "array")
@@ -57,14 +58,14 @@ def is_schema(declaration: Json) -> bool:
 
 
 def part(parent: object, *path: str) -> Json:
-    """The object at a path, or an empty one if anything else is there."""
+    """The JSON object at this path, or an empty object if there is none."""
     for name in path:
         parent = parent.get(name) if isinstance(parent, dict) else None
     return parent if isinstance(parent, dict) else {}
 
 
 def json_text(value: object, limit: int) -> str | None:
-    """JSON that is safe to show, or None if it is too long."""
+    """The value as JSON text that is safe to show, or None if the text is longer than `limit`."""
     text = json.dumps(value, ensure_ascii=False)
     return plain(text) if len(text) <= limit else None
 
@@ -82,7 +83,7 @@ class _Form:
         described = part(schema, "properties")
         names = list(islice(described, _MAX_PROPERTIES_READ))
         required = [name for name in _list(schema.get("required"), _MAX_PROPERTIES_READ) if isinstance(name, str)]
-        # Version 1 marks the field itself as required.
+        # Version 1 puts `required: true` in the field itself.
         required += [name for name in names if part(described, name).get("required") is True]
         return cls(
             {name: schema[name] for name in _KEYWORDS if name in schema},
@@ -91,7 +92,7 @@ class _Form:
         )
 
     def joined(self, other: "_Form") -> "_Form":
-        """The form of a value that has to satisfy both."""
+        """The form of a value that has to satisfy both this form and `other`."""
         shared = self.properties.keys() & other.properties.keys()
         both = {name: {"allOf": [self.properties[name], other.properties[name]]} for name in shared}
         properties = self.properties | other.properties | both
@@ -105,7 +106,7 @@ class _Form:
 
     @property
     def has_default(self) -> bool:
-        """Some generators write a default of null for a field that has none."""
+        """Some schema generators write `default: null` for no default, so null counts only if the type allows null."""
         return self.keywords.get("default") is not None or ("default" in self.keywords and "null" in self.types)
 
     @property
@@ -116,7 +117,7 @@ class _Form:
 
 
 class _Reader:
-    """Reads one declaration, and counts what is left of the limits."""
+    """Reads one declaration, and keeps track of how much of each limit is left."""
 
     def __init__(self, documents: list[Json]) -> None:
         self._documents = documents
@@ -156,14 +157,14 @@ class _Reader:
         optional = {name for name in names if any(form.has_default for form in members[name])}
         needs = [[name for name in names if name in form.required and name not in optional] for form in forms]
         if self._steps_left <= 0:
-            # A member that was left unread may have a default too.
+            # The limit on work was reached. An unread member may have a default too, so we require nothing.
             needs = [[]]
         return [self._field(name, members[name], forms, needs, nesting) for name in names]
 
     def _field(
         self, name: str, forms: list[_Form], parents: list[_Form], needs: list[list[str]], nesting: int
     ) -> InputField:
-        """`parents` are the forms of the enclosing object, and `needs` has the required names of each."""
+        """Describe one field. `parents` are the enclosing object's forms, and `needs` has each one's required names."""
         items = [item for form in forms if "array" in form.types for item in self.forms(form.keywords.get("items"))]
         objects = [form for form in forms + items if not form.types or "object" in form.types]
         if any(name not in parent.properties for parent in parents):
@@ -190,7 +191,10 @@ class _Reader:
         return found if len(found) <= _MAX_ALTERNATIVES else [_Form()]
 
     def _referred(self, reference: str) -> Json:
-        """Sellers paste a schema into a larger one without changing its references, so both are tried as the root."""
+        """The schema that a `$ref` points to.
+
+        Sellers paste a schema into a larger one without changing its references, so we try both schemas as the root.
+        """
         if not reference.startswith("#/"):
             return {}
         path = reference[:500].split("/")[1:]
@@ -200,13 +204,13 @@ class _Reader:
         self._steps_left -= sum(1 + len(form.required) + len(form.properties) for form in forms)
 
     def _detail(self, text: str | None) -> str | None:
-        """The text, unless the fields before it have used up the room for details."""
+        """The text, or None if earlier fields have used up the limit on descriptions and other details."""
         self._characters_left -= len(text or "")
         return text if self._characters_left >= 0 else None
 
 
 def _substitutes(name: str, needs: list[list[str]]) -> list[str]:
-    """The fields that show that a request takes a form which does not need `name`."""
+    """The fields that can be sent in place of `name`, because they belong to an alternative that does not need it."""
     with_name = [needed for needed in needs if name in needed]
     if not with_name:
         return []
@@ -217,7 +221,7 @@ def _substitutes(name: str, needs: list[list[str]]) -> list[str]:
 
 
 def _type_of(forms: list[_Form]) -> str | None:
-    """Such as "string" or "string or null". None means that any type may do."""
+    """The type in words, such as "string" or "string or null". None means that any type may be accepted."""
     types = list(dict.fromkeys(plain(each, 20) for form in forms for each in form.types))
     return " or ".join(types) if all(form.types for form in forms) and 0 < len(types) <= 7 else None
 

@@ -1,4 +1,4 @@
-"""A caller's request to a seller. Its headers, query and body are secrets, and stay out of every record."""
+"""A caller's request to a seller. Its headers, query and body are never logged or stored in the clear."""
 
 import hashlib
 import json
@@ -27,11 +27,11 @@ Body = str | bytes | Mapping[str, Any] | Sequence[Any]
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FORM = re.compile(r"[\w.%+\[\]-]+=[^&\s]*(&[\w.%+\[\]-]+=[^&\s]*)*")
 _PAYMENT_HEADERS = ("payment-signature", "x-payment")
-# These describe one connection, and ours is not the caller's.
+# These headers describe the caller's connection. We make a connection of our own, so we drop them.
 _FRAMING = re.compile(
     r"host|connection|keep-alive|upgrade|te|expect|content-length|(transfer|accept)-encoding|proxy-.*"
 )
-# Libraries change these from one try of a request to the next, so they do not make it another purchase.
+# Libraries change these headers each time they retry a request, so a change in them does not mean a new purchase.
 _VOLATILE = re.compile(
     r"date|user-agent|baggage|b3|x-(stainless|b3|datadog)-.*|amz-sdk-request"
     r"|(.+-)?(trace(parent|state)?|retry|retries|attempts?|(request|correlation)-id)(-(id|count|number|num|context))?"
@@ -58,30 +58,30 @@ class SellerRequest:
         return Secrets(self.url, self.headers, self.body)
 
     def fingerprint(self) -> bytes:
-        """Equal for two tries of one request."""
+        """A hash that is the same when the caller repeats the request."""
         headers = sorted((name, value) for name, value in self.headers.multi_items() if not _VOLATILE.fullmatch(name))
         whole = json.dumps([self.method, self.origin + self.url.raw_path.decode(), headers]).encode() + (
             self.body or b""
         )
-        # A library draws a new multipart boundary for each try.
+        # Libraries choose a new random multipart boundary for each attempt, so the boundary is left out.
         if boundary := re.search(r'^multipart/.*boundary="?([\w-]{16,})', self.headers.get("content-type", "")):
             whole = whole.replace(boundary[1].encode(), b"")
         return hashlib.sha256(whole).digest()
 
     def redirected(self, location: str) -> "SellerRequest":
-        """The caller's headers were meant for one origin, and go to no other."""
+        """The request that follows a redirect. The caller's headers and body are never sent to another origin."""
         try:
             moved = replace(self, url=_url(str(self.url.join(location))))
         except (httpx.InvalidURL, ValueError):
             raise _invalid_redirect() from None
         except ArgumentError as error:
-            # A URL that is valid but not https is refused in the same words wherever it comes from.
+            # A valid URL that is not https gets the same error, whether it came from the caller or from a redirect.
             raise (error if error.reason == "insecure_url" else _invalid_redirect()) from None
         return moved if moved.origin == self.origin else replace(moved, headers=httpx.Headers(), body=None)
 
 
 def build(url: str, method: str | None, headers: Headers | None, body: Body | None) -> SellerRequest:
-    """Raises `ArgumentError`, which never repeats a value."""
+    """Check the caller's arguments and build the request. Raises `ArgumentError`, which never repeats a value."""
     content, content_type = _body(body)
     method = (method or ("GET" if content is None else "POST")).strip().upper()
     if not _TOKEN.fullmatch(method) or method in ("CONNECT", "TRACE"):
@@ -101,7 +101,7 @@ def _url(text: str) -> httpx.URL:
         bare = urls.parse(urls.without_query(text), credentials=True)
         if bare.userinfo:
             raise ValueError("holds a user name or password; send them in an Authorization header")
-        # Once it is percent-encoded, a path can be too long.
+        # This call checks the length again, because percent-encoding can make a path too long.
         urls.without_secrets(bare)
     except ValueError as error:
         raise _invalid(f"url {error}") from None
@@ -128,7 +128,7 @@ def _headers(given: Headers) -> httpx.Headers:
 
 
 def _body(body: Body | None) -> tuple[bytes | None, str | None]:
-    """The bytes, and their type for a caller who names none."""
+    """The body as bytes, and the Content-Type to send if the caller gives none."""
     if body is None:
         return None, None
     try:
@@ -146,7 +146,7 @@ def _body(body: Body | None) -> tuple[bytes | None, str | None]:
 
 
 def _invalid_redirect() -> ServiceError:
-    """The location is not shown, as it may repeat the caller's query."""
+    """The error does not show the location, because the location may repeat the caller's query."""
     return ServiceError(
         "invalid_redirect",
         "The seller redirected to a location that is not a valid URL, or that holds a user name or password.",

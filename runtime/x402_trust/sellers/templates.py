@@ -1,4 +1,4 @@
-"""The route template that a quote names, such as `/users/:id`. One report on it serves all of its items."""
+"""Reads the route template that a quote names, such as `/users/:id`. One report covers every URL that fits it."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ _MAX_LENGTH = 1024
 
 
 def template_of(request: SellerRequest, quote: dict[str, Any]) -> str | None:
-    """The template as a URL, if the request's path fits it."""
+    """The quote's template as a full URL, or None if there is none that fits the request's path."""
     template: Any = quote
     for name in ("extensions", "bazaar", "routeTemplate"):
         template = template.get(name) if isinstance(template, dict) else None

@@ -1,4 +1,4 @@
-"""The service at the other end: sending it a request, and a free call from request to verified result."""
+"""Sends requests to the service, and runs a free call from its request to its verified result."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,7 @@ class Connection:
         )
 
     async def ask(self, request: Request) -> Result[Any]:
-        """A free call. It never pays, whatever the service answers."""
+        """Make a free call. This never pays, even if the service asks for a payment."""
         reply = await self.send(request)
         if reply.status == 402:
             raise ServiceError(

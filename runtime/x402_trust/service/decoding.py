@@ -1,4 +1,4 @@
-"""The way from an answer's bytes to a result. Fresh answers and saved ones take the same way."""
+"""Turns the bytes of an answer into a verified result. New answers and saved answers go through the same checks."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -8,13 +8,13 @@ from x402_trust.errors import ServiceError, VerificationError, with_facts
 from x402_trust.http.strict_json import parse_object
 from x402_trust.records.calls import UNSIGNED_BY_DESIGN, Result, Verification
 from x402_trust.service.salvage import build_model
-from x402_trust.verification.envelope import UNKNOWN_KEY, check_signature, drop_stowaways, key_id
+from x402_trust.verification.envelope import UNKNOWN_KEY, check_signature, drop_unsigned_fields, key_id
 from x402_trust.verification.keys import KeyRing
 from x402_trust.verification.subject import check_subject
 from x402_trust_api import models
 from x402_trust_api.operations import Operation
 
-# Above this size the work takes more than a few milliseconds, and leaves the event loop.
+# Decoding a larger answer takes more than a few milliseconds, so it runs in a thread and not on the event loop.
 _INLINE_BYTES = 32 * 1024
 
 T = TypeVar("T")
@@ -25,11 +25,12 @@ class Decoder:
         self._keys = keys
         self._warn_only = warn_only
         self.sandbox = sandbox
-        # Threads share one interpreter: a second large answer at once would only starve the event loop.
+        # Large answers are decoded one at a time. Threads share the interpreter, so a second thread would be no faster
+        # and would only slow down the event loop.
         self._worker = asyncio.Lock()
 
     def check_ready(self) -> None:
-        """Before a purchase: raise if a setting would keep its answer from being verified."""
+        """Raise if a setting would prevent an answer from being verified. Call this before a purchase."""
         self._keys.check_source()
 
     async def open(self, operation: Operation, question: Mapping[str, Any], content: bytes) -> Result[Any]:
@@ -60,7 +61,7 @@ class Decoder:
         try:
             if operation.signed or document.get("signature") is not None:
                 verification = check_signature(document, keys)
-                if drop_stowaways(document):
+                if drop_unsigned_fields(document):
                     warnings.append("Fields that no signature covers were dropped from the signature block.")
             else:
                 verification = Verification(verified=False, reason=UNSIGNED_BY_DESIGN)
@@ -81,5 +82,5 @@ class Decoder:
 
 
 def failed(verification: Verification) -> bool:
-    """Whether an answer is in hand only because verification is set to warn."""
+    """Whether the answer failed verification, and was handed over only because X402_TRUST_VERIFY is `warn`."""
     return not verification.verified and verification.reason != UNSIGNED_BY_DESIGN

@@ -1,4 +1,4 @@
-"""From a tool's arguments to the HTTP request, by the operation table. Nothing invalid gets past here."""
+"""Validates a tool's arguments and builds its HTTP request from the table of operations. Nothing invalid is sent."""
 
 import hashlib
 import json
@@ -27,21 +27,22 @@ _MAX_LISTED_FAULTS = 5
 class Request:
     operation: Operation
     route: Route
-    # By Python name, without what was omitted.
+    # The arguments that were given, by their Python names.
     arguments: Mapping[str, Any] = field(repr=False)
     url: str
     body: bytes | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     api_base: str
     agent: str | None
-    # Equal for two requests that buy the same thing from the same service. Agents share only what may be cached.
+    # The digest is equal for two requests that buy the same thing from the same service. Requests of different agents
+    # have the same digest only if the answer may be cached.
     digest: str
-    # The URLs that the answer will hold a trust report for, each in its one spelling.
+    # The normalised URLs for which the answer will have a report.
     scored_urls: list[str] = field(repr=False)
 
     @property
     def question(self) -> dict[str, Any]:
-        """The arguments that say what was asked, without credentials and local switches."""
+        """The arguments that say what was asked, without credentials and without options that only we act on."""
         return {p.attribute: value for p, value in _given(self.operation, self.arguments) if p.wire}
 
     @property
@@ -66,7 +67,7 @@ class Request:
 
     @property
     def secrets(self) -> list[str]:
-        """What must not come back in an error, even if the service repeats it."""
+        """The values that an error message must not show, even if the service repeats them."""
         return [
             secret
             for parameter, value in _given(self.operation, self.arguments)
@@ -76,7 +77,7 @@ class Request:
 
 
 def validate(tool: Tool, arguments: Mapping[str, object]) -> dict[str, Any]:
-    """The arguments by Python name, trimmed and checked. None means omitted."""
+    """The trimmed and checked arguments, by their Python names. An argument that is None counts as omitted."""
     kinds = {parameter.attribute: parameter.kind for parameter in tool.parameters}
     given = {name: _tidy(value, kinds.get(name)) for name, value in arguments.items() if value is not None}
     try:
@@ -124,7 +125,10 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str, age
 
 
 def invalid(tool: Tool, fault: str | Mapping[str, str]) -> ArgumentError:
-    """`fault` is a sentence, or for each argument the words that follow its name."""
+    """The error for invalid arguments.
+
+    `fault` is either one sentence, or a mapping from each argument's name to the words that follow that name.
+    """
     text = fault if isinstance(fault, str) else "; ".join(name + what for name, what in fault.items())
     error = ArgumentError(
         "invalid_arguments", f"Invalid arguments for {tool.name}: {text}.", "Correct them; nothing was sent or paid."
@@ -182,14 +186,15 @@ def _describe(tool: Tool, error: ValidationError) -> str | dict[str, str]:
         if fault["type"] == "extra_forbidden":
             return no_such_argument(tool, name)
         name = names.get(name, name)
-        # A union reports each of its branches; the one that got past the type is the one that was meant.
+        # For a union, pydantic reports an error for each member. The caller probably meant the member whose type
+        # matched, so we prefer its error.
         if name not in faults or not fault["type"].endswith("_type"):
             faults[name] = f": {fault['msg']}"
     return dict(list(faults.items())[:_MAX_LISTED_FAULTS])
 
 
 def _route(operation: Operation, arguments: Mapping[str, Any]) -> Route:
-    """The only route, or the tier that was asked for, or the smallest that fits."""
+    """The operation's route. Among several, this is the tier that the caller asked for, or the smallest that fits."""
     if len(operation.routes) == 1:
         return operation.routes[0]
     count = max(len(value) for value in arguments.values() if isinstance(value, list))

@@ -1,6 +1,7 @@
-"""From verified JSON to its model, tolerantly: what was paid for is never lost to a schema.
+"""Builds the model for a verified answer, even if the answer does not fit its schema.
 
-A value that does not fit its field becomes None in the model and stays as it came in the raw JSON.
+An answer that was paid for must not be lost because of a schema. A value that does not fit its field becomes None in
+the model, and stays unchanged in the raw JSON.
 """
 
 import typing
@@ -18,7 +19,7 @@ _MAX_LISTED = 5
 
 
 def build_model(model: type[M], document: dict[str, Any]) -> tuple[M, list[str]]:
-    """The model, and a warning for each kind of departure from the schema."""
+    """The model, and warnings about the places where the answer does not fit the schema."""
     try:
         data, faults = model.model_validate(document), []
     except ValidationError as error:
@@ -55,13 +56,17 @@ def _salvage(annotation: Any, value: Any) -> Any:
 
 def _salvage_list(annotation: Any, items: list[Any]) -> list[Any]:
     if _is_model(annotation):
-        # An unreadable flag or row keeps its place, empty. Dropping it would make the list look clean.
+        # An unreadable flag or row stays in the list as an empty model. If it were dropped, the list would look as if
+        # nothing were wrong.
         return [_salvage(annotation, item if isinstance(item, dict) else {}) for item in items]
     return [salvaged for item in items if (salvaged := _salvage(annotation, item)) is not None]
 
 
 def _new_values(data: BaseModel, place: tuple[str | int, ...]) -> Iterator[str]:
-    """Enums are open, so a value that the service has added passes validation. The reader should still hear of it."""
+    """Describes each enum value that we do not know.
+
+    The models accept any value for an enum, so that the service can add values. The caller should still be told of one.
+    """
     for name, alias, known in _enum_paths(type(data)):
         value = getattr(data, name)
         for index, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
@@ -74,7 +79,7 @@ def _new_values(data: BaseModel, place: tuple[str | int, ...]) -> Iterator[str]:
 
 @cache
 def _enum_paths(model: type[BaseModel]) -> list[tuple[str, str, frozenset[Any]]]:
-    """The fields that hold an enum or a further model, each with the enum's known values."""
+    """The fields that hold an enum or a nested model, each as (name, name in JSON, the enum's known values)."""
     model.model_rebuild()
     paths = []
     for name, field in model.model_fields.items():

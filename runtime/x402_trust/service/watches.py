@@ -1,4 +1,4 @@
-"""The free calls on a watch, with the secret and the cursors that are stored for it."""
+"""Makes the free calls on a watch, using the secret and the cursors that are stored for it."""
 
 import warnings
 from collections.abc import Mapping
@@ -51,14 +51,14 @@ class Watches:
         return await self._database.read(watches.listing, self._api_base, self._agent)
 
     async def check_own(self, operation: Operation, watch_id: str) -> None:
-        """A renewal needs no secret, so only this keeps an agent from another's watch."""
+        """Refuse a watch that is not this agent's own. A renewal needs no secret, so nothing else would stop it."""
         if self._agent is None:
             return
         if await self._database.read(watches.is_anothers, self._api_base, self._agent, watch_id):
             raise invalid(operation, {"watch_id": " is not one of this agent's watches"})
 
     async def naming_others(self, endpoint: str, created: Result[models.Watch]) -> Result[models.Watch]:
-        """A new watch, with a warning if its endpoint already had a live one."""
+        """The result for a new watch, with a warning added if its endpoint already had an active watch."""
         with suppress(StoreError):
             for other in reversed(await self.listing()):
                 same = endpoint_of(other.endpoint) == endpoint_of(endpoint)
@@ -71,13 +71,17 @@ class Watches:
         poll = await self._completed(_EVENTS, {**arguments, "new_only": True})
         result = await self._connection.ask(build(_EVENTS, poll, self._api_base))
         if failed(result.verification):
-            # An event has no place for the mark that a result would carry.
+            # The caller gets bare events, which cannot say that they are unverified as a result can. So we issue a
+            # Python warning.
             warnings.warn(" ".join(result.warnings), RuntimeWarning, stacklevel=2)
         events = [*(result.data.events or ()), *(result.data.watch_events or ())]
         return Page(sorted(events, key=lambda event: event.ts or 0), poll, result)
 
     async def mark_read(self, page: Page) -> bool:
-        """Called once all of a page has been taken, so that a crash loses no event. Returns whether more may follow."""
+        """Move the stored cursors past this page, and return whether more pages may follow.
+
+        Call this only after the caller has taken every event of the page, so that a crash loses no event.
+        """
         return await self._database.write(self._record, _EVENTS, page.poll, page.result) and bool(page.events)
 
     async def _completed(self, operation: Operation, arguments: Mapping[str, Any]) -> dict[str, Any]:

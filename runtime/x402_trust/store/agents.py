@@ -12,7 +12,7 @@ DAILY_CAP = "(SELECT daily FROM agents WHERE name = :agent)"
 
 
 def add(db: Transaction, name: str, daily: int) -> str:
-    """Returns the token."""
+    """Add an agent with this daily cap, and return its new token."""
     if db.execute("SELECT 1 FROM agents WHERE name = ?", (name,)).fetchone():
         hint = "To change its cap or its token, remove it and add it again. What it has spent and bought stays its own."
         raise ArgumentError("agent_exists", f"There is an agent named {name} already.", hint)
@@ -37,5 +37,5 @@ def daily_caps(db: Transaction) -> dict[str, int]:
 
 
 def _digest(token: str) -> str:
-    """A token has 256 random bits, so a quick hash is enough."""
+    """A token has 256 random bits and cannot be guessed, so it needs no slow password hash."""
     return hashlib.sha256(token.encode()).hexdigest()

@@ -1,12 +1,13 @@
-"""What a wallet's owner has stored for every process to obey: a freeze, and a daily budget."""
+"""The controls that a wallet's owner stores for every process to obey: a freeze, and a daily budget."""
 
 from x402_trust.errors import ArgumentError
 from x402_trust.store.database import UNRESOLVED, Transaction
 
-# Stands for the wallet in a shell that has no key. What is stored under it holds for every wallet.
+# This replaces the wallet's address when a command runs without a wallet key. A freeze or a budget that is stored under
+# it applies to every wallet.
 EVERY_WALLET = "*"
 
-# SQL for whether `:wallet` is frozen, and for its budget. Its own budget comes before one for every wallet.
+# SQL for whether `:wallet` is frozen, and for its budget. A wallet's own budget overrides the one for every wallet.
 FROZEN = f"EXISTS (SELECT 1 FROM freezes WHERE wallet IN (:wallet, '{EVERY_WALLET}'))"
 BUDGET = (
     "coalesce((SELECT daily FROM budgets WHERE wallet = :wallet),"
@@ -17,7 +18,7 @@ _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
 
 
 def freeze(db: Transaction, wallet: str) -> None:
-    """It voids the reservations too. So a signature is either committed before this is, or never."""
+    """Freeze the wallet and void its reservations. A signature is therefore committed before the freeze, or never."""
     db.execute(
         "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
         f" WHERE {UNRESOLVED} AND state = 'reserved' AND {_ITS_ROWS}",
@@ -27,7 +28,7 @@ def freeze(db: Transaction, wallet: str) -> None:
 
 
 def unfreeze(db: Transaction, wallet: str) -> bool:
-    """Returns whether it was frozen."""
+    """Lift the freeze, and return whether the wallet was frozen."""
     was = bool(db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet}).rowcount)
     if of_wallet(db, wallet)[0]:
         raise _for_every_wallet("freeze")
@@ -43,7 +44,7 @@ def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
 
 
 def budgets(db: Transaction) -> dict[str, int]:
-    """Every stored budget, by its wallet or under `EVERY_WALLET`."""
+    """Every stored budget, by the wallet's address or under `EVERY_WALLET`."""
     return {row["wallet"]: row["daily"] for row in db.execute("SELECT wallet, daily FROM budgets ORDER BY wallet")}
 
 
@@ -54,12 +55,15 @@ def wallets(db: Transaction) -> list[str]:
 
 
 def is_frozen(db: Transaction, wallet: str) -> bool:
-    """A client without a wallet can still pass on or guard another's payments, so any freeze binds it."""
+    """Whether a freeze applies to this wallet.
+
+    Any freeze applies to a client without a wallet, because it can still pass on or check another wallet's payments.
+    """
     return of_wallet(db, wallet)[0] if wallet else db.execute("SELECT 1 FROM freezes LIMIT 1").fetchone() is not None
 
 
 def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
-    """Whether it is frozen, and its budget."""
+    """Whether the wallet is frozen, and its daily budget if it has one."""
     frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet}).fetchone()
     return bool(frozen), budget
 

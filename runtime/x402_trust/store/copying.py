@@ -1,4 +1,4 @@
-"""Opening the state wherever it is, and copying all of it to another place."""
+"""Opens the state in SQLite or PostgreSQL, and copies all of it to another place."""
 
 from contextlib import closing
 from itertools import islice
@@ -17,7 +17,7 @@ def place_of(settings: Settings) -> str | Path:
 
 
 def open_database(place: str | Path) -> Database:
-    """A path is a state file, and text is the URL of a PostgreSQL database."""
+    """Open a database. A `Path` means a SQLite file, and a string is the URL of a PostgreSQL database."""
     if isinstance(place, Path):
         return SqliteDatabase(place)
     try:
@@ -29,14 +29,15 @@ def open_database(place: str | Path) -> Database:
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
-    """Copy one moment of the source, all or nothing, and return the number of rows in each table.
+    """Copy a consistent view of the source, completely or not at all. Returns the number of rows in each table.
 
     The source is only read. A new file gets the source's format, so that the release which wrote the source can also
-    open its backup. Any other target gets the current format.
+    open the backup. Any other target gets the current format.
     """
     if source.place == target.place:
         raise ArgumentError("target_not_empty", "The target is the state itself.", "Name another place.")
-    # This look neither migrates nor takes the writers' lock, so naming a database in use does not stop its payments.
+    # A snapshot neither migrates the target nor takes its write lock. So naming a database that is in use by mistake
+    # does not stop its payments.
     with target.snapshot() as present:
         _check_empty(present, target.place)
     with source.snapshot() as old:
@@ -65,7 +66,7 @@ def _write_file(old: Snapshot, path: Path) -> dict[str, int]:
 
 
 def _load(old: Snapshot, target: Database) -> dict[str, int]:
-    """The target must have the snapshot's format."""
+    """Copy the snapshot's rows into the target, which must have the same format."""
     tables = tables_of(old.version)
     with target.transaction("write") as new, new.loading():
         copied = Snapshot(old.version, new.stream)
@@ -73,7 +74,7 @@ def _load(old: Snapshot, target: Database) -> dict[str, int]:
         for table in tables:
             new.execute(f"DELETE FROM {table}")
             rows = old.stream(f"SELECT * FROM {table}")
-            # An answer's body may be 32 MB.
+            # An answer's body may be 32 MB, so bodies are copied only a few at a time.
             while batch := [
                 dict(row) for row in islice(rows, 4 if table in ("answer_bodies", "body_pieces") else 1000)
             ]:

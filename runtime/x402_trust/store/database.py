@@ -1,8 +1,10 @@
-"""What the rest of this package needs of a database. `sqlite` and `postgres` each provide it.
+"""The interface to a database that the rest of this package uses. `sqlite` and `postgres` each implement it.
 
-The SQL in the other modules is written once, in SQLite's spelling of what both understand. Writers take turns, so
-whatever a write has read is still true when it commits; only a payment's signing and closing go out of turn.
-The database's clock is the only one that is stored.
+The SQL in the other modules is written once, in SQLite's syntax, and uses only features that both databases have.
+
+Only one write runs at a time, so whatever a write has read is still true when it commits. The exceptions are
+`write_one` and `write_one_unsynced`, which sign or close a payment, or add a piece of a body. Stored times always come
+from the database's clock.
 """
 
 import asyncio
@@ -19,7 +21,7 @@ UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 
 Values = Sequence[Any] | Mapping[str, Any]
 Kind = Literal["read_latest", "read", "write", "write_unsynced", "write_one", "write_one_unsynced"]
-# The kinds whose commit waits for the disk.
+# The kinds of transaction whose commit waits until the data is on disk.
 SYNCED: tuple[Kind, ...] = ("write", "write_one")
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,24 +40,27 @@ class Cursor(Protocol):
 
 
 class Transaction(Protocol):
-    # When it began, in epoch milliseconds.
+    # When the transaction began, in epoch milliseconds.
     now_ms: int
 
     def execute(self, statement: str, values: Values = ..., /) -> Cursor:
-        """Its rows can be read until the same statement is run again."""
+        """Run a statement. The cursor's rows can be read until the same statement is run again."""
 
     def executemany(self, statement: str, rows: Iterable[Any], /) -> object: ...
 
     def insert(self, table: str, row: Mapping[str, Any]) -> int:
-        """Add a row to a table that numbers its rows, and return its id. If a crash undoes it, the id is used again."""
+        """Add a row to a table that numbers its rows, and return its id.
+
+        If a crash undoes the insertion, another row may get the same id.
+        """
 
     def stream(self, query: str) -> Iterator[Row]:
-        """Any number of rows, for any length of time."""
+        """Yield the rows of a query, with no limit on their number or on the time that it takes."""
 
     def loading(self) -> AbstractContextManager[None]:
-        """For filling empty tables with rows that have their ids already. It may take any length of time.
+        """A context for filling empty tables with rows that already have their ids. It has no time limit.
 
-        The triggers are off meanwhile, so the totals that they keep must be loaded too.
+        Triggers are off inside it, so the caller must also load the totals that the triggers normally maintain.
         """
 
 
@@ -70,49 +75,52 @@ Work = Callable[Concatenate[Transaction, P], T]
 
 
 class Database(ABC):
-    """Opened on first use. Work runs in a thread, and any failure of the database is a `StoreError`."""
+    """The state's database. It opens on first use, works in a thread, and raises `StoreError` for any failure."""
 
-    # Where it is, without a password.
+    # Where the database is, for messages. It never includes a password.
     place: str
 
     def __init__(self, threads: int) -> None:
         self._threads = DaemonThreads(threads)
 
     async def read_latest(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `read`, but a writer may commit between two statements. That spares a server two round trips."""
+        """Like `read`, but another writer may commit between two statements. This saves two round trips."""
         return await self._submit("read_latest", lambda db: work(db, *args, **kwargs))
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` on one consistent view."""
+        """Run `work` on one consistent view of the state."""
         return await self._submit("read", lambda db: work(db, *args, **kwargs))
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` as one transaction that excludes every other writer. It is on disk when this returns."""
+        """Run `work` as one transaction that excludes other writers. Its changes are on disk when this returns."""
         return await self._submit("write", lambda db: work(db, *args, **kwargs))
 
     async def write_unsynced(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `write`, for what a power cut may undo. It is on disk with the next `write`."""
+        """Like `write`, but does not wait for the disk. A power cut before the next `write` may undo the changes."""
         return await self._submit("write_unsynced", lambda db: work(db, *args, **kwargs))
 
     async def write_one(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `write`, for one statement that holds its own condition. On a server it waits for no turn."""
+        """Like `write`, for a single statement that depends on no earlier read, as it has any condition in itself.
+
+        On PostgreSQL it does not wait for other writers.
+        """
         return await self._submit("write_one", lambda db: work(db, *args, **kwargs))
 
     async def write_one_unsynced(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `write_one`, for an update that a power cut may undo."""
+        """Like `write_one`, but does not wait for the disk, so a power cut may undo the statement."""
         return await self._submit("write_one_unsynced", lambda db: work(db, *args, **kwargs))
 
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:
-        """It commits unless the block raises. This blocks, so it is for threads."""
+        """A transaction that commits unless the `with` block raises. It blocks, so do not use it on the event loop."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[Snapshot]:
-        """Read one moment of the state in whatever format it has. Nothing is created, migrated or changed."""
+        """Read a consistent view of the state, in whatever format it has. Nothing is created, migrated or changed."""
 
     @abstractmethod
     def time(self) -> float:
-        """The database's time, in epoch seconds, without asking it."""
+        """The time on the database's clock, in epoch seconds. This does not query the database."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -131,5 +139,5 @@ def insertion(table: str, columns: Iterable[str]) -> str:
 
 
 def of_agent(column: str = "agent") -> str:
-    """The condition that a row is one of `:agent`'s. The owner, who is no agent, has them all."""
+    """The SQL condition that a row belongs to `:agent`. For the owner, `:agent` is NULL and every row matches."""
     return f"coalesce({column}, '') = coalesce(:agent, {column}, '')"

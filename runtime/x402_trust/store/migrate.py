@@ -1,7 +1,7 @@
-"""The formats of the state, and bringing a SQLite database to one of them.
+"""Defines the formats of the state, and migrates a SQLite database to one of them.
 
-Format n is what the scripts in `migrations/sqlite/` make, up to n.sql. PostgreSQL has the same tables and columns, so
-these scripts also say which tables are ours in a database that other programs use too.
+Format n is the result of running the scripts in `migrations/sqlite/` up to n.sql. PostgreSQL has the same tables and
+columns, so these scripts also tell us which tables are ours in a database that other programs use too.
 """
 
 import sqlite3
@@ -21,15 +21,15 @@ def format_of(db: sqlite3.Connection) -> int:
 
 
 def migrate(db: sqlite3.Connection, to: int = FORMAT_VERSION, back_up: Callable[[int], None] | None = None) -> None:
-    """All steps are one transaction, so a crash leaves the old format whole.
+    """Migrate the database in one transaction, so that a crash leaves the old format intact.
 
-    `back_up` is called with the old format before anything is changed, while no other process can write.
+    `back_up` is called with the old format's number before anything is changed, while no other process can write.
     """
     if format_of(db) >= to:
         return
     with db:
         db.execute("BEGIN IMMEDIATE")
-        # Read again under the lock, as another process may have been quicker.
+        # Read the format again under the lock, because another process may have migrated the file in the meantime.
         found = format_of(db)
         if back_up and 0 < found < to:
             back_up(found)
@@ -42,7 +42,10 @@ def migrate(db: sqlite3.Connection, to: int = FORMAT_VERSION, back_up: Callable[
 
 @cache
 def tables_of(version: int) -> Mapping[str, int]:
-    """The tables of a format, with the number of rows that each has when new. Each follows those that it refers to."""
+    """The tables of a format, each with the number of rows that it has in a new database.
+
+    A table is listed after the tables that its foreign keys refer to.
+    """
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         migrate(db, version)
         names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'").fetchall()
@@ -53,7 +56,7 @@ def tables_of(version: int) -> Mapping[str, int]:
 
 @cache
 def columns_of(version: int) -> frozenset[tuple[str, str]]:
-    """The columns that a format has, each with the name of its table."""
+    """The columns that a format has, as (table, column)."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         migrate(db, version)
         return columns_in(db)
@@ -69,7 +72,7 @@ def script(name: str) -> str:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """One at a time, as `executescript` would commit the transaction first."""
+    """Split a script into statements. We cannot use `executescript`, because it commits the open transaction first."""
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line

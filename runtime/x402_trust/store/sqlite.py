@@ -1,6 +1,7 @@
-"""The state file: opened on first use, private, versioned, and worked on by one thread off the event loop.
+"""The state in a SQLite file. The file is opened on first use, only its owner can read it, and one thread works on it.
 
-A file that is newer, foreign or damaged is refused and left as it is. An older one is copied before it is migrated.
+A file that is damaged, from a newer release or from another program is refused and left unchanged. A file from an older
+release is backed up and then migrated.
 """
 
 import json
@@ -22,7 +23,7 @@ from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Ro
 from x402_trust.store.migrate import APPLICATION_ID, columns_in, columns_of, format_of, migrate
 
 FILE_NAME = "x402-trust.sqlite3"
-# Other processes hold the write lock for milliseconds, never over a network call.
+# Other processes hold the write lock only for milliseconds, and never during a network call.
 _BUSY_SECONDS = 10
 _SMALLEST_PAGE_BYTES = 512
 
@@ -48,7 +49,7 @@ class _Connection(sqlite3.Connection):
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path, version: int = FORMAT_VERSION) -> None:
-        """`version` is the format that the file is brought to. Only a backup asks for an older one."""
+        """`version` is the format to which the file is migrated. Only a backup asks for an older format."""
         super().__init__(1)
         self._version = version
         self.path = path
@@ -81,7 +82,8 @@ class SqliteDatabase(Database):
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         def stream(query: str) -> Iterator[Row]:
-            # The rows are read inside the target's transaction, which would take a failure for its own.
+            # When copying, these rows are read inside the target's transaction. A failure is explained here, or it
+            # would be reported as the target's.
             with self._explaining_failures():
                 yield from iter(db.execute(query).fetchone, None)
 
@@ -96,7 +98,8 @@ class SqliteDatabase(Database):
             yield
         except sqlite3.OperationalError as error:
             if not hasattr(error, "sqlite_errorcode"):
-                # Python raised this one, for text that is not UTF-8. Its message quotes the text, which may be secret.
+                # Python raised this error itself, for text that is not UTF-8. Its message quotes the text, which may be
+                # secret.
                 raise self._damaged("a record in it cannot be read") from None
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
                 hint = "Wait and try again, or close the program that holds it. Another directory would reset the caps."
@@ -110,7 +113,8 @@ class SqliteDatabase(Database):
             raise self._unusable(f"cannot be opened ({error.strerror})") from None
 
     def _connected(self) -> _Connection:
-        # Writing on to the old file would hide payments from other processes, and a new one would reset the caps.
+        # If the file was replaced, neither choice is safe. Writing to the old file would hide payments from other
+        # processes, and switching to the new file would reset the caps.
         if self._inode and not (self.path.exists() and self.path.stat().st_ino == self._inode):
             hint = "Restart this program. The daily cap counts only what the file then holds."
             raise self._error("was deleted or replaced while in use", hint)
@@ -126,8 +130,8 @@ class SqliteDatabase(Database):
 
     def _prepare(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Closing any descriptor of a file drops all of this process's locks on it. So only a new file is opened here,
-        # and no other client of this process may connect to it until that is over.
+        # Closing any descriptor of a file releases all of this process's locks on that file. So we open the file here
+        # only if it is new, and no other client in this process may connect to it until we have closed it.
         with _creating:
             is_new = not self.path.exists()
             if is_new:
@@ -148,7 +152,8 @@ class SqliteDatabase(Database):
             db.row_factory = sqlite3.Row
             # Without fullfsync, macOS reports a commit as on disk while it is still in the drive's cache.
             db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
-            # After a fork this is a second connection, which must not take an emptied file for a new one.
+            # Only the first connection sets the file up. A connection that is reopened after a fork must not treat an
+            # emptied file as a new one.
             if not self._inode:
                 _switch_to_wal(db)
                 migrate(db, self._version, self._back_up)
@@ -158,7 +163,7 @@ class SqliteDatabase(Database):
         return db
 
     def _back_up(self, version: int) -> None:
-        """Keep a copy that the older release can open. It gets its name only once it is complete."""
+        """Keep a copy that the older release can open. The copy gets its final name only when it is complete."""
         backup = self.path.with_name(f"{self.path.stem}.format-{version}{self.path.suffix}")
         partial = backup.with_name(f"{backup.name}.partial")
         partial.unlink(missing_ok=True)
@@ -175,12 +180,14 @@ class SqliteDatabase(Database):
         """A missing file is read as an empty database, and is not created."""
         if not self.path.exists():
             return _Connection(":memory:")
-        # SQLite takes a file of no byte or of one byte for a new one, and deletes its log. An empty file may really be
-        # new, as another process may have just made it. But a new file gets a page before it gets a log.
+        # SQLite treats a file of zero bytes or one byte as new, and deletes its write-ahead log. An empty file may
+        # really be new, because another process may have just created it. But a new file gets its first page before it
+        # gets a log, so an empty file with a log is damaged.
         has_log, size = self._log_bytes() > 0, self.path.stat().st_size
         if size < _SMALLEST_PAGE_BYTES and (size or has_log):
             raise self._damaged("it is too short to be a database")
-        # Closing a writable connection would fold a left-over log into a file that we may be about to refuse.
+        # Closing a writable connection would merge a left-over log into the file, which must stay unchanged if we
+        # refuse it.
         mode = "ro" if self._log.exists() else "rw"
         return sqlite3.connect(
             f"{self.path.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, factory=_Connection, uri=True
@@ -193,7 +200,7 @@ class SqliteDatabase(Database):
         self._check_version(db)
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise self._damaged("it is another program's database")
-        # SQLite fills a short last page with zeros. That is harmless only while the log still has the page.
+        # SQLite fills an incomplete last page with zeros. That is harmless only while the log still has the whole page.
         if self.path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0] and not self._log_bytes():
             raise self._damaged("its end is cut off")
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
@@ -241,10 +248,10 @@ class SqliteDatabase(Database):
 
 
 class _Forks:
-    """Closes every connection before a fork. Each is opened again by its next use.
+    """Closes every connection before a fork. Each connection is opened again when it is next used.
 
-    A child inherits SQLite's memory of its locks and not the locks. Its own connections would then take none, and
-    another process could delete the log that they write to.
+    A child process inherits SQLite's record of the locks that it holds, but not the locks themselves. The child's
+    connections would therefore take no locks, and another process could delete the log that they write to.
     """
 
     def __init__(self) -> None:
@@ -264,7 +271,7 @@ class _Forks:
             self._databases.add(database)
 
     def inherited_a_connection(self) -> bool:
-        """A server that forks in C can skip the hooks."""
+        """Whether a fork copied an open connection. A server that forks in C code can skip Python's fork hooks."""
         return self._unannounced
 
     def _pause(self) -> None:
@@ -286,7 +293,8 @@ _creating = threading.Lock()
 
 
 def _switch_to_wal(db: sqlite3.Connection) -> None:
-    # SQLite does not wait for its turn here, and several processes may start on a new file at once.
+    # SQLite ignores its busy timeout for this statement, and several processes may open a new file at once. So we
+    # retry.
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Reading the ledger for an account of it: the payments of a period, and all that is known about one."""
+"""Reads the ledger for statements and receipts: the payments of a period, and all that is known about one payment."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from x402_trust.payment.ledger import Entry
 from x402_trust.store import payments
 from x402_trust.store.database import UNRESOLVED, Transaction, of_agent
 
-# A page is a range of ids, so that no query takes long however few payments it finds.
+# A page is a range of this many ids, not a number of matches. So a query stays quick even if few payments match.
 PAGE = 5000
 
 _IN_SCOPE = f"p.wallet = coalesce(:wallet, p.wallet) AND {of_agent('p.agent')}"
@@ -18,7 +18,10 @@ _IN_PERIOD = "p.created_at >= :since AND p.created_at < :until"
 
 @dataclass(frozen=True)
 class Scope:
-    """None stands for every wallet, and for every agent and the owner. Times are epoch milliseconds."""
+    """Which payments or decisions to read. Times are epoch milliseconds.
+
+    If `wallet` is None, every wallet is included. If `agent` is None, every agent and the owner are included.
+    """
 
     wallet: str | None
     agent: str | None
@@ -55,7 +58,7 @@ class PaymentDetails:
     signature: str | None
     delivered: dict[str, Any] | None
     decision: dict[str, Any] | None
-    # The signed report that the decision rested on.
+    # The signed report on which the decision was based.
     report: bytes | None
 
 
@@ -95,7 +98,7 @@ def details(db: Transaction, agent: str | None, payment_id: int) -> PaymentDetai
 
 
 def decisions(db: Transaction, scope: Scope, offset: int, limit: int) -> list[dict[str, Any]]:
-    """Newest first."""
+    """The recorded decisions, newest first."""
     query = f"SELECT * FROM decisions p WHERE {_IN_SCOPE} ORDER BY id DESC LIMIT :limit OFFSET :offset"
     return list(map(_decision, db.execute(query, {**vars(scope), "limit": limit, "offset": offset})))
 

@@ -1,4 +1,4 @@
-"""The record of each watch: its one-time secret, its expiry and how far its two event logs have been read."""
+"""Stores each watch: its secret, which the service shows only once, its expiry, and how far its events were read."""
 
 import json
 import math
@@ -11,12 +11,13 @@ from x402_trust.store.database import Row, Transaction, of_agent
 CREATE, EVENTS, EDIT, CANCEL, RENEW = TOOLS = tuple(
     f"x402_watch_{verb}" for verb in ("create", "events", "edit", "cancel", "renew")
 )
-# The argument that takes each cursor, and the field of the answer that gives the next.
+# A watch has two event logs. This maps the argument that takes each log's cursor to the field of the answer that gives
+# the next cursor.
 CURSORS = {"since": "next_cursor", "watch_since": "watch_events_cursor"}
 
 
 class WatchRecord(Record):
-    """What is known here about a watch. It never holds the secret."""
+    """What we have stored about a watch, without its secret."""
 
     watch_id: str
     endpoint: str | None
@@ -49,13 +50,16 @@ def record(
     arguments: Mapping[str, Any],
     answer: Mapping[str, Any],
 ) -> None:
-    """Bring the record up to date with a successful call. A secret that has just worked is kept, whoever made it."""
+    """Update the watch's record after a successful call.
+
+    A secret that has just worked is stored, even if the watch was created somewhere else.
+    """
     origin = answer if tool == CREATE else arguments
     watch_id, secret = origin.get("watch_id"), origin.get("secret")
     if not isinstance(watch_id, str) or is_anothers(db, api_base, agent, watch_id):
         return
     if isinstance(secret, str):
-        # A create answer that names a watch we already have must not overwrite the secret that opens it.
+        # If the answer to a create call names a watch that we already have, it must not overwrite that watch's secret.
         on_conflict = "NOTHING" if tool == CREATE else "UPDATE SET secret = excluded.secret"
         db.execute(
             "INSERT INTO watches (api_base, watch_id, secret, endpoint, created_at, agent) VALUES (?, ?, ?, ?, ?, ?)"
@@ -79,7 +83,10 @@ def record(
 def advance(
     db: Transaction, api_base: str, agent: str | None, arguments: Mapping[str, Any], answer: Mapping[str, Any]
 ) -> bool:
-    """Move the cursors past a poll's events: never backwards, and never over events that the poll skipped."""
+    """Move the cursors past the events of a poll, and return whether any cursor moved.
+
+    A cursor never moves backwards, and never moves past events that the poll skipped.
+    """
     if not (stored := recall(db, api_base, agent, arguments["watch_id"])):
         return False
     moved = False
@@ -115,7 +122,11 @@ def _record(row: Row, now_ms: int) -> WatchRecord:
 
 
 def _up_to(cursor: str, other: str) -> bool:
-    """Cursors are sequence numbers today. Of any other kind, only the start and equality are known."""
+    """Whether `cursor` is at or before `other`.
+
+    Cursors are sequence numbers today. For any other kind, we know only that "0" is the start and that equal cursors
+    are the same position.
+    """
     if all(text.isascii() and text.isdigit() and len(text) < 30 for text in (cursor, other)):
         return int(cursor) <= int(other)
     return cursor in ("0", other)

@@ -1,1 +1,1 @@
-"""Proof that an answer is the service's, and that it answers the question that was asked."""
+"""Checks that an answer was signed by the service, and that it answers the question that was asked."""

@@ -1,4 +1,7 @@
-"""Checking an answer's signature. No I/O: the keys are passed in, and `signature.publicKeys` is never read."""
+"""Checks an answer's signature. No I/O.
+
+The caller passes in the trusted signing keys. We never take one from the answer's own `signature.publicKeys`.
+"""
 
 import base64
 import hashlib
@@ -21,12 +24,12 @@ _DISTRUST = "Do not rely on it. Check X402_TRUST_API_BASE and any proxy on the w
 
 
 def check_signature(document: dict[str, Any], keys: Mapping[str, bytes]) -> Verification:
-    """Raise unless all of these hold:
+    """Raise `VerificationError` unless all of these are true:
 
-    1. there is a signature, made with the one suite that we know;
-    2. its key is one of `keys`;
-    3. its digest is that of the canonical bytes;
-    4. it is that key's signature over those bytes.
+    1. The answer has a signature, made with the algorithms in `SUITE`.
+    2. The signature names one of the signing keys in `keys`.
+    3. The signature's digest is the digest of the answer's canonical bytes.
+    4. The signature is valid for those bytes and that signing key.
     """
     signature = document.get("signature")
     if not isinstance(signature, dict):
@@ -63,15 +66,18 @@ def key_id(document: dict[str, Any]) -> str | None:
     return name if isinstance(name, str) and KEY_ID.fullmatch(name) else None
 
 
-def drop_stowaways(document: dict[str, Any]) -> bool:
-    """Remove what rides in a checked signature block, which no signature covers. True if there was anything."""
+def drop_unsigned_fields(document: dict[str, Any]) -> bool:
+    """Remove unexpected fields from a verified signature block, and return whether there were any.
+
+    The signature does not cover its own block, so anyone could have added such fields.
+    """
     signature = document["signature"]
-    stowaways = signature.keys() - {*SUITE, "keyId", "digest", "value"}
+    unexpected = signature.keys() - {*SUITE, "keyId", "digest", "value"}
     if re.fullmatch(r"https?://[\w.:/-]{1,150}", str(signature.get("publicKeys")), re.ASCII):
-        stowaways.discard("publicKeys")
-    for name in stowaways:
+        unexpected.discard("publicKeys")
+    for name in unexpected:
         del signature[name]
-    return bool(stowaways)
+    return bool(unexpected)
 
 
 def from_base64url(text: object, size: int) -> bytes:

@@ -1,7 +1,8 @@
-"""Finding the signed answer in a saved file.
+"""Finds the signed answer in a saved file, and verifies it.
 
-A signature covers the answer alone, but a reader sees the whole file. So only the wrappers that this package and
-MCP put around an answer are accepted, their own fields are named as unsigned, and two copies must be the same.
+The signature covers only the answer, but a person who reads the file sees everything around it too. So we accept only
+the wrappers that this package and MCP put around an answer, and we report the wrappers' own fields as unsigned. If the
+file has several copies of the answer, they must be equal.
 """
 
 import json
@@ -16,7 +17,7 @@ from x402_trust.base.text import plain
 from x402_trust.errors import VerificationError, with_facts
 from x402_trust.http.strict_json import parse_object
 from x402_trust.records.calls import Payment, Record, Verification
-from x402_trust.verification.envelope import drop_stowaways
+from x402_trust.verification.envelope import drop_unsigned_fields
 from x402_trust.verification.keys import OFFICIAL_KEY_DOCUMENT, shipped_keys
 from x402_trust.verification.offline import verify
 
@@ -24,7 +25,8 @@ Json = dict[str, Any]
 Shape = Mapping[str, Callable[[Any], bool]]
 
 _EXPORT = "`x402-trust saved ID --export FILE` writes an answer as it arrived."
-# Our results have the answer and its warnings. Each block is parsed and kept, so their number is bounded.
+# Our MCP results have one block for the answer and one for its warnings. Each block is parsed and kept in memory, so
+# their number is limited.
 _MAX_BLOCKS = 4
 
 
@@ -48,7 +50,7 @@ def _is_texts(value: Any) -> bool:
 
 
 def _is_metadata(value: Any) -> bool:
-    """MCP gives each entry a prefix, so none can pass for a field of the answer."""
+    """Each name in MCP's `_meta` has a prefix and a slash, so it cannot be mistaken for a field of the answer."""
     return value is None or (isinstance(value, dict) and all("/" in name for name in value))
 
 
@@ -67,7 +69,7 @@ _PURCHASE: Shape = {
 
 @dataclass(frozen=True)
 class Evidence:
-    """`pointer` leads to the answer, and `unsigned` names the fields around it."""
+    """A verified answer. `pointer` is the JSON Pointer to it in the file, and `unsigned` names the fields around it."""
 
     answer: Json = field(repr=False)
     verification: Verification
@@ -95,7 +97,7 @@ def examine_answer(answer: Json, keys: str | Path | None) -> Evidence:
         elif error.reason == "unsigned":
             hint = f"Summaries, decisions and watches are not signed. {_EXPORT}"
         raise with_facts(error, hint=hint) from None
-    if drop_stowaways(answer):
+    if drop_unsigned_fields(answer):
         raise _misleading("fields in its signature block")
     points_elsewhere = answer["signature"].get("publicKeys", OFFICIAL_KEY_DOCUMENT) != OFFICIAL_KEY_DOCUMENT
     return Evidence(
@@ -118,7 +120,7 @@ def _unwrap(document: Json, unsigned: list[str], *, inside_mcp: bool = False) ->
     if isinstance(document.get("result"), dict):
         answer, pointer = _unwrap(document["result"], unsigned, inside_mcp=inside_mcp)
         if "signature" in answer:
-            unsigned += _beside(document, _JSON_RPC if "jsonrpc" in document else _PURCHASE, "result")
+            unsigned += _wrapper_fields(document, _JSON_RPC if "jsonrpc" in document else _PURCHASE, "result")
         return answer, f"/result{pointer}"
     if "content" in document or "structuredContent" in document:
         if inside_mcp:
@@ -128,7 +130,7 @@ def _unwrap(document: Json, unsigned: list[str], *, inside_mcp: bool = False) ->
 
 
 def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
-    unsigned += _beside(result, _MCP_RESULT, "content", "structuredContent")
+    unsigned += _wrapper_fields(result, _MCP_RESULT, "content", "structuredContent")
     copies: dict[str, Any] = {}
     if result.get("structuredContent") is not None:
         copies["/structuredContent"] = result["structuredContent"]
@@ -141,9 +143,9 @@ def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
             said = parse_object(str(block["text"]))
         except (TypeError, KeyError, VerificationError):
             raise _misleading("content that is not an answer") from None
-        _beside(block, _MCP_TEXT, "text")
+        _wrapper_fields(block, _MCP_TEXT, "text")
         if said.keys() == _NOTES.keys():
-            unsigned += _beside(said, _NOTES)
+            unsigned += _wrapper_fields(said, _NOTES)
         else:
             copies[f"/content/{index}/text"] = said
     pointer, first = next(iter(copies.items()), ("", {}))
@@ -154,13 +156,13 @@ def _unwrap_mcp(result: Json, unsigned: list[str]) -> tuple[Json, str]:
 
 
 def _same(one: object, other: object) -> bool:
-    """As JSON has it, where 1 is 1.0 but is not true."""
+    """Whether two values are equal as JSON, where 1 equals 1.0 but does not equal true."""
     first, second = (json.loads(json.dumps(value), parse_int=float) for value in (one, other))
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
 
-def _beside(wrapper: Json, shape: Shape, *payload: str) -> list[str]:
-    """The names of a wrapper's own fields, if all of them belong there."""
+def _wrapper_fields(wrapper: Json, shape: Shape, *payload: str) -> list[str]:
+    """The names of the wrapper's fields other than `payload`. Raises if any of them does not fit `shape`."""
     names = [name for name in wrapper if name not in payload]
     for name in names:
         if name not in shape or not shape[name](wrapper[name]):

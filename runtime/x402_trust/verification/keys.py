@@ -1,4 +1,7 @@
-"""The keys that we trust: those shipped, and those that a key document adds. A document never replaces a key."""
+"""The signing keys that we trust: those that ship with this package, and those that a key document adds.
+
+A key document is a JSON list of signing keys. It can add a signing key, but never replaces one that we already have.
+"""
 
 import asyncio
 import time
@@ -16,7 +19,8 @@ from x402_trust.verification.envelope import KEY_ID, from_base64url
 
 OFFICIAL_KEY_DOCUMENT = f"{OFFICIAL_API_BASE}/.well-known/x402-trust-keys.json"
 MAX_DOCUMENT_BYTES = 256 * 1024
-# Forged answers with made-up key ids must not turn us into a flood of requests.
+# We download the key document at most this often, so that forged answers with made-up `keyId`s cannot make us flood its
+# server with requests.
 REFRESH_SECONDS = 60
 
 
@@ -26,10 +30,10 @@ def shipped_keys() -> Mapping[str, bytes]:
 
 
 def read_document(document: bytes | Mapping[str, Any]) -> dict[str, bytes]:
-    """The Ed25519 keys of a key document. Retired keys stay valid, so `status` is not read."""
+    """The Ed25519 signing keys in a key document. A retired signing key stays valid, so `status` is ignored."""
     try:
         entries = (parse_object(document) if isinstance(document, bytes) else document)["keys"]
-        # Reversed, so that the first entry of an id wins here too.
+        # The list is reversed so that, if an id appears twice, its first entry wins.
         return {
             entry["keyId"]: from_base64url(entry["publicKey"], 32)
             for entry in reversed(entries)
@@ -55,7 +59,8 @@ class KeyRing:
         self._transport = transport
         self._seconds = settings.timeout_ms / 1000
         self._keys = dict(shipped_keys() if pinned is None else pinned)
-        # Only the official service may name its own keys: a proxy must not vouch for itself.
+        # Only the official service may publish its own signing keys. Any other API base could be a proxy that vouches
+        # for itself.
         official = OFFICIAL_KEY_DOCUMENT if settings.api_base == OFFICIAL_API_BASE else None
         self._source = str(settings.keys) if settings.keys else official
         self._refreshing = asyncio.Lock()
@@ -64,13 +69,13 @@ class KeyRing:
         self.trouble: str | None = None
 
     def check_source(self) -> None:
-        """Before a purchase: raise if the configured document can never be read."""
+        """Raise if the configured key document can never be read. Call this before a purchase."""
         if self._source and not self._source_checked and not is_protected(self._source):
             self._add(self._read_locally(self._source))
         self._source_checked = True
 
     async def including(self, key_id: str | None) -> Mapping[str, bytes]:
-        """The trusted keys, after a look at the key document if `key_id` is not among them."""
+        """The trusted signing keys. If `key_id` is not among them, the key document is read again first."""
         if key_id is not None and key_id not in self._keys and self._source:
             async with self._refreshing:
                 if key_id not in self._keys and time.monotonic() >= self._next_refresh:

@@ -20,8 +20,11 @@ def verify(
 ) -> Verification:
     """Check a signed answer of any type, or raise `VerificationError`.
 
-    `keys` is a key document, or the path of one, to trust beside the shipped keys. This proves that the service
-    signed the answer; what the answer is about, and when it was made, is for the caller to read from it.
+    `keys` is a key document, or the path of one. Its signing keys are trusted in addition to those that ship with this
+    package.
+
+    This proves only that the service signed the answer. The caller must still read from the answer what it is about and
+    when it was made.
     """
     extra = {} if keys is None else read_document(keys) if isinstance(keys, Mapping) else read_file(keys)
     if not isinstance(answer, bytes | str):
@@ -37,7 +40,7 @@ def verify(
 def verify_webhook(body: bytes | str, signature_header: str | None, secret: str) -> Verification:
     """Check a watch's webhook delivery against its `x-signature` header, or raise `VerificationError`.
 
-    `body` must be the request's bytes as received. With an empty `secret`, nothing passes.
+    `body` must be the request's bytes exactly as they were received. If `secret` is empty, every delivery is refused.
     """
     expected = webhook_signature(body.encode() if isinstance(body, str) else body, secret)
     given = (signature_header or "").strip().lower().encode(errors="replace")
@@ -51,6 +54,6 @@ def verify_webhook(body: bytes | str, signature_header: str | None, secret: str)
 
 
 def webhook_signature(body: bytes, secret: str) -> str:
-    """The HMAC key is the hex SHA-256 of the watch's secret."""
+    """The expected `x-signature` header. The HMAC's key is the SHA-256 of the watch's secret, in hex."""
     key = hashlib.sha256(secret.encode()).hexdigest().encode()
     return f"sha256={hmac.new(key, body, hashlib.sha256).hexdigest()}"

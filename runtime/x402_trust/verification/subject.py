@@ -1,4 +1,4 @@
-"""A valid signature proves who spoke. This checks that they answered our question and not another."""
+"""Checks that an answer is about what we asked. A valid signature proves only who wrote the answer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _DEFAULT_DAYS = 30
 
 
 def check_subject(operation: Operation, question: Mapping[str, Any], document: dict[str, Any]) -> list[str]:
-    """Raise if the answer is of another type or about something else. Returns what could not be confirmed."""
+    """Raise if the answer is of another type or about something else. Returns warnings about what is unconfirmed."""
     _check_type(operation, document)
     warnings = _check_echo(operation, question, document)
     return warnings + _check_window(question, document) if operation.name == _HISTORY else warnings
@@ -42,7 +42,7 @@ def _check_echo(operation: Operation, question: Mapping[str, Any], document: dic
 
 
 def _check_window(question: Mapping[str, Any], document: dict[str, Any]) -> list[str]:
-    """Another window is only a warning: the history is still this endpoint's, and it was paid for."""
+    """A history for another number of days gets only a warning, as it is about this endpoint and was paid for."""
     asked, covered = question.get("days") or _DEFAULT_DAYS, document.get("windowDays", document.get("days"))
     if isinstance(covered, int | float) and covered != asked:
         return [f"The history covers a window of {covered:g} day{'s' * (covered != 1)}, not the {asked} asked for."]
@@ -61,7 +61,8 @@ def _check_type(operation: Operation, document: dict[str, Any]) -> None:
     if operation.schema_type is not None:
         fits = found == operation.schema_type
     elif operation.signed:
-        # The service has not published this type's name. It is none that belongs elsewhere, and has this one's shape.
+        # The service has not published the name of this answer's type. So we check that the name does not belong to
+        # another operation, and that the answer has the field which is typical of this one.
         elsewhere = any(found == name for name in SCHEMA_TYPES if not _could_be(operation, name))
         fits = not elsewhere and (operation.marker is None or operation.marker in document)
     else:
@@ -75,7 +76,7 @@ def _check_type(operation: Operation, document: dict[str, Any]) -> None:
 
 
 def _could_be(operation: Operation, schema_type: str) -> bool:
-    """The service names a type after its route, so a newly published name may be this operation's own."""
+    """Whether a newly published type could be this operation's. The service names each type after its route."""
     taken = any(other.schema_type == schema_type for other in OPERATIONS.values())
     return not taken and any(schema_type in route.path for route in operation.routes)
 

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL: its settings, the transactions on it, and the watchdog that ends a silent one."""
+"""One connection to PostgreSQL: its settings, its transactions, and a watchdog for a server that goes silent."""
 
 import socket
 import threading
@@ -18,10 +18,10 @@ from x402_trust.store.postgres.dialect import respelt, without_booleans
 WRITERS_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
 
 _STATEMENT_SECONDS = 3
-# For a server or a network that has stopped without a word, where the server's own timeouts cannot help.
+# Our own deadline for a transaction. If the server or the network stops responding, the server's timeouts cannot help.
 _TRANSACTION_SECONDS = 5
-# The idle timeout takes the lock from a machine that hangs in a transaction. A statement is planned only once, so
-# sequential scans are off: a plan that was made while a table was small is still used when it is large.
+# The idle timeout releases the write lock if a machine hangs inside a transaction. Sequential scans are off because
+# each statement is planned only once, so a plan that was made for a small table is still used when the table is large.
 _SETTINGS = (
     f"statement_timeout = '{_STATEMENT_SECONDS}s'",
     f"idle_in_transaction_session_timeout = '{_TRANSACTION_SECONDS}s'",
@@ -40,12 +40,12 @@ class NoAnswer(psycopg.OperationalError):
 
 
 class Connection(psycopg.Connection[Any]):
-    # A pooler such as PgBouncer may run each transaction in another session, which it also lends to other programs.
-    # So nothing may be left in the session: no setting and no prepared statement.
+    # A pooler such as PgBouncer may run each transaction in a different session, and shares its sessions with other
+    # programs. Through a pooler, we must therefore leave no setting and no prepared statement in the session.
     is_through_pooler = False
 
     def configure(self) -> None:
-        # A pooler announces a process id of its own invention.
+        # A pooler reports a made-up process id on connecting, which differs from the id of the real server process.
         [(process_id,)] = self.execute("SELECT pg_backend_pid()")
         self.is_through_pooler = process_id != self.info.backend_pid
         if self.is_through_pooler:
@@ -55,13 +55,13 @@ class Connection(psycopg.Connection[Any]):
 
     @cached_property
     def cursor_for(self) -> Callable[[str], psycopg.Cursor[Any]]:
-        """A cursor for each statement, as one that runs the same again need not look up its types anew."""
+        """Keeps a cursor for each statement. A cursor that runs the same statement again need not look up its types."""
         return lru_cache(64)(lambda _statement: self.cursor())
 
 
 class PostgresTransaction:
     def __init__(self, connection: Connection, ending: str = "") -> None:
-        """`ending` is added to each statement."""
+        """`ending` is SQL that is appended to each statement."""
         self.connection = connection
         self._ending = ending
         self.now_ms = 0
@@ -70,7 +70,7 @@ class PostgresTransaction:
 
     def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Any]:
         statement = respelt(statement + self._ending)
-        # A cursor holds on to its last values and rows, and a body may be 32 MB.
+        # A cursor keeps its last values and rows in memory. A body may be 32 MB, so cursors for bodies are not reused.
         cursor = (
             self.connection.cursor()
             if "answer_bodies" in statement or "body_pieces" in statement
@@ -112,7 +112,7 @@ class PostgresTransaction:
 
 
 class Watchdog:
-    """Cuts the connection of a transaction that is past its deadline, which ends the wait of its thread."""
+    """Cuts the connection of a transaction that is past its deadline, so that its thread stops waiting."""
 
     def __init__(self) -> None:
         self._open: set[PostgresTransaction] = set()

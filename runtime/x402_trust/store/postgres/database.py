@@ -1,7 +1,7 @@
-"""The state in PostgreSQL, shared by any number of machines. Writers take turns on one advisory lock.
+"""The state in PostgreSQL, shared by any number of machines. One advisory lock lets one writer work at a time.
 
-Only a migration and a copy wait long. A database that is down, slow or read-only fails the call with its cause, and
-the next calls at once, until it is tried again a moment later.
+Only a migration or a copy may wait for long. If the database is down, slow or read-only, the call fails with that
+cause. Further calls then fail immediately, until we try the database again a moment later.
 """
 
 import json
@@ -36,7 +36,8 @@ T = TypeVar("T")
 
 _CONNECTIONS = 8
 _PAUSE_SECONDS = 1
-# For this long after a transaction has read the format and the clock, single statements go by what it found.
+# After a transaction has read the format and the database's clock, single statements rely on those values for this
+# long.
 _KNOWN_SECONDS = 1
 
 _UNSYNCED = "set_config('synchronous_commit', 'off', true)"
@@ -44,7 +45,8 @@ _IS_READ_ONLY = "pg_is_in_recovery() OR current_setting('default_transaction_rea
 _STATUS = f"SELECT max(version), extract(epoch FROM clock_timestamp())::float8, {_IS_READ_ONLY} FROM x402_format"
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-# In the other kinds of work, each statement is a transaction of its own.
+# The statements that begin each kind of transaction. In the kinds that are not listed, each statement is a transaction
+# of its own.
 _OPENINGS = {
     "read": (_BEGIN_SNAPSHOT,),
     "write": (_BEGIN, WRITERS_LOCK),
@@ -60,7 +62,7 @@ class _Dropped(StoreError):
 
 
 class _OlderFormat(psycopg.OperationalError):
-    """A backup was restored while this process ran."""
+    """The database has an older format than before, because a backup was restored while this process was running."""
 
 
 class PostgresDatabase(Database):
@@ -110,7 +112,8 @@ class PostgresDatabase(Database):
             cause = self._cause(error)
             is_stale = isinstance(error, errors.ReadOnlySqlTransaction | _OlderFormat)
             if db and (may_repeat or is_stale):
-                # The other connections have probably died too, or lead to the same former primary.
+                # The pool's other connections have probably died too, or lead to the same server that is no longer the
+                # primary.
                 self._in_doubt, self._asked_at = True, 0
                 pool.drain()
                 raise _Dropped(*self._error(cause).args) from None
@@ -123,13 +126,14 @@ class PostgresDatabase(Database):
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         def stream(query: str) -> Iterator[Row]:
-            # The rows are read inside the target's transaction, which would take a failure for its own.
+            # When copying, these rows are read inside the target's transaction. A failure is explained here, or it
+            # would be reported as the target's.
             with self._explaining_failures():
                 yield from db.stream(query)
 
         with self._explaining_failures(), self._own_connection(to_write=False) as db:
             if version := format_of(db.connection):
-                # The lock comes before the first read, and keeps a migration from starting under us.
+                # The lock is taken before the first read, and keeps a migration from starting while we read.
                 db.connection.execute(f"{_BEGIN_SNAPSHOT}; LOCK payments IN ACCESS SHARE MODE")
                 db.take_any_time()
                 version = format_of(db.connection)
@@ -144,9 +148,10 @@ class PostgresDatabase(Database):
             raise self._error(self._cause(error)) from None
 
     def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
-        """A pooled connection may have died with a server that is back, so the work gets a second one.
+        """Run the work, and run it again on a new connection if the first was lost, as in a server restart.
 
-        A transaction has been undone by then. A single statement may not have been, so each must be safe to run twice.
+        A lost transaction has been rolled back. A single statement may already have committed, so each such statement
+        must be safe to run twice.
         """
         with suppress(_Dropped):
             return super()._transact(kind, work)
@@ -158,7 +163,7 @@ class PostgresDatabase(Database):
         if connection.is_through_pooler:
             begin, *locks = opening or (_BEGIN,)
             opening = (begin, LOCAL_SETTINGS, *locks)
-        # By the wall clock, which unlike the monotonic one goes on while this machine sleeps.
+        # This uses the wall clock, because the monotonic clock stops while this machine is asleep.
         if not opening and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
             return self.time()
         asked_at = time.time()
@@ -176,7 +181,7 @@ class PostgresDatabase(Database):
         with self._opening:
             self._check_not_failing()
             if self._pool is None or self._in_doubt or not self._pool.get_stats()["pool_size"]:
-                # The pool does not say why it cannot connect, and a connection of our own does.
+                # The pool does not say why it cannot connect, so we first connect directly to get a useful error.
                 self._prepare()
                 self._in_doubt = False
             self._pool = self._pool or ConnectionPool(
@@ -200,13 +205,14 @@ class PostgresDatabase(Database):
                 if format_of(db.connection) < FORMAT_VERSION:
                     migrate(db)
         except (psycopg.OperationalError, errors.ReadOnlySqlTransaction) as error:
-            # Threads that wait their turn to connect must not each wait as long again.
+            # Remember the failure, so that the threads which are queued to connect do not each wait for the same
+            # timeout.
             self._failure = (time.monotonic() + _PAUSE_SECONDS, self._cause(error))
             raise
 
     @contextmanager
     def _own_connection(self, *, to_write: bool) -> Iterator[PostgresTransaction]:
-        """A connection outside the pool. It leaves nothing in its session, as it may lead through a pooler."""
+        """A connection outside the pool. It leaves nothing in its session, because it may go through a pooler."""
         connection = Connection.connect(**self._options(to_write=to_write), prepare_threshold=None)
         with closing(connection), self._watchdog.watching(PostgresTransaction(connection)) as db:
             yield db
@@ -220,7 +226,10 @@ class PostgresDatabase(Database):
             raise self._error(cause)
 
     def _check_writable(self, is_read_only: bool) -> None:
-        """Reading is refused too. A replica may lack a freeze, and a server that cannot pay must not look healthy."""
+        """Refuse a read-only database, even for reading.
+
+        A replica may not have the latest freeze yet, and an MCP server that cannot pay must not look healthy.
+        """
         if is_read_only and not self._url.asks_for_replica:
             raise errors.ReadOnlySqlTransaction
 
@@ -238,7 +247,7 @@ class PostgresDatabase(Database):
             return "is read-only: it is a replica, or a failover is under way"
         if isinstance(error, TablesInUse):
             return f"cannot be migrated to format {FORMAT_VERSION} while a backup or another long query reads it"
-        # Only the first line, as a detail can quote a row.
+        # We show only the first line, because the details that follow can quote a row.
         said = without(str(error).partition("\n")[0], [self._url.password])
         return f"{'is down' if isinstance(error, psycopg.OperationalError) else 'cannot be used'} ({plain(said, 200)})"
 

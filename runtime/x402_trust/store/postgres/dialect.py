@@ -1,4 +1,4 @@
-"""Translating between SQLite's spelling, in which the store is written, and psycopg's."""
+"""Translates the store's SQL, which is written for SQLite, into what psycopg expects."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,14 +29,14 @@ def respelt(statement: str) -> str:
 
 
 def without_booleans(values: Values) -> Values:
-    """Flags are integers in both databases."""
+    """Convert booleans to integers, because flags are stored as integers in both databases."""
     if isinstance(values, Sequence):
         return [int(value) if isinstance(value, bool) else value for value in values]
     return {name: int(value) if isinstance(value, bool) else value for name, value in values.items()}
 
 
 class _Row(tuple[Any, ...]):
-    """As `sqlite3.Row`: a tuple that also answers to the names of its columns."""
+    """Like `sqlite3.Row`: a tuple whose values can also be looked up by column name."""
 
     columns: dict[str, int]
 

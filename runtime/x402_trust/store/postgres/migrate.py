@@ -1,7 +1,8 @@
-"""Bringing a PostgreSQL database to the current format, with the scripts in `migrations/postgres/`.
+"""Migrates a PostgreSQL database to the current format, with the scripts in `migrations/postgres/`.
 
-All steps are one transaction, so a crash leaves the old format whole. The transaction holds the writers' lock. Servers
-that start together therefore take turns, and a writer of an older release sees the new format before it can write.
+All steps run in one transaction, so a crash leaves the old format intact. The transaction holds the write lock. Servers
+that start together therefore migrate one after another, and a server of an older release sees the new format before it
+can write.
 """
 
 import math
@@ -15,12 +16,13 @@ from x402_trust.store.database import FORMAT_VERSION
 from x402_trust.store.migrate import script, tables_of
 from x402_trust.store.postgres.connection import LOCAL_SETTINGS, WRITERS_LOCK, Connection, PostgresTransaction
 
-# Format 1 existed only as a file.
+# Format 1 existed only in SQLite.
 _FIRST_FORMAT = 2
-# PostgreSQL looks for a deadlock after a wait of one second, and then cancels one side. We give way before that.
+# PostgreSQL looks for a deadlock after a wait of one second, and then cancels one of the transactions. We stop waiting
+# before that, so that no other transaction is cancelled.
 _LOCK_MILLISECONDS = 400
 _ATTEMPTS = 6
-# Between two attempts, the servers of the older release get on with their work.
+# The pause between two attempts lets the servers of the older release get on with their work.
 _PAUSE_SECONDS = 0.4
 _NO_TIMEOUT = "SET LOCAL statement_timeout = 0"
 
@@ -30,7 +32,7 @@ class TablesInUse(psycopg.OperationalError):
 
 
 def format_of(connection: Connection) -> int:
-    """0 if the database has none of our tables."""
+    """The database's format, or 0 if it has none of our tables."""
     # `to_regclass` could answer from a cache that was filled before another server made the table.
     query = "SELECT 1 FROM pg_class WHERE relname = 'x402_format' AND pg_table_is_visible(oid)"
     if not connection.execute(query).fetchone():
@@ -42,7 +44,7 @@ def format_of(connection: Connection) -> int:
 
 
 def migrate(db: PostgresTransaction) -> None:
-    """It takes as long as the ledger's size requires, and waits as long for another server's migration."""
+    """Migrate without a deadline, because a large ledger takes long and another server may be migrating it already."""
     db.deadline = math.inf
     for _ in range(_ATTEMPTS):
         with suppress(TablesInUse), db.connection.transaction():
@@ -56,7 +58,7 @@ def _run_scripts(connection: Connection) -> None:
         f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}; SET LOCAL enable_seqscan = on;"
         f" {_NO_TIMEOUT}; {WRITERS_LOCK}"
     )
-    # Read again under the lock, as another server may have been quicker.
+    # Read the format again under the lock, because another server may have migrated the database in the meantime.
     found = format_of(connection)
     if 0 < found < FORMAT_VERSION:
         _lock_tables(connection, found)
@@ -66,7 +68,10 @@ def _run_scripts(connection: Connection) -> None:
 
 
 def _lock_tables(connection: Connection, version: int) -> None:
-    """Lock all tables or none. Readers take no turn, and a script that locked one table at a time could deadlock."""
+    """Lock all our tables at once, or raise `TablesInUse`.
+
+    Readers do not take the write lock, so a script that locked one table at a time could deadlock with a reader.
+    """
     try:
         connection.execute(f"SET LOCAL statement_timeout = {_LOCK_MILLISECONDS}")
         connection.execute(f"LOCK TABLE {', '.join(tables_of(version))} IN ACCESS EXCLUSIVE MODE")

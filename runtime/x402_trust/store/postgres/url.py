@@ -1,4 +1,4 @@
-"""Reading the database's URL, and describing it without its password."""
+"""Reads the database's URL, and describes it without its password."""
 
 import re
 
@@ -8,14 +8,14 @@ from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
 from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
 
-# The URL's own parameters come before these. A migration has no deadline, so only the keepalives can tell it that
-# the server has vanished.
+# Parameters in the URL override these defaults. A migration has no deadline, so only the keepalives can tell it that
+# the server has disappeared.
 _DEFAULTS = {"connect_timeout": "2", "keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
 _REPLICA = ("read-only", "standby", "prefer-standby")
 
 
 class DatabaseUrl:
-    """A URL that cannot be read is refused only by `parameters`, so that free calls still work."""
+    """The URL of a PostgreSQL database. Only `parameters` refuses an invalid URL, so that free calls still work."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -26,11 +26,11 @@ class DatabaseUrl:
         self._hosts = self._parts.get("host", "").count(",") + 1
 
     def parameters(self, *, to_write: bool) -> dict[str, str]:
-        """The keywords for connecting."""
+        """The keyword arguments for psycopg's `connect`."""
         if not self._parts:
             raise self._refusal()
-        # With one host there is nothing to choose. It may also be a pooler, which goes on telling new clients that its
-        # server is a standby after that server has been promoted.
+        # We ask for a writable server only if there are several hosts to choose from. A single host may be a pooler,
+        # which keeps telling new clients that its server is a standby even after that server has been promoted.
         choice = {"target_session_attrs": "read-write"} if to_write and self._hosts > 1 else {}
         return _DEFAULTS | choice | self._parts | {"client_encoding": "UTF8"}
 
@@ -40,7 +40,8 @@ class DatabaseUrl:
 
     def _refusal(self) -> StoreError:
         start, _, query = self._url.partition("?")
-        # In these two cases, what looks like the name of a parameter may be a part of a password.
+        # We name the bad parameter only if that is safe. If the start of the URL is invalid, or the query has an @ or a
+        # password, what looks like a parameter's name may be part of a password.
         if _parts_of(start) and not re.search("@|password", query):
             for parameter in query.split("&"):
                 if not _parts_of(f"{start}?{parameter}"):
@@ -60,12 +61,13 @@ def _unknown(parameter: str) -> StoreError:
 
 
 def _parts_of(url: str) -> dict[str, str]:
-    """Empty if the URL cannot be read."""
+    """The URL's connection parameters, or an empty dict if the URL cannot be read."""
     try:
         parts = {name: str(value) for name, value in conninfo_to_dict(url).items()}
     except (psycopg.Error, UnicodeError):
         return {}
-    # An @ or a / in a password that was not escaped puts parts of the password into the address.
+    # If a password has an unescaped @ or /, parts of it end up in the address, which messages show. So such a URL
+    # counts as unreadable.
     return parts if url.partition("?")[0].count("@") < 2 and "@" not in _address(parts) else {}
 
 
