@@ -108,3 +108,15 @@ def test_it_stops_a_payment_that_another_wallet_has_signed(stage, cli):
     refusal = failure(PaymentRequiredError, stage.client(private_key=None).trust_score, resource=url(1), payment=header)
 
     assert (refusal.reason, len(stage.payments)) == ("frozen", 1)
+
+
+def test_a_check_denies_while_payments_are_frozen_or_that_cannot_be_read(stage, shop, client, cli):
+    def check():
+        decision = client.check(resource=SHOP)
+        return decision.decision, [reason.code for reason in decision.reasons if reason.level == "deny"]
+
+    assert check() == ("allow", [])
+    assert cli("freeze").code == 0 and check() == ("deny", ["frozen"])
+    assert cli("unfreeze").code == 0 and check() == ("allow", [])
+    stage.alter("ALTER TABLE freezes RENAME TO lost")
+    assert check() == ("deny", ["frozen"])

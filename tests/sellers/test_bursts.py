@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.stage import SHOP, Hold, failure
+from tests.support.stage import SHOP, Hold, Raw, failure, once
 from x402_trust import PaymentRequiredError
 
 pytestmark = pytest.mark.usefixtures("internet")
@@ -59,6 +59,39 @@ def loop(stage, count, verdict="caution", **settings):
 @pytest.mark.parametrize(("verdict", "reason"), [("caution", "approval_required"), ("avoid", "gate_denied")])
 def test_reports_that_led_to_no_purchase_count_against_their_host(stage, verdict, reason):
     assert (loop(stage, 8, verdict, fetch_host_daily_usd="0.01"), stage.signed) == ({reason: 2, "host_cap": 6}, 10_000)
+
+
+def test_so_do_repeated_reports_on_one_endpoint(stage, clock):
+    stage.seller(price=1000, verdict="avoid")
+    buyer = stage.buyer(fetch_host_daily_usd="0.01")
+
+    for _ in range(8):
+        assert reason_of(buyer, SHOP) in ("gate_denied", "host_cap")
+        clock.jump(3700)
+
+    assert stage.signed == 10_000
+
+
+def test_a_report_on_a_cheap_endpoint_does_not_take_the_room_that_its_host_holds_for_another(stage):
+    stage.seller(f"{SHOP}/dear", price=10_000)
+    stage.seller(f"{SHOP}/cheap", price=1000, verdict="avoid")
+    buyer, stage.on_paid = stage.buyer(fetch_host_daily_usd="0.011"), once(hold := Hold())
+    with ThreadPoolExecutor() as pool:
+        dear = pool.submit(reason_of, buyer, f"{SHOP}/dear")
+        assert hold.arrived.wait(60)
+        cheap = reason_of(buyer, f"{SHOP}/cheap")
+        hold.release()
+
+    assert (dear.result(), cheap) == (200, "host_cap")
+
+
+def test_identical_calls_that_get_no_report_leave_no_room_held(stage, shop):
+    buyer, stage.on_request = stage.buyer(max_total_usd="0.015"), lambda *_: Raw(503, b"{}")
+
+    with ThreadPoolExecutor() as pool:
+        for _ in range(5):
+            assert set(pool.map(reason_of, [buyer] * 2, [SHOP] * 2)) == {"approval_required"}
+            assert stage.rows("holds") == []
 
 
 def test_reports_that_led_to_a_purchase_do_not(stage):

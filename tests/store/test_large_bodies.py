@@ -1,11 +1,14 @@
 """A large answer is stored in pieces, and comes back whole or not at all."""
 
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from tests.support.stage import SHOP, failure
+from tests.support.relay import Relay
+from tests.support.stage import SHOP, failure, wait_for
 from x402_trust import VerificationError
 
 GOODS = random.Random(1).randbytes(3 * 2**20 + 1)
@@ -40,3 +43,37 @@ def test_its_pieces_expire_with_it(stage, saved_id, clock):
     stage.client().trust_score(resource=SHOP)
 
     assert stage.rows("body_pieces") == []
+
+
+def test_pieces_that_a_crash_left_behind_expire_too(stage, client, clock):
+    client.trust_score(resource=SHOP)
+    stage.alter("INSERT INTO body_pieces VALUES ('unclaimed', 1, ?, ?)", int(time.time() * 1000), b"goods")
+    clock.jump(31 * 86_400)
+
+    client.trust_score(resource=SHOP)
+
+    assert stage.rows("body_pieces") == []
+
+
+@pytest.mark.postgres
+def test_an_identical_call_waits_for_as_long_as_saving_takes(stage, shop, postgres):
+    shop.answer = lambda _: httpx.Response(200, content=GOODS * 4)
+    with Relay(stage.database, postgres.port) as relay, ThreadPoolExecutor() as pool:
+        relay.bytes_per_second = 2_000_000
+        first = pool.submit(stage.buyer(database_url=relay.url).fetch, SHOP)
+        wait_for(lambda: stage.sales)
+        second = stage.buyer().fetch(SHOP)
+
+        assert (first.result().content == second.content == GOODS * 4, len(stage.sales)) == (True, 1)
+
+
+@pytest.mark.parametrize("column", ["question", "payment"])
+def test_a_damaged_answer_that_no_caller_had_is_refused_once_and_can_then_be_bought_again(stage, shop, column):
+    with stage.buyer() as buyer:
+        buyer.fetch(SHOP)
+    stage.alter("UPDATE payments SET closed = 0, attended_at = 1 WHERE host IS NOT NULL")
+    stage.alter(f"UPDATE answers SET {column} = '{{' WHERE tool = 'x402_fetch'")
+    buyer = stage.buyer()
+
+    assert (failure(VerificationError, buyer.fetch, url=SHOP).reason, len(stage.sales)) == ("saved_answer_changed", 1)
+    assert buyer.fetch(SHOP).charged

@@ -9,7 +9,8 @@ from contextlib import suppress
 class Relay:
     """Once, at the first message with these bytes: `lose_reply_to` ends the connection, and `stall_at` silences it.
 
-    Each new connection is held up for `connect_seconds`, as by a database that has to wake up.
+    Each new connection is held up for `connect_seconds`, as by a database that has to wake up. What is sent to the
+    database travels at `bytes_per_second`.
     """
 
     def __init__(self, database, port):
@@ -17,7 +18,7 @@ class Relay:
         self._sockets = [self._listener]
         self.url = database.url.replace(f":{port}/", f":{self._listener.getsockname()[1]}/") + "?sslmode=disable"
         self.lose_reply_to = self.stall_at = None
-        self.connect_seconds = 0
+        self.connect_seconds, self.bytes_per_second = 0, None
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -39,6 +40,8 @@ class Relay:
                 if self.lose_reply_to and self.lose_reply_to in data:
                     self.lose_reply_to = None
                     losing.set()
+                if self.bytes_per_second:
+                    time.sleep(len(data) / self.bytes_per_second)
                 server.sendall(data)
             server.shutdown(socket.SHUT_RDWR)
 

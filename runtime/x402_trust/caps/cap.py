@@ -1,7 +1,7 @@
 """What a cap is, and what has to be known in order to check one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from x402_trust.caps.windows import Window
@@ -68,6 +68,9 @@ class Usage:
     used: Mapping[Meter, int]
     # In a reading for one order: the room that is kept for other purchases.
     holds: Sequence[Hold] = ()
+    # In a reading for one order: what the reports on its own endpoint add to its host's meters. `used` leaves them out,
+    # because they stop counting when the purchase is made.
+    own_reports: Mapping[Meter, int] = field(default_factory=dict)
 
     def held(self, meter: Meter) -> int:
         return sum(hold.share_of(meter, self.spender) for hold in self.holds)

@@ -76,11 +76,25 @@ def refusals(
     """
     found = blocks(usage)
     for level in levels(usage, limits):
-        # A host's cap counts a report only until its purchase is made, so it never needs room for both.
-        report = 0 if level.cap.meter.scope == "host" else first
-        if not (level.after(report) if report else level).allows(amount, calls):
-            found.append(level.refusal(amount, report))
+        if level.cap.meter.scope == "host":
+            found += _of_a_host(level, usage.own_reports.get(level.cap.meter, 0), amount, calls, first)
+        elif not (level.after(first) if first else level).allows(amount, calls):
+            found.append(level.refusal(amount, first))
     return found
+
+
+def _of_a_host(level: Level, own_reports: int, amount: int, calls: int, first: int) -> list[PaymentRequiredError]:
+    """A host's cap counts a report only until its purchase is made, so it never needs room for both.
+
+    An endpoint's first report may even pass the cap, or a cap below the price of a report would allow no purchase. A
+    further report must fit, and so must one that would take the room that another purchase holds.
+    """
+    if not level.allows(amount, calls):
+        return [level.refusal(amount)]
+    with_reports = replace(level, used=level.used + own_reports)
+    if first and (own_reports or level.held) and not with_reports.allows(first):
+        return [with_reports.refusal(first)]
+    return []
 
 
 def blocks(usage: Usage) -> list[PaymentRequiredError]:

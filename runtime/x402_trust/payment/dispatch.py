@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
-from x402_trust.errors import X402TrustError, with_facts
+from x402_trust.errors import VerificationError, X402TrustError, with_facts
 from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment import failures
 from x402_trust.payment.account import Account
+from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, StoreError
 from x402_trust.payment.method import Authorization, Method
 from x402_trust.payment.order import Answer, Delivery, Seller
 from x402_trust.payment.outcome import Outcome
-from x402_trust.payment.recovery import heartbeat
 from x402_trust.payment.single_flight import Flight
 from x402_trust.payment.unsaved import Waiting
 from x402_trust.payment.wire import Receipt, read_receipt
@@ -116,7 +116,8 @@ class Dispatch(Generic[T]):
         """Save the answer. If that fails, it waits in memory. `age` is the number of seconds that it has waited."""
         order, warnings = self._seller.order, []
         try:
-            delivery = await self._ledger.keep(order, answer, payment, receipt, age or 0)
+            with heartbeat(self._ledger, payment):
+                delivery = await self._ledger.keep(order, answer, payment, receipt, age or 0)
             self._account.unsaved.discard(order)
         except StoreError as error:
             if payment.id:
@@ -128,7 +129,12 @@ class Dispatch(Generic[T]):
         return replace(delivery, warnings=tuple(warnings), age_seconds=age)
 
     async def _recover(self, entry: Entry) -> Outcome[T]:
-        if (delivery := await self._ledger.delivery(entry.answer_id or 0)) is None:
+        try:
+            delivery = await self._ledger.delivery(entry.answer_id or 0)
+        except VerificationError as damaged:
+            error = failures.paid_for(damaged, entry.payment, entry.answer_id, _MAY_PAY_AGAIN)
+            return Outcome(error, paid=True, to_close=entry.payment)
+        if delivery is None:
             return Outcome(failures.answer_lost(entry.payment), paid=True, to_close=entry.payment)
         if not entry.closed:
             warning = "An earlier call paid for this answer and never received it. Nothing new was paid."

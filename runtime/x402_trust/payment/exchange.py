@@ -19,11 +19,12 @@ from x402_trust.payment import demands, offers, policy
 from x402_trust.payment.account import Account
 from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.dispatch import Dispatch, Parcel
+from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, Funds, StoreError
 from x402_trust.payment.method import Offer, Prepared, RpcError
 from x402_trust.payment.order import Seller
 from x402_trust.payment.outcome import Outcome
-from x402_trust.payment.recovery import Recovery, heartbeat
+from x402_trust.payment.recovery import Recovery
 from x402_trust.payment.single_flight import Flight
 from x402_trust.records.calls import Payment
 

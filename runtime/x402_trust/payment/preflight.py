@@ -4,6 +4,7 @@ These checks come before the reservation, whose transaction has the last word. B
 about the unresolved payments that are in the way.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -35,8 +36,8 @@ class Preflight:
         self._ledger = ledger
         self._reconciler = reconciler
         self._home = home
-        # The identities of the orders for which this process has a hold.
-        self._held: set[str] = set()
+        # The tasks that have taken a hold. Each exchange runs in a task of its own, and releases its own hold.
+        self._holders: set[object] = set()
 
     async def check_call_cap(self, order: Order, amount: int, cap: CallCap) -> None:
         """Refuse a price that is over the cap for one call, and name any other cap that it is over too."""
@@ -73,13 +74,13 @@ class Preflight:
             same = funds if needed > offer.amount or funds is None else replace(funds, balance=funds.balance + first)
             await self._ledger.hold(self._wallet, order, offer, first, self._limits, same)
 
-        self._held.add(order.identity)
+        self._holders.add(asyncio.current_task())
         await self.with_funds(hold, await self._balance(order, offer, needed), order, offer, needed)
 
     async def release_hold(self, order: Order, *, was_used: bool) -> None:
         """A reservation ends the order's hold by itself. If the ledger cannot be written, the hold expires soon."""
-        if order.identity in self._held:
-            self._held.remove(order.identity)
+        if (task := asyncio.current_task()) in self._holders:
+            self._holders.remove(task)
             if not was_used:
                 with suppress(StoreError):
                     await self._ledger.release_hold(self._wallet, order)

@@ -2,18 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from x402_trust.errors import ArgumentError
 from x402_trust.payment import failures
 from x402_trust.payment.account import Account
 from x402_trust.payment.clocks import Clocks
-from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry, Ledger, Search, StoreError
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry, Search, StoreError
 from x402_trust.payment.order import Seller
-from x402_trust.records.calls import Payment
 
-_HEARTBEAT_SECONDS = 1
 # A payment is closed just after its answer is handed over. An answer that is this new may have reached its caller.
 _HANDOVER_SECONDS = 0.25
 _POLL_SECONDS = 0.02
@@ -104,21 +101,3 @@ class Recovery:
         else:
             return True
         raise failures.not_sent_again(entry.payment, why, terms.expires_at - clocks.earliest)
-
-
-@contextmanager
-def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
-    """While a signer or a seller is slow, tell other calls that this one is still working on the payment."""
-
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-            with suppress(StoreError):
-                await ledger.heartbeat(payment)
-
-    task = asyncio.create_task(beat()) if payment.id else None
-    try:
-        yield
-    finally:
-        if task:
-            task.cancel()

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from x402_trust.base.clock import now_ms
+from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Ledger, StoreError
 from x402_trust.payment.method import MAX_VALIDITY_SECONDS
 from x402_trust.payment.order import Answer, Order
@@ -85,7 +86,7 @@ class Unsaved:
             is_due = everything or not waiting.handed_over or age > MAX_VALIDITY_SECONDS
             # A repeat of the call may have saved this answer in the meantime.
             if is_due and self.get(order) is waiting:
-                with suppress(StoreError):
+                with suppress(StoreError), heartbeat(self._ledger, waiting.payment):
                     await self._ledger.keep(order, waiting.answer, waiting.payment, waiting.receipt, age)
                     if self.get(order) is waiting:
                         self.discard(order)

@@ -182,6 +182,7 @@ def _prune(db: Transaction, now: int, keep: int, *, is_paid: bool) -> None:
     if first >= (too_old := now - RETENTION_DAYS * 86_400_000) and size <= RETENTION_BYTES:
         return
     db.execute("DELETE FROM answers WHERE saved_at < ?", (too_old,))
+    bodies.remove_orphans(db)
     oldest = "(SELECT min(id) FROM answers WHERE payment IS NULL)"
     if is_paid:
         oldest = f"coalesce({oldest}, (SELECT min(id) FROM answers))"

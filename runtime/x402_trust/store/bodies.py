@@ -89,6 +89,10 @@ def claim(db: Transaction, written: Written) -> None:
     (count,) = db.execute("SELECT count(*) FROM body_pieces WHERE body_id = ?", (written.body_id,)).fetchone()
     if count != written.further_pieces:
         raise StoreError("ledger_unavailable", "The database lost a part of the answer.", "Check the database.")
+    remove_orphans(db)
+
+
+def remove_orphans(db: Transaction) -> None:
     db.execute(f"DELETE FROM body_pieces WHERE written_at < ? AND {_UNCLAIMED}", (db.now_ms - _ORPHAN_MS,))
 
 

@@ -76,6 +76,7 @@ def _read(db: Transaction, spender: Spender, also: Iterable[Meter], subject: str
     values: dict[str, object] = {**vars(spender), "subject": subject, "now": db.now_ms}
     has_own_reports = bool(spender.host and subject)
     sums: dict[Meter, str] = {}
+    own_sums: dict[Meter, str] = {}
     for meter in dict.fromkeys([WALLET_DAY, *(cap.meter for cap in CAPS), *also]):
         if (name := spender.name_in(meter.scope)) is not None:
             n, start = len(sums), meter.window.start(db.now_ms)
@@ -84,12 +85,14 @@ def _read(db: Transaction, spender: Spender, also: Iterable[Meter], subject: str
             sums[meter] = _sum(n, meter.scope, meter.measure, whole_days=start % DAY == 0)
             if meter.scope == "host" and has_own_reports:
                 each = 1 if meter.measure == "calls" else _COUNTED
-                sums[meter] += f" - (SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
+                own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
     flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
-    columns = [*flags, controls.FROZEN, controls.BUDGET, agents.DAILY_CAP, *sums.values()]
+    columns = [*flags, controls.FROZEN, controls.BUDGET, agents.DAILY_CAP, *sums.values(), *own_sums.values()]
     row = db.execute(f"SELECT {', '.join(columns)}", values).fetchone()
-    any_holds, has_reports, frozen, daily, agent_daily, *used = row
-    usage = Usage(spender, Controls(bool(frozen), daily, agent_daily), dict(zip(sums, map(int, used), strict=True)))
+    any_holds, has_reports, frozen, daily, agent_daily, *figures = row
+    own = dict(zip(own_sums, map(int, figures[len(sums) :]), strict=True))
+    used = {meter: int(figure) - own.get(meter, 0) for meter, figure in zip(sums, figures, strict=False)}
+    usage = Usage(spender, Controls(bool(frozen), daily, agent_daily), used, own_reports=own)
     return usage, bool(any_holds), bool(has_reports)
 
 

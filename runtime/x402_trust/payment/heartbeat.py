@@ -1,0 +1,28 @@
+"""Tells other calls that this call is still working on a payment, so that they wait and do not take it over."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from x402_trust.payment.ledger import Ledger, StoreError
+from x402_trust.records.calls import Payment
+
+_HEARTBEAT_SECONDS = 1
+
+
+@contextmanager
+def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
+    """Wrap each step that can be slow in this: signing, waiting for the seller, and saving a large answer."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            with suppress(StoreError):
+                await ledger.heartbeat(payment)
+
+    task = asyncio.create_task(beat()) if payment.id else None
+    try:
+        yield
+    finally:
+        if task:
+            task.cancel()
