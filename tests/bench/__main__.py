@@ -1,4 +1,7 @@
-"""`make bench` prints the table of docs/performance.md. `make bench ARGS="free paid"` runs only those."""
+"""`make bench` prints the table of docs/performance.md. `make bench ARGS="free paid"` runs only those parts.
+
+`make bench ARGS=release` compares this checkout with the last release. That part is not in the table.
+"""
 
 import sys
 
@@ -9,7 +12,6 @@ from tests.bench.workbook import workbook
 BENCHMARKS = measures.BENCHMARKS | {
     benchmark.__name__: benchmark
     for benchmark in (
-        release,
         purchases.checked,
         purchases.flat,
         purchases.databases,
@@ -35,10 +37,11 @@ def row(line):
 
 
 names = sys.argv[1:] or BENCHMARKS
-if not BENCHMARKS.keys() >= set(names):
-    sys.exit(f"The benchmarks are: {', '.join(BENCHMARKS)}.")
+parts = BENCHMARKS | {"release": release}
+if not parts.keys() >= set(names):
+    sys.exit(f"The benchmarks are: {', '.join(parts)}.")
 with service.running() as env:
     print("| Work | Ours | Beside | Ratio | Target | |\n|---|--:|--:|--:|--:|---|")
     for name in names:
-        for line in BENCHMARKS[name](env):
+        for line in parts[name](env):
             print(row(line), flush=True)

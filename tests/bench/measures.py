@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +20,7 @@ from x402.mechanisms.evm.exact import register_exact_evm_client
 from x402.mechanisms.evm.signers import EthAccountSigner
 
 from tests.bench.service import PAYWALL, running
+from tests.support.commands import COMMAND
 from tests.support.host import Host, payload
 from tests.support.stage import url
 from x402_trust import AsyncClient, Settings
@@ -65,6 +68,14 @@ def by_turns(*works, rounds, warm_up):
     orders = itertools.islice(itertools.cycle((1, -1)), warm_up + rounds)
     times = [[milliseconds(work) for work in works[::order]][::order] for order in orders]
     return [median(column) for column in zip(*times[warm_up:], strict=True)]
+
+
+def version(env):
+    subprocess.run([COMMAND, "--version"], env=os.environ | env, check=True, capture_output=True)
+
+
+def command(env):
+    yield Line("`x402-trust --version`", "ms", *by_turns(lambda: version(env), rounds=30, warm_up=3), None, 150)
 
 
 def start(env):
@@ -192,4 +203,4 @@ def growth(env):
     yield Line("Memory after 10,000 mixed calls, beside the first 1,000", "MiB", late, early, 1.1)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (start, first, free, paid, many, stall, growth)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (command, start, first, free, paid, many, stall, growth)}
