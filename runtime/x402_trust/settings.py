@@ -1,7 +1,7 @@
 """Settings, from code or from the environment.
 
-A setting that guards money never falls back to a default: if it cannot be read, auto-pay is off. No message here
-repeats a value, since a key pasted into the wrong variable would then reach a log.
+A setting that protects money never falls back to a default. If it cannot be read, auto-pay is turned off. No message
+here repeats a setting's value, because a wallet key that was pasted into the wrong variable would then reach a log.
 """
 
 import ipaddress
@@ -61,9 +61,11 @@ VARIABLES = {
 }
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
-# What a host leaves in place of a state directory that its user did not give. Any other placeholder is part of a path.
+# The placeholders that an MCP host leaves unexpanded when its user has not chosen a state directory. Any other
+# placeholder in that variable is treated as part of a path.
 _NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|input:)[^}]*|\w+:-)\}")
-# If a placeholder counted as unset here, the process would have a ledger or a cap of its own.
+# A placeholder in these settings is an error. If it counted as unset, the process would use a separate ledger, or would
+# escape its agent's cap.
 _NEVER_UNSET = ("database_url", "agent")
 
 V = TypeVar("V")
@@ -71,7 +73,7 @@ V = TypeVar("V")
 
 @dataclass(frozen=True)
 class Limits:
-    """The payment policy as it was understood, in USDC units. None is no limit."""
+    """The caps and other limits on payments, after parsing. Amounts are in USDC units, and None means no limit."""
 
     per_call: int
     total: int | None
@@ -84,7 +86,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class FetchLimits:
-    """What may be bought from sellers. `trusted` holds origins, and `blocked` hosts."""
+    """The limits on buying from sellers. `trusted` holds origins, and `blocked` holds host names."""
 
     per_call: int
     ask_above: int | None
@@ -96,19 +98,19 @@ class FetchLimits:
 class Settings:
     """Everything that can be configured. `Settings(...)` ignores the environment; `Settings.from_env()` reads it.
 
-    A field that is left out of the repr is a secret. `problems` lists what has turned auto-pay off, and `warnings`
-    what was ignored or may not do what was meant.
+    The fields that the repr leaves out are secrets. `problems` lists the faults that have turned auto-pay off.
+    `warnings` lists the settings that were ignored, or that may not do what the user meant.
     """
 
     api_base: str = OFFICIAL_API_BASE
     private_key: str | None = field(default=None, repr=False)
-    # People paste the key itself here.
+    # This path counts as a secret, because people paste the wallet key itself here by mistake.
     private_key_file: str | Path | None = field(default=None, repr=False)
     max_usd: Decimal | float | str = "0.05"
     max_total_usd: Decimal | float | str = "1.00"
     max_calls: int = 1000
     timeout_ms: int = 20_000
-    # Providers put the API key into the RPC's URL.
+    # This URL counts as a secret, because RPC providers put the customer's API key into it.
     base_rpc_url: str | None = field(default=None, repr=False)
     max_daily_usd: Decimal | float | str | None = None
     allowed_chains: Sequence[int] | str = (8453,)
@@ -129,16 +131,17 @@ class Settings:
     gate_on_review: Literal["allow", "review", "deny"] = "review"
     database_url: str | None = field(default=None, repr=False)
     agent: str | None = None
-    # What `from_env` noticed. It is an argument so that `dataclasses.replace` keeps it.
+    # The warnings from `from_env`. They are a constructor argument so that `dataclasses.replace` keeps them.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
     problems: tuple[str, ...] = field(init=False, default=())
     warnings: tuple[str, ...] = field(init=False, default=())
-    # The key's hex digits if it is usable, wherever it came from, and the absolute path of its file.
+    # `_key` is the wallet key in hex, from the variable or from the file, or None if there is no usable one.
+    # `_key_path` is the absolute path of that file.
     _key: str | None = field(init=False, repr=False)
     _key_path: Path | None = field(init=False, repr=False, default=None)
     _limits: Limits = field(init=False, repr=False)
-    # None while nothing may be fetched.
+    # This is None when buying from sellers is turned off.
     _fetch: FetchLimits | None = field(init=False, repr=False)
     # The arguments of the default `GatePolicy`.
     _gate: dict[str, Any] = field(init=False, repr=False, compare=False)
@@ -168,14 +171,15 @@ class Settings:
         )
         self._set("_limits", limits)
         self._set("_fetch", self._read_fetch_limits())
-        # A policy that cannot be read becomes the strictest, as saved reports need no auto-pay.
+        # A gate setting that cannot be read takes its strictest value. Turning auto-pay off is not enough, because the
+        # gate can still decide from a saved report.
         on_review = self._read_strictly(
             "gate_on_review", parsers.one_of("allow", "review", "deny"), "deny", optional=False
         )
         min_score = None if self.gate_min_score is None else self._read_strictly("gate_min_score", parsers.score, 100.0)
         self._set("_gate", {"min_score": min_score, "on_review": on_review})
         self._read_strictly("database_url", parsers.database_url, None)
-        # A name that cannot be read belongs to no agent, and must not become the owner.
+        # An agent's name that cannot be read becomes "?", which no agent has. None would give it the owner's rights.
         self._set("_agent", None if self.agent is None else self._read_strictly("agent", parsers.agent, "?"))
         self._set("_state_path", self._find_state_directory())
         self._read_leniently("timeout_ms", parsers.positive)
@@ -196,7 +200,7 @@ class Settings:
         return self._read_strictly("private_key", parsers.private_key, None)
 
     def _read_fetch_limits(self) -> FetchLimits | None:
-        """If one of these cannot be read, nothing is fetched: a list that is lost would let blocked hosts through."""
+        """If any of these settings cannot be read, turn fetching off. Otherwise a blocked host could be paid."""
         problems = self.problems
         limits = FetchLimits(
             per_call=self._read_strictly("fetch_max_usd", parsers.units, 0),
@@ -215,7 +219,8 @@ class Settings:
         return (chosen or platformdirs.user_state_path("x402-trust", False)).absolute()
 
     def _read_strictly(self, name: str, read: Callable[[Any], V], unset: V, *, optional: bool = True) -> V:
-        # The field keeps what was given, so that a copy of these settings has the same problem.
+        # The field keeps the value that was given, so that a copy of these settings reports the same problem.
+        """Parse a setting that protects money. If it is invalid, record a problem, which turns auto-pay off."""
         value = getattr(self, name)
         if value is None and optional:
             return unset
@@ -226,6 +231,7 @@ class Settings:
             return unset
 
     def _read_leniently(self, name: str, read: Callable[[Any], object]) -> None:
+        """Parse a setting that has a safe default. If it is invalid, warn and use the default."""
         try:
             self._set(name, read(getattr(self, name)))
         except ValueError as error:
@@ -241,7 +247,10 @@ class Settings:
 
 
 def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """The variables that give a process elsewhere these settings and this ledger, and the names of secrets left out."""
+    """Return the variables that give another process the same settings and the same ledger.
+
+    Secrets are left out. The second value lists the names of those variables.
+    """
     given, _ = _read_environment(environ, overridden=())
     portable, secrets = {}, []
     for setting in fields(Settings):
@@ -258,12 +267,13 @@ def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list
     settings = Settings.from_env(portable)
     if settings.problems:
         raise SettingsError("invalid_settings", " ".join(settings.problems), "Correct or unset it.")
-    # The default directory depends on variables, such as XDG_STATE_HOME, that a host may not pass on.
+    # Always name the state directory. Its default depends on variables such as XDG_STATE_HOME, which an MCP host may
+    # not pass on to the server.
     return portable | {VARIABLES["state_dir"]: str(settings._state_path)}, secrets
 
 
 def _read_environment(environ: Mapping[str, str], overridden: Container[str]) -> tuple[dict[str, Any], list[str]]:
-    """The values that are set, by field, and warnings about what was set and has no effect."""
+    """Return the values that are set, by field name, and warnings about variables that are set but have no effect."""
     warnings = [
         warning
         for variable in sorted(environ)
@@ -289,7 +299,7 @@ def _read_environment(environ: Mapping[str, str], overridden: Container[str]) ->
 
 
 def is_protected(url: str) -> bool:
-    """Whether nobody on the way can read or change an exchange with this URL: it is https, or loopback."""
+    """Whether nobody on the way can read or change traffic to this URL: it uses https, or stays on loopback."""
     try:
         parts = urlsplit(url)
         if not parts.hostname or parts.port == 0 or "\\" in url or " " in url or not url.isprintable():
@@ -308,14 +318,17 @@ def is_loopback(host: str) -> bool:
 
 
 def unnamed_wallet(settings: Settings) -> Path | None:
-    """The file that `wallet new` made, if these settings have no wallet. It may be pointed out, and never paid from."""
+    """Return the file that `wallet new` made, if it exists and these settings name no wallet.
+
+    Callers may tell the user about this file, but must never pay from it.
+    """
     path = key_file.default_path()
     has_wallet = settings.private_key or settings.private_key_file
     return path if path and not has_wallet and os.path.exists(path) else None  # noqa: PTH110
 
 
 def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:
-    """The user's keys in lower case, usable or not, so that they can be kept out of what is sent or printed."""
+    """Return the user's wallet keys in lower case, even unusable ones, so that callers can avoid leaking them."""
     named = environ.get(VARIABLES["private_key_file"], "").strip()
     texts = [environ.get(VARIABLES["private_key"], "")]
     for place in (named, key_file.default_path() or ""):

@@ -1,4 +1,4 @@
-"""The list of commands, and how one is started."""
+"""The list of commands, and the function that runs one."""
 
 import io
 import os
@@ -29,7 +29,7 @@ from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Command, CommandGroup, CommonOptions, JsonFlag, MaxUsd, SandboxFlag, register
 from x402_trust.settings import known_wallet_keys
 
-# Typer's own tracebacks can show local variables, and one of them is the wallet's key.
+# Typer's own tracebacks are turned off, because they can show local variables such as the wallet key.
 app = typer.Typer(cls=CommandGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -89,7 +89,7 @@ _group("state", "Back up or move the ledger and all else that is stored.", state
 
 
 def _contains_wallet_key(arguments: Sequence[str]) -> bool:
-    """Typer repeats an argument that it cannot place, and a search would send it to the service."""
+    """Typer prints an argument that it does not expect, and `search` would send the wallet key to the service."""
     return any(key in " ".join(arguments).lower() for key in known_wallet_keys(os.environ))
 
 
@@ -99,7 +99,7 @@ def run(arguments: Sequence[str]) -> None:
             stream.reconfigure(errors="backslashreplace")
     if _contains_wallet_key(arguments):
         typer.echo(
-            "Error: An argument holds the wallet's key. It belongs only in its file or X402_PRIVATE_KEY.", err=True
+            "Error: An argument holds the wallet key. It belongs only in its file or X402_PRIVATE_KEY.", err=True
         )
         sys.exit(Exit.ARGUMENTS)
     # On Windows, Typer would expand the wildcards and variables that it sees in a URL.

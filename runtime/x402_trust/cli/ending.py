@@ -1,4 +1,4 @@
-"""How a command ends badly: what happened, what became of the money, what to do, and an exit code."""
+"""Reporting a failed command: what happened, what became of the money, what to do next, and the exit code."""
 
 import traceback
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def reported(session: Session) -> Iterator[None]:
             session, X402TrustError("io_error", message, _WHAT_WAS_PAID, payment=handover.keep_open()), with_json=False
         )
     except Exception as error:
-        # An unforeseen error's own text could hold anything, so only its type and place are told.
+        # The text of an unexpected error could hold a secret, so only its type and its place in the code are shown.
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = f"x402-trust failed unexpectedly ({type(error).__name__} in {place.name}, line {place.lineno})."
         hint = f"Please report it. {_WHAT_WAS_PAID}"
@@ -75,9 +75,10 @@ def _message(error: X402TrustError) -> str:
 
 
 def _advise(screen: Screen, error: X402TrustError, *, fetching: bool) -> None:
-    """The error's hint, and then the obstacles that its message has not named."""
+    """Print the error's hint, and then any obstacles that its message has not already named."""
     found = error.obstacles if isinstance(error, PaymentRequiredError) else ()
-    # The hint of a refusal by several caps holds each one's hint, and none of them may be lost.
+    # When several caps refuse a payment, the hint joins the hints of them all. Each is reworded for the command line in
+    # place, so that none is lost.
     hint = error.hint if found else obstacles.advice(error, fetching=fetching)
     for obstacle in found:
         hint = hint.replace(obstacle.hint, obstacles.advice(obstacle, fetching=fetching))

@@ -15,7 +15,7 @@ from x402_trust.owner.files import writing
 
 STANDARD_STREAM = "-"
 _UNSPECIFIC_TYPES = (None, "text/csv", "text/plain", "application/octet-stream")
-# The formats that Python's own table of file endings lacks, in some or all versions.
+# File endings that Python's `mimetypes` does not know, in some versions or in all of them.
 _MORE_FORMATS = {
     *(".xlsx", ".xlsm", ".xlsb", ".xltx", ".ods", ".fods", ".numbers", ".docx", ".odt", ".pptx", ".rtf", ".xhtml"),
     *(".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".md", ".markdown", ".rst", ".psv", ".ipynb"),
@@ -29,13 +29,13 @@ def label(name: str) -> str:
 
 
 def read_text(name: str, megabytes: int) -> str:
-    """UTF-8, UTF-16 or UTF-32. A byte that is none of these becomes U+FFFD."""
+    """Read a file in UTF-8, UTF-16 or UTF-32. A byte that is invalid in the file's encoding becomes U+FFFD."""
     content = read_bytes(name, megabytes)
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def as_text(content: bytes) -> str | None:
-    """None unless it is all UTF-8, or UTF-16 with the mark that Windows puts before it."""
+    """Decode UTF-8, or UTF-16 with the byte order mark that Windows writes. Return None for anything else."""
     with suppress(UnicodeError):
         return content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     return None
@@ -61,11 +61,11 @@ def read_bytes(name: str, megabytes: int) -> bytes:
 
 
 def separator_for(name: str, instead: str) -> str:
-    """The separator of a table that is written under this name. An ending that names another format is refused."""
+    """Choose the separator for a table from its file's ending. Refuse an ending of another format, such as .pdf."""
     ending = Path(name).suffix.lower()
     if ending in (".tsv", ".tab"):
         return "\t"
-    # An instance knows only Python's own table, so the answer does not depend on what the machine has installed.
+    # A new `MimeTypes` uses only Python's own table, so the result does not depend on what is installed here.
     kind, compression = mimetypes.MimeTypes().guess_type(f"table{ending}", strict=False)
     if kind not in _UNSPECIFIC_TYPES or compression or ending in _MORE_FORMATS:
         raise ArgumentError(
@@ -77,7 +77,7 @@ def separator_for(name: str, instead: str) -> str:
 
 
 def is_same(path: Path, name: str) -> bool:
-    """Whether reading `name` reads the file at `path`, be it through a link or as standard input."""
+    """Whether `name` is the file at `path`, even if it is reached through a link or as standard input."""
     with suppress(OSError):
         read = os.fstat(sys.stdin.fileno()) if name == STANDARD_STREAM else Path(name).stat()
         return os.path.samestat(path.stat(), read)
@@ -85,7 +85,7 @@ def is_same(path: Path, name: str) -> bool:
 
 
 def check_writable(path: Path) -> None:
-    """Find out by trying, and leave things as they were."""
+    """Check that the file can be written by opening it. Leave an existing file unchanged, and create none."""
     with writing(path):
         existed = os.path.lexists(path)
         path.open("ab").close()

@@ -20,7 +20,7 @@ Command = Callable[Concatenate[Session, ...], None]
 
 
 def parsed_by(read: Callable[[str], T]) -> Callable[[str], T]:
-    """A parser for Typer that does not repeat what it cannot read."""
+    """Make a parser for Typer whose error does not repeat the bad value, since that could be a secret."""
 
     def parse(text: str) -> T:
         try:
@@ -58,7 +58,7 @@ Url = Annotated[str, typer.Argument(metavar="URL", help="The endpoint's URL.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Buy again even if a recent answer is saved.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before paying.")]
 IdempotencyKey = Annotated[
-    str | None, typer.Option(metavar="KEY", help="A repeat with the same key gets the same answer, free.")
+    str | None, typer.Option(metavar="KEY", help="A repeat with the same idempotency key gets the same answer, free.")
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
 Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
@@ -75,7 +75,10 @@ class CommonOptions:
 
 
 class _FlagsWithoutMetavar:
-    """Typer's help shows `<bool>` beside a switch, as if it took a value. This also reaches its own --help."""
+    """Remove the `<bool>` that Typer's help shows beside a flag, which suggests that the flag takes a value.
+
+    Doing it here also covers the --help flag, which Typer adds by itself.
+    """
 
     def get_params(self, ctx: Any) -> list[Any]:
         parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
@@ -94,7 +97,7 @@ class _Command(_FlagsWithoutMetavar, TyperCommand):
 
 
 def register(app: typer.Typer, *commands: Command, panel: str | None = None) -> None:
-    """In a command's docstring, a tool's name in braces stands for its price."""
+    """Add commands to `app`. In a command's docstring, a tool's name in braces is replaced with the tool's price."""
     for command in commands:
         summary = (inspect.getdoc(command) or "").format_map(_PRICES)
         name = command.__name__.rstrip("_")
@@ -102,7 +105,7 @@ def register(app: typer.Typer, *commands: Command, panel: str | None = None) -> 
 
 
 def _with_session(command: Command) -> Callable[..., None]:
-    """The command as Typer sees it: with the common options in place of its session."""
+    """Wrap a command for Typer. The wrapper takes the common options, and builds the command's session from them."""
 
     def run(
         *,

@@ -1,4 +1,4 @@
-"""Where output goes: answers to stdout, and everything said about them to stderr."""
+"""The command line's output. Answers go to stdout. Notes, warnings and questions go to stderr."""
 
 import json
 import os
@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 
 _ANSWERS: "dict[str, Choice]" = {"once": "once", "y": "once", "yes": "once", "always": "always", "no": "no", "n": "no"}
 _SANDBOX = Text("SANDBOX: invented data, play money", "bold magenta")
-# A command counts as one word. It stands in backticks, or it sets a variable and ends the message.
+# For wrapping, a shell command counts as one word. We recognise a command by its backticks, or because it sets an X402_
+# variable, in which case it runs to the end of the line.
 _WORD = re.compile(r"(?:export |\$env:)X402_.*|(?:`[^`\n]*`|\S)+")
 
 
 def _wrapped(text: Text, width: int) -> Text:
-    """Lines break only at spaces between words. What is too long for a line is left for the terminal to continue."""
+    """Break lines only between words. A word that is longer than a line stays whole, and the terminal wraps it."""
     characters, line_start = list(text.plain), 0
     for word in _WORD.finditer(text.plain):
         line_start = max(line_start, text.plain.rfind("\n", line_start, word.start()) + 1)
@@ -40,7 +41,7 @@ def _wrapped(text: Text, width: int) -> Text:
 
 class _Console(Console):
     def print_whole(self, *parts: RenderableType) -> None:
-        """Rich would put a line break into a long URL or a command, which could then not be copied."""
+        """Print text with our own wrapping. Rich would break a long URL or command, which could then not be copied."""
         for part in parts:
             if isinstance(part, Group):
                 self.print_whole(*part.renderables)
@@ -51,7 +52,7 @@ class _Console(Console):
 
     def on_broken_pipe(self) -> None:
         self.quiet = True
-        # Python flushes the stream once more as it exits.
+        # Python flushes the stream again when it exits. Point it at the null device, so that this cannot fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
         if not self.stderr:
             raise typer.Exit(Exit.CLOSED_PIPE)
@@ -71,7 +72,7 @@ class Screen:
         self._out.print_whole(*filter(None, parts))
 
     def json(self, document: Mapping[str, Any]) -> None:
-        """In ASCII, so that no control character and no code page can touch it."""
+        """Print JSON in pure ASCII, so that it holds no control characters and reads the same in every code page."""
         self.write(json.dumps(document, indent=None if self.json_lines else 2) + "\n")
 
     def marked(self, document: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +92,7 @@ class Screen:
         self._err.print_whole(part)
 
     def note(self, message: str, style: str = "dim") -> None:
-        """A message is wrapped for a terminal. In a log or a pipe it stays one line."""
+        """Print a message on stderr. It is wrapped in a terminal, and stays on one line in a log or a pipe."""
         text = cell(message, style)
         self._err.print(_wrapped(text, self._err.width) if self._err.is_terminal else text, soft_wrap=True)
 
@@ -108,7 +109,7 @@ class Screen:
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def choose(self, question: str) -> "Choice | None":
-        """Ask about a payment. Anything but the three answers leaves it waiting for `approve`."""
+        """Ask whether to pay. Any reply but once, always or no returns None, and the question then stays open."""
         self.note_lines(question)
         self._err.print(cell("Answer once, always or no: ", "bold"), end="")
         return _ANSWERS.get(sys.stdin.readline().strip().lower())

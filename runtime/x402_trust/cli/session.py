@@ -1,4 +1,4 @@
-"""One run of a command: its settings, its client, and the way that an answer reaches the screen."""
+"""One run of a command: its settings, its client, and the showing of its results."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Session:
         self.screen = screen
         self.sandbox = screen.sandbox
         self.max_usd = max_usd
-        # `fetch` has results of its own shape, and its --max-usd is the cap for the seller.
+        # `fetch` sets this. Its JSON has a different shape, and its --max-usd limits the seller's price.
         self.is_fetch = False
         self._stack = ExitStack()
         self._internal: InternalClient | None = None
@@ -65,7 +65,7 @@ class Session:
             raise with_facts(PaymentRequiredError("declined", "You declined.", "Nothing was signed."), plan=plan)
 
     def run(self, call: Callable[[InternalClient], Coroutine[Any, Any, T]]) -> T:
-        """For what the command line does and the library does not offer."""
+        """Run a call on the internal client, which can do things that the public library does not offer."""
         import asyncio
 
         from x402_trust.client.internal import InternalClient
@@ -81,7 +81,7 @@ class Session:
         return self.run(lambda client: client.do(job, *args, **kwargs))
 
     def report(self, document: Mapping[str, Any], *view: RenderableType) -> None:
-        """One of our own results, as JSON or for a person."""
+        """Print a result that we produced ourselves: `document` with --json, and otherwise `view`."""
         if self.screen.as_json:
             self.screen.json(self.screen.marked(document))
         else:
@@ -119,7 +119,8 @@ class Session:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        # After an interrupt or a failure to write, payments stay open and the same command gets its answer free.
+        # Close the payments only if the user has seen the outcome. After an interrupt or a failed write they stay open,
+        # so that the same command gets the answer again for free.
         has_exit_code = isinstance(error, typer.Exit) and error.exit_code != Exit.CLOSED_PIPE
         if error is None or has_exit_code or isinstance(error, X402TrustError):
             self.handover.complete()

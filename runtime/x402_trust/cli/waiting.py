@@ -36,7 +36,7 @@ class DelayedNote:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For the time in which the person is asked a question. The seconds are then counted anew."""
+        """Stop the timer while the user answers a question, and start it from zero afterwards."""
         self.__exit__()
         yield
         self.__enter__()
@@ -53,7 +53,8 @@ def saving_after_interrupt(screen: Screen) -> Iterator[None]:
 
     def stop_now(*_: object) -> None:
         if note.has_appeared:
-            # An orderly exit would wait for the payment. The ledger has it, so a repeat sends the same one.
+            # A normal exit would wait for the payment. It is safe to leave now: the ledger has the payment, so a repeat
+            # sends the same one.
             os._exit(Exit.INTERRUPTED)
 
     previous = signal.signal(signal.SIGINT, stop_now)

@@ -1,4 +1,4 @@
-"""What `doctor` examines. Nothing here can sign a payment."""
+"""The checks that `doctor` makes. None of them can sign a payment."""
 
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -49,12 +49,12 @@ def is_healthy(findings: Sequence[Finding]) -> bool:
 
 
 def next_step(findings: Sequence[Finding]) -> str:
-    """What to do about the first failure, or else about a missing wallet or the first warning."""
+    """Say what to do next. A failure comes before any warning, and a missing wallet comes before other warnings."""
     troubles = [finding for finding in findings if finding.status in ("fail", "warn")]
     if not troubles:
         return "Make a purchase: x402-trust fetch URL --max-usd 0.05"
     first = min(troubles, key=lambda finding: (finding.status != "fail", finding.check != "wallet"))
-    # The fix for a setting says "it", and the detail says which.
+    # The fix for a setting reads "Correct or unset it", so it needs the detail to say which setting is meant.
     return f"{first.detail} {first.fix}" if first.check == "settings" else first.fix or first.detail
 
 
@@ -97,7 +97,7 @@ async def _money(core: Core) -> AsyncIterator[Finding]:
 
 def _no_wallet(settings: Settings) -> Finding:
     if settings.private_key or settings.private_key_file:
-        return Finding("wallet", "skip", "It needs a usable key.")
+        return Finding("wallet", "skip", "It needs a usable wallet key.")
     if path := unnamed_wallet(settings):
         detail = "There is one, and nothing pays from it until its file is named."
         return Finding("wallet", "warn", detail, f"Name your wallet's file: {key_file.naming(path)}")
@@ -127,9 +127,9 @@ async def _state(core: Core) -> list[Finding]:
 
 
 def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:
-    """A freeze, an unknown agent, and each cap that has no room for a report.
+    """Find what would stop a payment: a freeze, an unknown agent, or a cap that has too little left for a report.
 
-    A cap that stops only one host, or only another agent, is a warning.
+    A cap that stops only one seller's host, or only another agent, is a warning and not a failure.
     """
     findings = []
     for wallet in wallets or [""]:

@@ -1,4 +1,4 @@
-"""Which wallets and caps `spend`, `doctor` and `budget` look at. An agent is shown only what it has used itself."""
+"""Which wallets and caps `spend`, `doctor` and `budget` look at. An agent is shown only its own spending."""
 
 from x402_trust.caps import check
 from x402_trust.caps.cap import Scope, Usage
@@ -10,13 +10,17 @@ from x402_trust.store.database import Transaction
 
 # The chain is asked about the unresolved payments of this many wallets at most.
 _MAX_RECONCILED = 10
-# This many hosts are examined. Those whose cap is used up are all listed, and of the others only the fullest few.
+# At most this many sellers' hosts are examined. Every host whose cap is used up is listed. Of the other hosts, only the
+# few that are closest to their cap are listed.
 _MAX_HOSTS = 100
 _HOSTS_WITH_ROOM = 5
 
 
 def wallets_in_view(db: Transaction, core: Core) -> list[str]:
-    """The key's wallet. Without a key, every wallet that has paid or that has a freeze or a budget of its own."""
+    """Return this process's wallet.
+
+    For a process without a wallet key, return every wallet that has paid, or that has its own freeze or budget.
+    """
     if core.payer.address:
         return [core.payer.wallet]
     return list(dict.fromkeys([*usage.paying_wallets(db, core.agent), *([] if core.agent else controls.wallets(db))]))
@@ -29,9 +33,10 @@ async def reconcile(core: Core, wallets: list[str]) -> None:
 
 
 def levels_in_view(db: Transaction, core: Core, reading: Usage) -> list[Level]:
-    """The caps on any payment of this spender, then those of the owner's agents, then those of hosts.
+    """List the caps that apply to every payment of this spender, then the agents' caps, then the caps per host.
 
-    A process without a key pays nothing, so its own caps are left out: they are not those of the programs that pay.
+    A process without a wallet key pays nothing. Its own caps are left out, because the programs that do pay may have
+    different ones.
     """
     limits, wallet = core.payer.limits, reading.spender.wallet
 

@@ -1,7 +1,7 @@
 """A receipt ties one payment to the report and the decision behind it, and to what was delivered.
 
-Two of its parts carry signatures: the report, by the service, and the authorization, by the wallet. The rest is our
-own record. Wherever that record repeats something that is signed, the two must agree.
+Two of its parts are signed: the service signs the report, and the wallet signs the authorization. The other parts are
+our own record. Wherever that record repeats a signed value, the two must agree.
 """
 
 from dataclasses import dataclass
@@ -43,7 +43,12 @@ class _Receipt(_Part):
 
 @dataclass(frozen=True)
 class CheckedReceipt:
-    """`proven` and `recorded` name the receipt's parts. `report` is the proof of its report, if it has one."""
+    """A receipt that has passed `check`.
+
+    `proven` names the parts that a signature proves, and `recorded` names the parts that are only our own record.
+    `report` is the verification of the receipt's report, if it has one. `shipped_key` says that the report's signing
+    key is one of those that ship with this package.
+    """
 
     receipt: Json
     proven: list[str]
@@ -53,7 +58,10 @@ class CheckedReceipt:
 
     @property
     def delivered(self) -> bool | None:
-        """None if the receipt does not say. Those of release 0.1 show a delivery only by the answer's digest."""
+        """Whether the seller delivered, or None if the receipt does not say.
+
+        A receipt from release 0.1 has no such field. It shows a delivery only by holding the answer's digest.
+        """
         said = self.receipt["payment"].get("delivered")
         return said if isinstance(said, bool) else True if self.receipt["delivered"] else None
 
@@ -76,7 +84,7 @@ async def make(core: Core, payment_id: int) -> Json:
         quote = {**decision.pop("offer"), "sha256": decision.pop("quoteSha256")}
         report = parse_object(found.report) if found.report else None
         decision["reportSha256"] = report and report["signature"]["digest"]
-    # What a seller said of a payment can repeat the caller's request.
+    # The seller's error text is left out, because it can repeat parts of the caller's request.
     payment = {name: value for name, value in entry.payment.to_json().items() if name != "errorReason"}
     parts = {"quote": quote, "decision": decision, "report": report, "delivered": found.delivered}
     return {

@@ -1,6 +1,6 @@
-"""The account of a wallet: its balance, what was spent, and the room that is left.
+"""An overview of a wallet: its balance, what it has spent, and how much is left under each cap.
 
-A process without a key gets the account of every wallet in the ledger.
+A process without a wallet key gets the overview of every wallet in the ledger.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ _WITHOUT_A_WALLET_KEY = (
 
 
 class Caps(Record):
-    """An amount under each cap. None is no limit."""
+    """One figure for each kind of cap. None means that there is no such limit."""
 
     per_call_usd: Usd
     total_usd: Usd | None
@@ -47,8 +47,9 @@ class Caps(Record):
 class CapLevel(Record):
     """One cap that is in force, and how much of it is used.
 
-    The three figures are in `unit`, which is "usd" or "calls". `reason` is that of the cap's refusal, and `set_by` is
-    the variable or the command that sets the cap. `wallet` is None for a cap that belongs to no single wallet.
+    `limit`, `used` and `left` are in `unit`, which is "usd" or "calls". `reason` is the reason code of a refusal by
+    this cap, and `set_by` is the variable or the command that sets the cap. `wallet` is None for a cap that belongs to
+    no single wallet.
     """
 
     name: str
@@ -71,16 +72,21 @@ class WalletSpend(Record):
 
 
 class Spend(Record):
-    """The sums count every payment that is not void. `unknown` lists the newest of the `unknown_count` unresolved.
+    """What a wallet has spent, and what it may still spend. The sums count every payment that is not void.
 
-    `levels` has every cap in force, including those of agents and of the hosts that are nearest to theirs.
-    `undelivered` lists the newest of the `undelivered_count` payments of the last 7 days that were charged and brought
-    no answer, and `undelivered_usd` is what all of those cost.
+    `caps` holds the limits, and `room` holds what is left under each of them. `levels` lists every cap that is in
+    force, including the agents' caps and those of the sellers' hosts that are closest to their limit.
 
-    For an `agent`, the sums and the payments are its own, and the daily cap is the one that it would reach first.
+    `unknown_count` payments have an outcome that is not known yet, and `unknown` lists the newest of them.
+    `undelivered_count` payments of the last 7 days were charged and brought no answer. `undelivered` lists the newest
+    of them, and `undelivered_usd` is what they all cost.
 
-    Without a key, `address` is None, the last 24 hours and the payments are those of all the `wallets`, and `frozen`
-    says whether all of them are. `levels` then leaves out the caps of a process, since this process pays nothing.
+    If `agent` is set, the sums and the payments are that agent's own. The daily cap is then the agent's or the
+    wallet's, whichever the agent would reach first.
+
+    Without a wallet key, `address` is None. The figure for 24 hours and the lists of payments then cover all the
+    `wallets`, and `frozen` says whether all of them are frozen. `levels` leaves out this process's own caps, because
+    this process pays nothing.
     """
 
     address: str | None
@@ -104,12 +110,12 @@ class Spend(Record):
     undelivered: list[Payment] = Field(default_factory=list)
     undelivered_count: int = 0
     undelivered_usd: Usd = Decimal(0)
-    # The reading behind `room`, against which the planner checks a plan.
+    # The usage figures from which `room` was calculated. The planner checks a plan against them.
     _usage: Usage = PrivateAttr()
 
 
 class Gauges(NamedTuple):
-    """The wallet at a glance, for monitoring. Amounts are in USDC units."""
+    """The wallet's figures for the server's metrics. Amounts are in USDC units."""
 
     in_this_run: int
     in_a_day: int
@@ -184,7 +190,7 @@ async def account(core: Core) -> Spend:
 
 
 async def calls_to_repeat(core: Core) -> list[str]:
-    """A sentence for each call that has paid and whose caller has had no answer, with what a repeat would do."""
+    """Describe each call that sent a payment but whose caller never got the answer, and say what a repeat would do."""
     return [
         f"The call {entry.payment.tool} for {entry.payment.subject} sent a payment, and no caller had its answer. "
         + (
@@ -197,7 +203,7 @@ async def calls_to_repeat(core: Core) -> list[str]:
 
 
 async def _balances(core: Core, chain: Chain | None, wallets: list[str]) -> tuple[dict[str, Decimal], set[str]]:
-    """The balances that the RPC gives, and the warnings about those that it does not."""
+    """Return the balances that the RPC reports, and warnings for those that it could not report."""
     balances, warnings = {}, set()
 
     async def read(chain: Chain, wallet: str) -> None:
@@ -212,7 +218,7 @@ async def _balances(core: Core, chain: Chain | None, wallets: list[str]) -> tupl
 
 
 def _payments(db: Transaction, wallets: list[str], agent: str | None) -> dict[str, Any]:
-    """The fields of `Spend` that list and count payments."""
+    """Return the fields of `Spend` that list and count payments."""
 
     def newest(lists: Iterable[list[Entry]]) -> list[Payment]:
         found = (entry.payment for entries in lists for entry in entries)
@@ -231,7 +237,7 @@ def _payments(db: Transaction, wallets: list[str], agent: str | None) -> dict[st
 
 
 def _caps(core: Core, readings: list[Usage], figure: Callable[[Level], int]) -> Caps:
-    """Each field has the figure of the cap of its kind that has the least room left."""
+    """Fill each field of `Caps`. Where several caps of one kind apply, use the one that has the least left."""
     levels = [level for reading in readings for level in check.levels(reading, core.payer.limits)]
 
     def tightest(*meters: Meter) -> int | None:

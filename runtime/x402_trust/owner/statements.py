@@ -1,4 +1,4 @@
-"""Where the money went: every payment of a period, and exact totals by host, agent or day."""
+"""Statements of where the money went: every payment of a period, and exact totals by host, agent or day."""
 
 import time
 from collections import defaultdict
@@ -27,7 +27,7 @@ _GROUPS: dict[str | None, Callable[[Line], str]] = {
     "agent": lambda line: line.agent or OWNER,
     "day": lambda line: time.strftime("%Y-%m-%d", time.gmtime(line.created_at // 1000)),
 }
-# A payment that is reserved or sent may still be charged, so it is unknown too.
+# A payment that is reserved or sent may still be charged, so an export shows its outcome as "unknown" too.
 _OUTCOMES = {"settled": "settled", "void": "void"}
 
 
@@ -86,7 +86,10 @@ class Total:
 async def statement(
     core: Core, period: Period, by: str | None, export: Callable[[Iterable[tuple[Any, ...]]], object] | None
 ) -> tuple[Total, dict[str, Total]]:
-    """The total and the groups. `export` is given the payments as rows of `COLUMNS`, a page at a time, oldest first."""
+    """Return the total for the period, and a total for each group if `by` is "host", "agent" or "day".
+
+    `export` is called with one page of payments at a time, oldest first. Each payment is a row of `COLUMNS`.
+    """
     scope = statements.Scope(core.payer.wallet or None, core.agent, *period)
     await _reconcile(core, scope)
     total, groups, group_of = Total(), defaultdict[str, Total](Total), _GROUPS[by]
@@ -102,7 +105,7 @@ async def statement(
 
 
 async def _reconcile(core: Core, scope: statements.Scope) -> None:
-    """Ask the chain about unresolved payments, for as long as that resolves some."""
+    """Ask the chain about unresolved payments, and repeat until a round resolves none of them."""
     before: list[int] = []
     while entries := await core.database.read(statements.unresolved, scope, 0, MAX_ENTRIES):
         if before == (before := [entry.id for entry in entries]):

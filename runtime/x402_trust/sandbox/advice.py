@@ -1,10 +1,10 @@
-"""Advice that differs in the sandbox. Its state is private to one process, so `x402-trust approve` cannot reach it."""
+"""Hints for the sandbox. Its state is private to one process, so `x402-trust approve` cannot reach it."""
 
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 
 
 def for_the_sandbox(error: X402TrustError, how_to_be_asked: str) -> X402TrustError:
-    """The error without the advice to run `approve`. It names the face's own way of asking, and settings that help."""
+    """Replace the hint to run `approve` with `how_to_be_asked`, and with the settings that would avoid the question."""
     if not (isinstance(error, PaymentRequiredError) and error.approval):
         return error
     reasons = error.approval.reasons.keys()

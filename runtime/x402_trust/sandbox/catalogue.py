@@ -1,4 +1,4 @@
-"""The invented endpoints, and the report and history of any URL. The same URL always gets the same score."""
+"""The invented endpoints, and an invented report and history for any URL. A URL always gets the same score."""
 
 import hashlib
 import random
@@ -57,7 +57,7 @@ class Endpoint:
 
     @property
     def card(self) -> Json:
-        """What every listing shows."""
+        """The fields that every list of endpoints shows."""
         page = f"{SITE}/endpoint/{self.id}"
         return {"resource": self.resource, "score": self.score, "grade": self.grade, "endpointPage": page}
 
@@ -102,7 +102,7 @@ def grade(score: float) -> str:
 
 
 def similarity(query: str, endpoint: Endpoint) -> float:
-    """Shared words stand in for meaning. 0 is no match."""
+    """Imitate semantic search by counting the words that the query and the endpoint share. 0 means no match."""
     wanted = {word[:5] for word in query.lower().split() if len(word) > 3}
     shared = wanted & {word[:5] for word in f"{endpoint.name} {endpoint.description}".lower().split()}
     return round(0.5 + 0.45 * len(shared) / len(wanted), 3) if shared else 0

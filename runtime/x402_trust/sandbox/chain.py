@@ -1,4 +1,4 @@
-"""The sandbox's USDC: it checks and settles authorizations as the token does, and answers our RPC calls."""
+"""The sandbox's USDC. It checks and settles authorizations as the real token does, and answers our RPC calls."""
 
 import hashlib
 import threading
@@ -17,7 +17,7 @@ PLAY_MONEY = 100_000_000
 
 
 class Rejected(Exception):
-    """Its text is the reason, in the words of x402 facilitators."""
+    """A payment was refused. The message is the reason code that an x402 facilitator would give."""
 
 
 class Token:
@@ -49,7 +49,7 @@ class Token:
         return int(time.time())
 
     def check(self, payment: dict[str, Any] | None, pay_to: str, amount: int) -> Transfer:
-        """The authorization in a payment, if it would settle on these terms."""
+        """Return the payment's authorization if it would settle on these terms, and otherwise raise `Rejected`."""
         try:
             payload = (payment or {})["payload"]
             given = payload["authorization"]
@@ -77,7 +77,7 @@ class Token:
         return terms
 
     def settle(self, terms: Transfer) -> str:
-        """Move the money. Returns the transaction's hash."""
+        """Move the money, and return the transaction's hash."""
         self.used.add((terms.payer, terms.nonce))
         self.balances[terms.payer] -= terms.amount
         self.balances[spelling(terms.pay_to)] += terms.amount

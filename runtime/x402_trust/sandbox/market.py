@@ -19,12 +19,15 @@ THIEF = "0xbad0bad0bad0bad0bad0bad0bad0bad0bad0bad0"
 
 @dataclass
 class Stall:
-    """A seller. `endpoint` is what the service has observed of it, and `pay_to` a payee that it asks for instead."""
+    """One seller. `endpoint` is what the service has observed about it.
+
+    If `pay_to` is set, the seller's quote names that payee in place of the observed one.
+    """
 
     endpoint: Endpoint
     answer: Callable[[httpx.Request], httpx.Response]
     method: str | None = None
-    # The fields that it needs: in the JSON body of a POST, and otherwise in the query.
+    # The fields that the seller requires. They go in the JSON body of a POST, and otherwise in the query.
     needs: tuple[str, ...] = ()
     pay_to: str | None = None
 
@@ -96,7 +99,7 @@ def _stall(endpoint: Endpoint) -> Stall:
 
 
 def _declaration(stall: Stall) -> Json:
-    """The `bazaar` extension."""
+    """Build the quote's `bazaar` extension, in which a seller declares the input that it needs."""
     place = "body" if stall.method == "POST" else "queryParams"
     fields = {"type": "object", "properties": {n: {"type": "string"} for n in stall.needs}, "required": stall.needs}
     bazaar: Json = {

@@ -1,4 +1,4 @@
-"""The sandbox's service: it routes by the operation table, quotes a 402, takes the payment and signs its answers."""
+"""The sandbox's trust service. It serves the routes of the generated table, takes payments and signs its answers."""
 
 import hashlib
 import json

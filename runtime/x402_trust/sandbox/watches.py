@@ -1,7 +1,7 @@
 """The sandbox's watches.
 
-A secret follows from its watch's id, so that a watch made by one run of the command line opens in the next.
-Nothing is ever sent to a delivery URL: the connection test goes to `deliver`, which by default only says yes.
+A watch's secret is derived from its id, so that a watch that one command made can be opened by the next command.
+Nothing is ever sent to a delivery URL. The connection test calls `deliver`, which by default just reports success.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ class Watches:
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
         self._sequence = itertools.count(1)
-        # Takes a URL, a body and headers, and says whether the receiver accepted them.
+        # This function takes a URL, a body and headers, and returns whether the receiver accepted them.
         self.deliver: Callable[[str, bytes, dict[str, str]], bool] = lambda *_: True
 
     @staticmethod
@@ -46,7 +46,10 @@ class Watches:
         log.append({"id": next(self._sequence), "ts": now, "type": kind})
 
     def reaches_receivers(self, body: Json) -> bool:
-        """Ping each delivery URL, signed with the watch's secret. The maker of a new watch does not have that yet."""
+        """Send a test event to each delivery URL, and return whether all of them accepted it.
+
+        The event is signed with the watch's secret. For a new watch, the user does not have that secret yet.
+        """
         ping = json.dumps({"type": "connection_test", "watch_id": body["id"]}).encode()
         headers = {"x-signature": webhook_signature(ping, self.secret_of(body["id"]))}
         return all(self.deliver(url, ping, headers) for url in _receivers(body))

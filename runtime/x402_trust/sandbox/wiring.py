@@ -1,4 +1,4 @@
-"""The sandbox in place of the network, with a wallet, keys and a state directory that are thrown away afterwards."""
+"""Putting the sandbox in place of the network, with a throwaway wallet key, signing key and state directory."""
 
 import asyncio
 import json
@@ -52,6 +52,6 @@ class Sandbox(httpx.AsyncBaseTransport):
 
 
 def _remove(directory: str, owner: int) -> None:
-    # A forked child that ends must not take its parent's directory with it.
+    # A forked child must not delete its parent's directory when it exits.
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)

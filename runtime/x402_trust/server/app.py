@@ -1,4 +1,4 @@
-"""The protocol's handlers. Listing tools needs only the table, so the client is loaded afterwards."""
+"""The MCP request handlers. Listing tools needs only the generated table, so the slower client is loaded later."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from x402_trust.version import __version__
 if TYPE_CHECKING:
     from x402_trust.server.calls import ToolCalls
 
-# The key in an HTTP request's ASGI scope of the agent whose token it carries.
+# The entry of an HTTP request's ASGI scope that names the agent whose token the request carries.
 AGENT = "x402_trust.agent"
 _PRELOAD_DELAY_SECONDS = 0.25
 
 
 class App:
-    """All connections share one of these, and so one client with its caps."""
+    """The server. All connections share one instance, so they also share one client and its caps."""
 
     def __init__(self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool) -> None:
         self._settings = settings
@@ -64,7 +64,7 @@ class App:
             await (await self._calls).drain()
 
     async def aclose(self) -> None:
-        """Payments in flight finish and are saved first."""
+        """Close the client, after the payments in flight have finished and been saved."""
         if self._calls:
             await (await self._calls).aclose()
 
@@ -73,7 +73,7 @@ class App:
         return self._calls
 
     def _load_soon(self) -> None:
-        """A server with a key gets ready while the host is idle, so that its first paid call need not wait."""
+        """With a wallet key, load the client while the MCP host is idle, so that the first paid call is quick."""
         if isinstance(self._settings, Settings) and self._settings._key:
             asyncio.get_running_loop().call_later(_PRELOAD_DELAY_SECONDS, self._loaded)
 
@@ -91,11 +91,11 @@ class App:
         return mcp_types.ListToolsResult(tools=list(map(listing.describe, tools)))
 
     async def _list_resources(self, _context: object, _params: object) -> mcp_types.ListResourcesResult:
-        """Results link to their own resources, and x402_saved lists what was bought."""
+        """The list is empty, because each result links to its own resource, and x402_saved lists what was bought."""
         return mcp_types.ListResourcesResult(resources=[])
 
     async def _list_templates(self, _context: object, _params: object) -> mcp_types.ListResourceTemplatesResult:
-        """Hosts ask this of every server that has resources, and some take an error for a broken server."""
+        """MCP hosts send this request to every server that has resources. Some treat an error as a broken server."""
         return mcp_types.ListResourceTemplatesResult(resource_templates=[])
 
     async def _read_resource(
@@ -122,7 +122,7 @@ class App:
         from x402_trust.server.calls import ToolCalls
 
         calls = ToolCalls(self._settings, sandbox=self._sandbox, over_http=self._over_http)
-        # Searching what has just been imported for garbage would stall calls for 40 ms at each full collection.
+        # Exclude the imported modules from garbage collection. Scanning them would stall calls for 40 ms each time.
         gc.freeze()
         return calls
 

@@ -1,6 +1,7 @@
-"""`brief: true`: what is needed to choose, out of an answer that has been verified whole.
+"""Results for `brief: true`, which keep only the fields that are needed to choose an endpoint.
 
-Fields keep the service's names. The result is ours, so it carries no signature and says `brief`.
+The whole answer is verified first, and its fields keep the service's names. The shortened result is our own work, so it
+carries no signature and is marked `brief`.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ _OF_A_PAYMENT = ("id", "state", "amountUsd", "transaction")
 
 
 def of_answer(result: Result[Any], *, spends: bool) -> Json:
-    """A paid answer keeps its wrapper, and a free one has none."""
+    """Shorten an answer. As in a full result, a paid answer goes under `result`, and a free one is at the top level."""
     wrapper: Json = answer_json(result, spends=True) | {"brief": True}
     wrapper["verification"] = _pick(wrapper["verification"], ("verified", "reason"))
     essentials = _row(result.raw) if "recommendation" in result.raw else _lists(result.raw)
@@ -42,7 +43,8 @@ def _row(row: object) -> Any:
         "score": round(score, 1) if isinstance(score, int | float) else None,
         "amountUsd": row.get("amountUsd", _part(row, "advertised").get("amountUsd")),
         "description": plain(line, _LINE) if isinstance(line, str) else None,
-        # These speak against the row or its price, so they are never left out. The usual case goes without saying.
+        # The next fields warn about the endpoint or its price, so a warning is never left out. Each field is omitted
+        # when it has nothing to warn about.
         "errorFlags": error_flags(row) or None,
         "found": False if row.get("found") is False else None,
         "delisted": row.get("delisted") or _part(row, "stats").get("delisted") or None,

@@ -1,4 +1,4 @@
-"""One `tools/call`: from a host's arguments, through the client, to a result that the host can take."""
+"""Running one `tools/call`: reading the arguments, calling the client, and building a result that fits the host."""
 
 import asyncio
 import re
@@ -86,7 +86,7 @@ class ToolCalls:
             return self._monitor.exposition(None)
 
     async def resource(self, agent: str | None, uri: str) -> mcp_types.BlobResourceContents | None:
-        """A seller's saved answer."""
+        """Return a seller's saved answer as an MCP resource, or None if the URI names none."""
         if found := re.fullmatch(rf"{RESOURCE_PREFIX}([0-9]{{1,15}})", uri):
             with suppress(X402TrustError):
                 saved = await self._client(agent).read_on(int(found[1]), None)
@@ -128,7 +128,8 @@ class ToolCalls:
             document = self._marked(
                 fetch_error_json(error, self._bodies.header_limit) if tool.name == FETCH else error.to_json()
             )
-            # The SDK pays any quote that it finds, and only the service's own tools can take that payment.
+            # The official x402 SDK pays any quote that it finds in a result. Only the service's own tools can accept
+            # such a payment, so only they return a quote in that format.
             if self._x402_quotes and isinstance(tool, Operation) and "paymentRequired" in document:
                 return ToolResult(x402_quote_json(document), is_error=True)
             return ToolResult(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
@@ -182,7 +183,8 @@ class ToolCalls:
 
     async def _answer(self, client: ServerClient, operation: Operation, arguments: dict[str, Any]) -> ToolResult:
         result = await client.call(operation, arguments)
-        # The npm package puts the tier into the answer. Here it stands beside the answer, which is signed.
+        # The npm package adds the tier to the answer itself. We put it beside the answer, because a change would break
+        # the answer's signature.
         tier = {}
         if operation.name == BULK:
             tier["tier"] = client.tier_of(operation, arguments)
@@ -193,13 +195,13 @@ class ToolCalls:
             short = await asyncio.to_thread(brief.of_answer, result, spends=operation.spends) | tier
             if fits(short, self._limit):
                 return ToolResult(short, payment=payment)
-        # Writing megabytes of JSON only to measure them would hold up every other call.
+        # Skip the size check for a huge answer. Serialising megabytes only to measure them would delay other calls.
         is_huge = 0 < 20 * self._limit < len(result.content)
         if not is_huge and fits(document, self._limit):
             notes = {"warnings": list(result.warnings)} if result.warnings and "warnings" not in document else {}
             return ToolResult(document, payment=payment, notes=notes, whole=True)
         if result.payment and not result.saved_id:
-            # The rest of a summary could not be read later.
+            # This paid answer was not saved, so return all of it. What a summary leaves out could not be read later.
             return ToolResult(document, payment=payment, whole=True)
         wrapped = answer_json(result, spends=True) | tier
         if not operation.spends:
@@ -252,7 +254,8 @@ class ToolCalls:
             content=[*(mcp_types.TextContent(type="text", text=text) for text in texts), *blocks],
             is_error=result.is_error,
         )
-        # Hosts check structured content against the output schema even on an error. Of errors, only a quote fits it.
+        # Hosts check structured content against the output schema even in an error. The only error that fits the schema
+        # is a quote.
         if not result.is_error or "accepts" in document:
             message.structured_content = document
         if (payment := result.payment) and payment.success is not None:
@@ -269,7 +272,7 @@ def _open(settings: Settings, *, sandbox: bool) -> ServerClient | SettingsError:
 
 
 def _internal(error: Exception) -> X402TrustError:
-    """An unforeseen error's own text could hold anything, so only its type and place are told."""
+    """The text of an unexpected error could hold a secret, so only its type and its place in the code are reported."""
     place = "".join(traceback.format_tb(error.__traceback__))
     print(f"x402-trust-mcp: internal error {type(error).__name__}\n{place}", file=sys.stderr, flush=True)
     return X402TrustError(

@@ -1,4 +1,4 @@
-"""Arguments as hosts and models really send them, turned into what the strict argument models take."""
+"""Converting the arguments that MCP hosts and models really send, such as "5" for 5, to the types that we validate."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _JSON_ARGUMENTS = ("quote", "body")
 
 
 def coerce(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments by Python name. What cannot be understood is left as it is, for validation to refuse."""
+    """Return the arguments by their Python names. A value that cannot be converted is left for validation to refuse."""
     parameters = {parameter.name: parameter for parameter in tool.parameters}
     arguments = {}
     for name, value in given.items():
@@ -33,7 +33,7 @@ def coerce(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dic
     arguments = _without_filler(tool, arguments)
 
     if tool.spends and not _is_unset(payment := arguments.get("payment", meta.get(PAYMENT_META)), None):
-        # To ignore it would be to pay from our own wallet for a caller who meant to pay from theirs.
+        # Refuse the payment. If we ignored it, our wallet would pay for a caller who meant to pay from their own.
         if "payment" not in parameters:
             raise invalid(tool, "it takes no outside payment; buy with x402_trust_score or x402_trust_bulk")
         arguments["payment"] = encode_header(payment) if isinstance(payment, dict) else payment
@@ -43,15 +43,16 @@ def coerce(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dic
 def _is_unset(value: object, parameter: Parameter | None) -> bool:
     if not isinstance(value, str):
         return value is None
-    # Someone may really search for "null".
+    # Models send "null" for an argument that they mean to omit. But in required text, such as a search, it may be
+    # meant.
     is_text = parameter and parameter.required and parameter.kind == "plain" and parameter.location in ("query", "body")
     return not value.strip() or (value.strip() == "null" and not is_text)
 
 
 def _without_filler(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Drop what a model wrote only because it fills in every optional argument."""
-    # An empty list of webhooks removes them. Nobody wants a watch on no events, so a model that sends an empty list
-    # there is filling in every list.
+    # An empty list can be deliberate: an empty list of webhooks removes them. But nobody wants a watch with no events,
+    # so an empty `events` shows that the model is filling in every list.
     fills_lists = _is_blank_list(arguments.get("events"))
 
     def is_filler(value: object, schema: Mapping[str, Any]) -> bool:

@@ -1,7 +1,7 @@
-"""Asking the person at the host about a payment, by elicitation.
+"""Asking the MCP host's user whether to pay, with a form. MCP calls this elicitation.
 
-Up to protocol 2025-11-25 the server sends a request of its own during the call. From 2026-07-28 it ends the call with
-the question, and the host repeats the call with the answer.
+Up to protocol version 2025-11-25, the server sends the host a request during the call. From version 2026-07-28, the
+server ends the call with the question, and the host repeats the call with the answer.
 """
 
 from typing import Any
@@ -41,18 +41,18 @@ class Elicitation:
         self._context = context
         self._params = params
         modes = capabilities.elicitation if (capabilities := context.session.client_capabilities) else None
-        # Before there were modes, the bare capability meant forms.
+        # Older protocol versions have no elicitation modes. A host that names no mode supports forms.
         self._has_forms = modes is not None and (modes.form is not None or modes.url is None)
         self._repeats_calls = context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
     @property
     def approver(self) -> Approver | None:
-        """The way to ask during the call, if there is one."""
+        """The function that asks during the call, or None if this host cannot be asked that way."""
         can_ask = self._has_forms and not self._repeats_calls and self._context.session.can_send_request
         return self._elicit if can_ask else None
 
     async def question(self, approval: Approval, request: SellerRequest) -> mcp_types.InputRequiredResult | None:
-        """The result that makes the host ask and repeat the call. One call asks once."""
+        """Return the result that makes the host ask its user and repeat the call. A repeated call never asks again."""
         is_first_try = self._repeats_calls and self._params.request_state is None
         if not (self._has_forms and is_first_try and may_ask_in_the_call(approval)):
             return None
@@ -69,7 +69,11 @@ class Elicitation:
             await self._client.do(approvals.answer_with_ticket, ticket, _answer_in(reply), ANSWERED_BY)
 
     async def _elicit(self, approval: Approval) -> Choice | None:
-        """The ticket stays out until the host replies. If it never does, a repeat of the call is not kept waiting."""
+        """Ask with a form, and wait for the reply.
+
+        The ticket is used up only when the host replies. If the host never replies, a repeat of the call gets no new
+        ticket, and so does not wait for a form again.
+        """
         if (ticket := await self._client.do(approvals.issue_ticket, approval.id)) is None:
             return None
         reply = await self._context.session.elicit_form(approval.question, _FORM, self._context.request_id)
@@ -78,6 +82,6 @@ class Elicitation:
 
 
 def _answer_in(reply: object) -> Choice | None:
-    """Some hosts decline by themselves, so only a filled form is a person's answer."""
+    """Some hosts decline a form without showing it, so only a form that was filled in counts as a person's answer."""
     said = (reply.content or {}) if isinstance(reply, mcp_types.ElicitResult) and reply.action == "accept" else {}
     return next((answer for answer in CHOICES if answer == said.get("answer")), None)

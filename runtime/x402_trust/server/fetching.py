@@ -1,4 +1,8 @@
-"""`x402_fetch` results. Text is `body`, read on with `x402_saved`. Other bytes are a file, or over HTTP a resource."""
+"""Putting a seller's answer into an `x402_fetch` result.
+
+Text goes into `body`, and the rest of a long text can be read with `x402_saved`. Any other content is written to a
+file, or offered as an MCP resource if the server runs over HTTP.
+"""
 
 import base64
 import hashlib
@@ -24,14 +28,15 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # Claude Desktop is reported to refuse a result over 1 MB. The rest is left for the receipt and the protocol's fields.
 _MAX_BYTES_WITH_AN_IMAGE = 995_000
 _FIRST_VERSION_WITH_LINKS = "2025-06-18"
-# A seller chooses the type, so no ending that a desktop would run is ever used.
+# Only these types get a matching file ending. The seller chooses the type, so we must never use an ending that a
+# desktop would run as a program.
 _TYPES_WITH_ENDINGS = ("image/", "audio/", "video/", "application/pdf", "application/zip")
 
 Block = mcp_types.ImageContent | mcp_types.ResourceLink
 
 
 class BodyPresenter:
-    """Puts a seller's bytes into a result. Without a `directory` the host is on another machine."""
+    """Puts a seller's body into a result. `directory` is None if the MCP host may be on another machine."""
 
     def __init__(self, limit: int, directory: Path | None) -> None:
         self._limit = limit
@@ -44,7 +49,7 @@ class BodyPresenter:
         return self._directory is None if text is None else not fits(head | {"body": text}, self._limit)
 
     def attach(self, head: Json, content: bytes, content_type: str | None, offset: int = 0) -> tuple[Json, list[Block]]:
-        """What is not saved cannot be read later, so it is given whole."""
+        """Add the body to `head`. An unsaved body is given whole, because the rest could not be read later."""
         saved_id, kind = head.get("savedId"), media_type(content_type)
         if (text := text_of(content, content_type)) is not None:
             return self._page(head, text, offset) if saved_id else head | {"body": text}, []
@@ -79,13 +84,13 @@ class BodyPresenter:
 
 
 def supported_in(version: str, blocks: list[Block]) -> list[Block]:
-    """A host on an older protocol would reject a result with a link. It still finds the address in `file`."""
+    """Drop resource links for a host whose protocol version would reject them. The URI is still in `file`."""
     has_links = is_version_at_least(version, _FIRST_VERSION_WITH_LINKS)
     return [block for block in blocks if has_links or not isinstance(block, mcp_types.ResourceLink)]
 
 
 def _embedded(content: bytes, kind: str, document: Json) -> list[Block]:
-    """The content as an image that a model can see, if it is one and the whole result stays small enough."""
+    """Return the content as an image block for the model, if it is an image and the result stays small enough."""
     # A result holds its document twice: as structured content, and as JSON text inside JSON.
     text = compact(document)
     size = len(text.encode()) + len(compact(text).encode()) + len(content) * 4 // 3
@@ -100,7 +105,7 @@ def as_resource(uri: str, saved: Result[Json]) -> mcp_types.BlobResourceContents
 
 
 def _write(directory: Path, content: bytes, kind: str) -> Path | None:
-    """A private file that is named after its content. Such files are kept as long as saved answers are."""
+    """Write the content to a private file that is named after its hash. It is kept as long as a saved answer is."""
     ending = mimetypes.guess_extension(kind) if kind.startswith(_TYPES_WITH_ENDINGS) else None
     path = directory / f"{hashlib.sha256(content).hexdigest()[:24]}{ending or '.bin'}"
     try:

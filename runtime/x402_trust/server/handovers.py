@@ -1,6 +1,7 @@
-"""When a host has an answer: once it is written to a live connection, unless the host then cancels the call.
+"""Deciding when the MCP host has received a paid answer, so that its payment can be closed.
 
-A cancellation can cross the answer on its way, and a host that has cancelled throws the answer away.
+The host has the answer once it is written to a live connection, unless the host cancels the call just afterwards. Such
+a cancellation was sent while the answer was on its way, and the host will discard the answer.
 """
 
 import time
@@ -11,17 +12,18 @@ from mcp.server.context import ServerRequestContext
 
 from x402_trust.payment.handover import Handover
 
-# The key in an HTTP request's ASGI scope under which its results wait to be written.
+# The entry of an HTTP request's ASGI scope that lists its paid results that have not been written yet.
 UNWRITTEN = "x402_trust.unwritten"
-# Some hosts cancel calls that ended long ago. A cancellation this late has not crossed the answer.
+# Some hosts cancel calls that ended long ago. If a cancellation comes more than this long after the answer was written,
+# the host had already received the answer.
 _CANCEL_WINDOW_SECONDS = 5
-# A cancellation is remembered for longer than its call can last, and a paid request alone may take 320 seconds.
+# A cancellation must be remembered for longer than its call can last. The paid request alone may take 320 seconds.
 _REMEMBERED_SECONDS = 900
 
 
 @dataclass
 class PendingResult:
-    """A result that closes payments once the host has it."""
+    """A paid result on its way to the host. Its payments are closed once the host has it."""
 
     handover: Handover
     made_at: float = field(default_factory=time.monotonic)
@@ -62,7 +64,8 @@ class Handovers:
             pending.written()
 
     def cancelled(self, context: ServerRequestContext[Any], request_id: object) -> None:
-        # Without a session, ids of different hosts cannot be told apart. Such a host cancels by disconnecting.
+        # Without a session, two hosts may use the same request id, so ignore the cancellation. Such a host cancels a
+        # call by disconnecting.
         if (session := _session(context)) is None:
             return
         if pending := self._recent.get(key := (session, str(request_id))):

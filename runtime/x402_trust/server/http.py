@@ -1,4 +1,8 @@
-"""Serving Streamable HTTP at /mcp: Host and Origin checks on any address, a size limit, and an orderly stop."""
+"""Serving Streamable HTTP at /mcp.
+
+The server checks the Host and Origin headers on whichever address it listens, and limits the size of a request. When it
+is told to stop, it first finishes the payments in flight.
+"""
 
 import asyncio
 import signal
@@ -16,7 +20,7 @@ from x402_trust.server.app import App
 from x402_trust.server.handovers import UNWRITTEN, PendingResult
 from x402_trust.server.router import Router
 
-# Room for 5,000 URLs of 800 characters.
+# This is enough for 5,000 URLs of 800 characters each.
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 # At shutdown the payments in flight finish first. Then their answers are written, and other requests get a moment.
 _WRITING_SECONDS = 0.25
@@ -80,12 +84,15 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> Any:
-        """Uvicorn would end the open calls at a signal, and those that have paid must first be answered."""
+        """Keep uvicorn from handling signals. It would end the open calls, even those that have already paid."""
         return nullcontext()
 
 
 def _handing_over(mcp: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:
-    """ASGI's `send` says nothing when the host has gone, so the socket itself is asked after a paid result."""
+    """Wrap the app so that a paid result counts as handed over only if it was written to a live connection.
+
+    ASGI's `send` does not report that the host has disconnected, so we check the socket itself.
+    """
 
     async def watched(scope: Scope, receive: Receive, send: Send) -> None:
         unwritten: list[PendingResult] = []
@@ -106,7 +113,7 @@ def _handing_over(mcp: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASG
 
 async def _was_sent_in_full(transport: asyncio.Transport) -> bool:
     try:
-        # A host that has closed its end answers a write with a reset, and then the socket has no peer.
+        # If the host has closed the connection, it answers our write with a reset, and `getpeername` then fails.
         with transport.get_extra_info("socket").dup() as connection:
             while transport.get_write_buffer_size():
                 await asyncio.sleep(0.01)

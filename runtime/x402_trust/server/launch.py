@@ -1,4 +1,4 @@
-"""The command: its options, its start-up line, and the choice of transport."""
+"""The `x402-trust-mcp` command: its options, its start-up message, and the choice between stdio and HTTP."""
 
 import argparse
 import asyncio
@@ -14,7 +14,8 @@ from x402_trust.settings import Settings
 from x402_trust.version import __version__
 
 DEFAULT_PORT = 8402
-# While a thread verifies a large answer, the event loop waits this long for the interpreter after each system call.
+# Python's thread switch interval. While a thread verifies a large answer, the event loop has to wait this long for the
+# interpreter lock after each system call, so it is set lower than the default.
 _SWITCH_SECONDS = 0.0005
 
 
@@ -57,16 +58,18 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _serve(options: argparse.Namespace) -> None:
-    # Nothing that is imported here is garbage. Collecting it would slow the start, and later stall calls.
+    # Pause garbage collection during the imports. They create no garbage, and scanning them would slow the start and
+    # later stall calls.
     gc.disable()
     from x402_trust.server.app import App
 
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # At debug level these log whole messages, and a watch's secret is in some.
+    # At debug level these libraries log whole messages, and some messages contain a watch's secret.
     for library in ("mcp", "sse_starlette"):
         logging.getLogger(library).setLevel(logging.WARNING)
 
-    # A host hides a server that fails to start. One that starts can say in every result what is wrong.
+    # Start even if the settings are wrong. An MCP host hides a server that fails to start, but a running server can
+    # explain the fault in every result.
     settings, fault = Settings.from_env(api_base=Settings.api_base), None
     try:
         settings = settings if options.sandbox else Settings.from_env()

@@ -1,6 +1,6 @@
-"""What a host is told: the instructions, and `tools/list` from the generated table.
+"""What the server tells an MCP host: its instructions, and the `tools/list` result from the generated table.
 
-Schemas are flat, as some hosts drop a tool whose schema has `$ref`, `anyOf` or an untyped array.
+The schemas are flat, because some hosts drop a tool whose schema has `$ref`, `anyOf` or an array without an item type.
 """
 
 from collections.abc import Mapping
@@ -26,7 +26,8 @@ FETCH_INSTRUCTIONS = (
 )
 SANDBOX_INSTRUCTIONS = " This is the sandbox: all data is invented, and the money is play money."
 
-# Hosts check quotes and summaries against these too, so they require only what every result has.
+# Hosts also check quotes and summaries against these output schemas, so the schemas require only the fields that every
+# result has.
 _ANY_OBJECT = {"type": "object"}
 _PAID = {
     "type": "object",

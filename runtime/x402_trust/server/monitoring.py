@@ -1,6 +1,7 @@
-"""What an operator sees of an HTTP server: one JSON log line a call, and Prometheus metrics.
+"""Monitoring for the HTTP server: one JSON log line for each call, and Prometheus metrics.
 
-Both are made only of our own words: tool names, reason codes, numbers, the agent's name and the seller's host.
+Both contain only tool names, reason codes, numbers, the agent's name and the seller's host name. No other text from a
+caller or a seller reaches them.
 """
 
 import json
@@ -47,7 +48,7 @@ class Monitor:
         print(json.dumps(line), file=sys.stderr, flush=True)
 
     def exposition(self, gauges: Gauges | None) -> bytes:
-        """Without `gauges` the database is down, and the last figures from it stand."""
+        """Return the metrics as text. `gauges` is None if the database is down, and its last figures are then kept."""
         self._up.set(gauges is not None)
         if gauges:
             for name, gauge in self._ledger.items():

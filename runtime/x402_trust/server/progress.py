@@ -12,7 +12,7 @@ _INTERVAL_SECONDS = 2
 
 @contextmanager
 def reporting_the_wait(session: ServerSession) -> Iterator[None]:
-    """The progress is the number of seconds waited. Nothing is sent unless the host gave a progress token."""
+    """Report the seconds waited so far as progress. Nothing is sent unless the host gave a progress token."""
 
     async def report() -> None:
         for seconds in itertools.count(_INTERVAL_SECONDS, _INTERVAL_SECONDS):

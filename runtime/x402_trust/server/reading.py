@@ -1,4 +1,4 @@
-"""`x402_saved` on one answer: the whole of it, a page of its rows, or the part that a JSON Pointer names."""
+"""Reading one answer with `x402_saved`: all of it, a page of its rows, or the part that a JSON Pointer names."""
 
 import re
 from collections.abc import Mapping
@@ -70,7 +70,10 @@ def _text(head: Json, text: str, offset: int, limit: int) -> Json:
 
 
 def _rows_pointer(answer: Json, *, paging: bool) -> str:
-    """An answer's rows are its longest list. One that is large for another reason is read from its root."""
+    """Choose the part to read when the caller gave no pointer.
+
+    That is the answer's longest list, if the caller asks for a page or the list is `results`. Otherwise it is the root.
+    """
     lists = {name: part for name, part in answer.items() if isinstance(part, list)}
     name = max(lists, key=lambda name: len(lists[name]), default=None)
     if name is None or not (paging or name == "results"):

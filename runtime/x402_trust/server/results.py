@@ -1,4 +1,4 @@
-"""What a tool call comes to, before it is put into the protocol's form."""
+"""A tool call's result before it is put into MCP's format, and the record of the call for the log."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ class ToolResult:
     document: dict[str, Any]
     is_error: bool = False
     payment: Payment | None = None
-    # What must be said about a signed body without touching it.
+    # Remarks on a signed answer, such as warnings. They get their own text block, so that the answer is unchanged.
     notes: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
-    # Set if the document is known to fit, or must not be cut however large it is.
+    # This is true if the document is known to fit, or if it must not be cut however large it is.
     whole: bool = False
 
 

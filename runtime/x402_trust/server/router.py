@@ -1,4 +1,4 @@
-"""The HTTP server's front door: who is calling, /healthz and /metrics, and turning calls away at shutdown."""
+"""Routing HTTP requests: identifying the caller, serving /healthz and /metrics, and refusing calls at shutdown."""
 
 import hmac
 
@@ -14,7 +14,7 @@ _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Router:
-    """`token` is the owner's. Only the sandbox may have none, and then anyone is the owner."""
+    """`token` is the owner's token. Only the sandbox may run without one, and every caller is then the owner."""
 
     def __init__(self, app: App, mcp: ASGIApp, token: str | None) -> None:
         self._app = app
@@ -26,7 +26,7 @@ class Router:
         try:
             respond = await self._route(scope) if scope["type"] == "http" else self._mcp
         except SettingsError as error:
-            # The database's address is not for callers who have yet to show who they are.
+            # The error's own message can name the database's address, which an unauthenticated caller must not see.
             cause = "The ledger's database is down or slow." if error.reason == "ledger_unavailable" else "Not set up."
             respond = JSONResponse({"error": cause, "reason": error.reason}, 503, {"Retry-After": "1"})
         await respond(scope, receive, send)
@@ -48,7 +48,7 @@ class Router:
             if not is_owner:
                 return JSONResponse({"error": "Only X402_TRUST_HTTP_TOKEN opens /metrics."}, 403)
             return Response(await (await self._app.calls()).metrics(), media_type=_METRICS_TYPE)
-        # The SDK lets only the user who opened a session use it.
+        # Name the user, so that the MCP SDK stops one caller from using a session that another has opened.
         scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=agent or "", scopes=[]))
         scope[AGENT] = agent
         return self._mcp

@@ -1,4 +1,4 @@
-"""Making JSON fit a number of bytes. Hosts throw away a result that is too large, after it was paid for."""
+"""Making JSON fit a number of bytes. MCP hosts discard a result that is too large, even one that was paid for."""
 
 import bisect
 from collections.abc import Callable
@@ -21,8 +21,8 @@ def fits(value: object, limit: int) -> bool:
 
 
 def largest(build: Callable[[int], Json], most: int, limit: int) -> Json | None:
-    """`build(n)` for the largest n from 1 to `most` that fits, if any does."""
-    # Doubling first keeps every trial near the size of the limit.
+    """Return `build(n)` for the largest n from 1 to `most` whose result fits the limit, or None if none fits."""
+    # Find an upper bound by doubling, so that no trial result is much larger than the limit.
     most, high = min(most, limit or most), 1
     while high < most and fits(build(high), limit):
         high *= 2
@@ -31,7 +31,7 @@ def largest(build: Callable[[int], Json], most: int, limit: int) -> Json | None:
 
 
 def shrink(value: Any, items: int, characters: int = 300, depth: int = 6) -> Any:
-    """The value with its lists cut to `items`, its strings to `characters` and its nesting to `depth`."""
+    """Return the value with its lists cut to `items`, its strings to `characters` and its nesting to `depth`."""
     if isinstance(value, str):
         return value if len(value) <= characters else f"{value[:characters]}..."
     if not isinstance(value, list | dict):
@@ -45,7 +45,7 @@ def shrink(value: Any, items: int, characters: int = 300, depth: int = 6) -> Any
 
 
 def cut_to_fit(document: Json, limit: int) -> Json:
-    """The last resort, for any result: cut it until it fits, and say so."""
+    """Cut any result until it fits, and add a hint that says so. This is the last resort when no summary fits."""
     if fits(document, limit):
         return document
     note = "Lists and texts were cut to fit X402_TRUST_MAX_RESULT_BYTES."

@@ -19,7 +19,7 @@ _WRITING_SECONDS = 1
 
 
 class _Stdout(anyio.AsyncFile[str]):
-    """Tells the id of each result once it has been written whole."""
+    """Standard output, which calls `written` with the request id of each result once all of it has been written."""
 
     def __init__(self, written: Callable[[object], None]) -> None:
         super().__init__(open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False))  # noqa: SIM115
@@ -29,13 +29,13 @@ class _Stdout(anyio.AsyncFile[str]):
     async def write(self, b: Any) -> int:
         async with self.in_use:
             count = await anyio.to_thread.run_sync(self._write, b)
-            # A message starts with its id, and the rest may be megabytes.
+            # Parse only the start of the message. The id is there, and the rest may be megabytes long.
             if "result" in (start := from_json(b[:_PREFIX_LENGTH], allow_partial=True)):
                 self._written(start.get("id"))
         return count
 
     async def flush(self) -> None:
-        """`write` has done it."""
+        """Do nothing, because `write` has already flushed."""
 
     def _write(self, line: str) -> int:
         count = self.wrapped.write(line)
@@ -64,16 +64,17 @@ async def _serve(app: App, stdout: _Stdout) -> None:
         try:
             await stop.wait()
         finally:
-            # Also when the host has died and stdout has broken.
+            # This clean-up must also run when the host has died and stdout is broken.
             with anyio.CancelScope(shield=True):
                 interrupted = serving.cancel()
                 await asyncio.wait([serving])
-                # The host may have read a result whose write has not returned yet. Its payment is still to be closed.
+                # The host may already have read a result whose write has not returned yet. Wait for that write, so that
+                # the result's payment is closed.
                 with anyio.move_on_after(_WRITING_SECONDS):
                     async with stdout.in_use:
                         pass
                 await app.aclose()
             if interrupted:
-                # A thread is still blocked on stdin, and an orderly exit would wait for it for ever.
+                # A thread is still blocked reading stdin, and a normal exit would wait for it for ever.
                 os._exit(0)
         serving.result()

@@ -9,14 +9,14 @@ from x402_trust.server.sizing import cut_to_fit, largest, shrink
 from x402_trust.service.request import BULK
 
 _HISTORY = "x402_endpoint_history"
-# Worst first. A verdict that is not listed comes after the two that forbid paying.
+# The order of verdicts, worst first. An unknown verdict gets rank 2, just after the two that forbid paying.
 _VERDICT_RANK = {"avoid": 0, "not-payable": 1, "caution": 3, "unverified": 4, "parameterize": 5, "not-found": 6}
 _VERDICT_RANK |= {"free": 7, "proceed": 8}
 _ENVELOPE = ("$schema", "signature")
 
 
 def of_answer(tool: str, wrapped: Json, limit: int) -> Json:
-    """`wrapped` has the answer under `result`. What stands there afterwards is ours, and carries no signature."""
+    """Replace the answer in `wrapped["result"]` with a summary. The summary is our own work, so it has no signature."""
     answer, saved_id = wrapped["result"], wrapped.get("savedId")
     how = "`offset`, `limit` or `verdict`" if tool == BULK else "`pointer` to one of its fields, as in /name"
     hint = (
@@ -86,11 +86,11 @@ def _short(row: object) -> Json:
 
 
 def _outline(answer: Json, facts: Json, *, latest: bool) -> Callable[[int], Json]:
-    """The answer's own structure with its lists cut short. `totals` has their real lengths."""
+    """Return a function that builds the answer with its lists cut to n items. `totals` gives their real lengths."""
     parts = {k: v for k, v in answer.items() if isinstance(v, list | dict) and k not in _ENVELOPE}
     totals = {name: len(part) for name, part in parts.items() if isinstance(part, list)}
     for name in totals:
-        # Cutting must not hide the flag that forbids paying.
+        # Put the most important items first, so that cutting a list cannot hide a flag that forbids paying.
         parts[name] = _latest_first(parts[name]) if latest else sorted(parts[name], key=lambda x: not _is_error(x))
     if latest and "probeSummary" in parts:
         parts.pop("probes", None)

@@ -1,1 +1,1 @@
-"""The commands: their arguments, and the calls that they make."""
+"""The commands. Each parses its arguments, calls the client or `owner/`, and shows the result."""

@@ -1,4 +1,4 @@
-"""Many endpoints at once. Whatever can be refused is refused before the first payment."""
+"""The `bulk` command, which scores many endpoints. It checks its input and its output file before it pays anything."""
 
 import sys
 from collections.abc import Callable
@@ -55,7 +55,7 @@ def bulk(
 ) -> None:
     """Score many endpoints for the least money.
 
-    The price is shown first, and on a terminal you are asked. --max-usd caps the whole plan.
+    The price is shown first. In a terminal, you are then asked to confirm it. --max-usd caps the whole plan.
     """
     from x402_trust.client.shapes import scores_json
     from x402_trust.planner.caps import check_can_finish
@@ -69,7 +69,7 @@ def bulk(
             "--keep-columns writes a copy of the list.", "Name it with --output, or give --output - for stdout."
         )
     given = read(screen, sources, sheet, column, skip_invalid=skip_invalid)
-    # Repeats are left for the plan to count, unless they would take the list over its limit.
+    # Duplicate URLs stay in, so that the plan can report them, unless they would take the list over its limit.
     resources = given.urls if len(given.urls) <= MAX_URLS else list(dict.fromkeys(given.urls))
     if output is not None:
         _check_output(output, sources, as_json=screen.as_json)
@@ -91,7 +91,7 @@ def bulk(
         check_can_finish(planned.plan, session.settings, session.call(lambda client: client.spend()))
         if ask:
             session.confirm(f"Pay {price(planned.plan.price_usd)}?", planned.plan)
-    # While the question waits, saved answers expire and the price can rise. What was agreed to is the most paid.
+    # Saved answers can expire while the user decides, which raises the price. Never pay more than was agreed.
     client = session.client_capped_at(planned.plan.price_usd) if ask else session.client
     try:
         with screen.progress() as progress:

@@ -1,4 +1,4 @@
-"""The block that adds the MCP server to a host. It refers to the wallet's key and never holds it."""
+"""The `config` command, which prints the JSON that adds our server to an MCP host. It never prints the wallet key."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ class Host(StrEnum):
 
 
 _FROM_ENVIRONMENT = "The host takes X402_PRIVATE_KEY from its own environment."
-# Each host's file, its way to refer to the key, and what the user has to do about the key.
+# For each MCP host: its configuration file, its placeholder for the wallet key, and advice on supplying that.
 _HOSTS = {
     Host.CLAUDE_DESKTOP: (
         "claude_desktop_config.json (Settings, Developer, Edit Config)",
@@ -32,7 +32,11 @@ _HOSTS = {
     ),
     Host.CLAUDE_CODE: (".mcp.json in your project", "${X402_PRIVATE_KEY:-}", _FROM_ENVIRONMENT),
     Host.CURSOR: ("~/.cursor/mcp.json", "${env:X402_PRIVATE_KEY}", _FROM_ENVIRONMENT),
-    Host.VSCODE: (".vscode/mcp.json", "${input:x402-private-key}", "VS Code asks for the key once and stores it."),
+    Host.VSCODE: (
+        ".vscode/mcp.json",
+        "${input:x402-private-key}",
+        "VS Code asks for the wallet key once and stores it.",
+    ),
 }
 _VSCODE_PROMPT = {
     "type": "promptString",
@@ -62,11 +66,11 @@ def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP 
         inputs = [_VSCODE_PROMPT] if "X402_PRIVATE_KEY" in env else []
         block = {"inputs": inputs, "servers": {"x402-trust": {"type": "stdio", **server}}}
     session.screen.json(block)
-    session.screen.note(f"Merge this into {place}. {'The sandbox needs no key.' if session.sandbox else advice}")
+    session.screen.note(f"Merge this into {place}. {'The sandbox needs no wallet key.' if session.sandbox else advice}")
 
 
 def _key_path(settings: Settings) -> Path | None:
-    """The file that this shell names. If it has no wallet at all, the one that `wallet new` made."""
+    """Return the wallet key's file that this shell names. If the shell has no wallet, use the one from `wallet new`."""
     if not settings.private_key_file:
         return unnamed_wallet(settings)
     if settings.problems:
@@ -75,6 +79,6 @@ def _key_path(settings: Settings) -> Path | None:
 
 
 def _server_command() -> list[str]:
-    """A full path, since hosts do not start servers with the PATH of the user's shell."""
+    """The command has a full path, because MCP hosts do not start servers with the PATH of the user's shell."""
     script = shutil.which("x402-trust-mcp", path=sysconfig.get_path("scripts"))
     return [script] if script else [sys.executable, "-m", "x402_trust.server"]

@@ -1,4 +1,4 @@
-"""The examination of an installation."""
+"""The `doctor` command, which checks an installation."""
 
 import typer
 
@@ -25,7 +25,7 @@ def doctor(session: Session) -> None:
         screen.json(screen.marked({"ok": healthy, "checks": checks, "next": next_step(findings)}))
     else:
         screen.show(views.findings(findings))
-        # Written as one line, so that a command in it can be copied.
+        # This line is not wrapped, so that a command in it can be copied.
         screen.write(f"\nNext: {plain(next_step(findings))}\n")
     if not healthy:
         raise typer.Exit(Exit.FAILED)

@@ -1,4 +1,4 @@
-"""Buying from a seller, with curl's options."""
+"""The `fetch` command, which buys from a seller. Its options are modelled on curl's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from x402_trust.sellers.fetch import Fetch
 
 _STILL_WAITING = "Still waiting for an answer. A seller that has been paid may take about five minutes."
-# A dry run signs nothing, so where no cap is set it runs under one that no price reaches.
+# A dry run signs nothing. So if the user has set no cap, it is safe to run it with a cap that no price reaches.
 _NO_CAP_USD = "1000000"
 
 
@@ -115,7 +115,7 @@ def _buy(session: Session, call: Fetch) -> FetchResult:
 
 
 def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
-    """A seller can try their own endpoint with no settings. The missing cap is listed as one more obstacle."""
+    """Let sellers try their own endpoint without any settings. The missing cap is listed as one more obstacle."""
     from x402_trust import Obstacle
     from x402_trust.payment.policy import obstacles_in
 
@@ -129,7 +129,10 @@ def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
 
 
 def _body(parts: list[str], megabytes: int) -> str | bytes | None:
-    """As with curl, several parts are one form. Text gets the type that it looks like."""
+    """Join the -d options with `&`, as curl does.
+
+    The body is returned as a string if it is text, so that its content type can be guessed from what it looks like.
+    """
     if not parts:
         return None
     content = b"&".join(
@@ -156,7 +159,7 @@ def _print_head(session: Session, reply: FetchResult) -> None:
 
 
 def _print(session: Session, result: FetchResult, text: str | None) -> None:
-    """A pipe gets the very bytes. A terminal would obey a stranger's control characters."""
+    """Write the exact bytes to a pipe. For a terminal, remove the control characters, which it would act on."""
     if not sys.stdout.isatty():
         session.screen.write(result.content)
     elif text is not None:

@@ -1,4 +1,4 @@
-"""One wallet for many agents: the stored budget and the agents."""
+"""The `budget` and `agents` commands, for an owner whose wallet is shared by many programs."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,7 +51,7 @@ def budget(
 
 
 def _budget_view(found: "Budget", *, has_wallet_key: bool) -> RenderableType:
-    """A shell without the key pays nothing, so the cap that would be in force there is left out."""
+    """A shell without the wallet key pays nothing, so the cap that would be in force in that shell is not shown."""
     if len(found.wallets) > 1:
         rows = ((address, _shown(stored), dollars(spent)) for address, stored, spent in found.wallets)
         return table(("Wallet", ">Stored daily cap", ">Last 24 hours"), rows)
@@ -86,7 +86,7 @@ def list_(session: Session) -> None:
         total = sum(spent.values())
         entry: dict[str, object] = {"name": name, "dailyUsd": _number(daily), "spent24hUsd": _number(total)}
         if len(spent) > 1:
-            # The cap applies to each wallet separately, so their sum alone could look like a cap that was passed.
+            # The cap applies to each wallet separately. The sum alone could suggest that the cap was exceeded.
             entry["wallets"] = [{"address": wallet, "spent24hUsd": _number(units)} for wallet, units in spent.items()]
             shares = [f"{dollars(units)} from {wallet}" for wallet, units in spent.items() if units]
         else:

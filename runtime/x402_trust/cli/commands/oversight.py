@@ -1,4 +1,4 @@
-"""A person's say: approvals, the record of decisions, and the freeze."""
+"""The commands with which the owner oversees payments: approvals, the record of decisions, and the freeze."""
 
 import getpass
 from contextlib import suppress

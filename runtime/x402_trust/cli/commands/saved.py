@@ -1,4 +1,4 @@
-"""The answers that were paid for."""
+"""The `saved` command, which lists, shows and exports the answers that were paid for."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Where the money went: the wallet's state, totals and exports for a period, and one payment's receipt."""
+"""The `spend` and `receipt` commands, which show where the money went."""
 
 import csv
 import json
@@ -28,7 +28,10 @@ class GroupBy(StrEnum):
 
 
 def _moment(text: str, *, days: int = 0) -> int:
-    """Epoch milliseconds. A day without a time is moved on by `days`."""
+    """Parse a date or a time into epoch milliseconds.
+
+    `days` is added to a date that has no time. --until adds one day, so that the period includes the day that it names.
+    """
     try:
         moment = datetime.fromisoformat(text.strip())
         if len(text.strip()) <= len(date.min.isoformat()):
@@ -110,7 +113,7 @@ def _statement(session: Session, since: int | None, until: int | None, by: Group
 def _exporter(
     file: TextIO, columns: tuple[str, ...], separator: str | None
 ) -> Callable[[Iterable[tuple[Any, ...]]], object]:
-    """Without a separator, JSON lines."""
+    """Return a function that writes rows to the file as CSV, or as JSON lines if there is no separator."""
     if separator is None:
         return lambda rows: file.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")

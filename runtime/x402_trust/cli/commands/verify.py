@@ -1,4 +1,4 @@
-"""The offline check of a saved answer or a receipt."""
+"""The `verify` command, which checks a saved answer or a receipt offline."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from x402_trust.owner.receipts import CheckedReceipt
     from x402_trust.verification.evidence import Evidence
 
-# As much as the client reads of an answer. Pretty-printed, as UTF-16 and twice over in an MCP result, 500 reports fit.
+# The client has the same limit for an answer. It is enough for 500 reports, even when they are pretty-printed, encoded
+# as UTF-16 and included twice in an MCP result.
 _MEGABYTES = 32
 
 
@@ -34,7 +35,7 @@ def verify(
     configured = Settings.from_env(api_base=Settings.api_base).keys
     offline = None if "://" in str(configured) else configured
     document = parse(files.read_text(file, _MEGABYTES))
-    # The file is real, whether or not --sandbox was given.
+    # The file is real even with --sandbox, so the output must not be marked as invented data.
     screen = Screen(as_json=session.screen.as_json, sandbox=False)
     if receipts.is_receipt(document):
         _show_receipt(screen, receipts.check(document, keys or offline))

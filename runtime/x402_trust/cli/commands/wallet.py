@@ -1,4 +1,4 @@
-"""Making a wallet, and looking at it. The key is never printed."""
+"""The `wallet` commands, which make a wallet and show it. They never print the wallet key."""
 
 import io
 import sys
@@ -22,7 +22,7 @@ from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import unnamed_wallet
 
 _WITHDRAWING = (
-    "To get unspent money out, import the key into a wallet app and send the USDC from there. "
+    "To get unspent money out, import the wallet key into a wallet app and send the USDC from there. "
     "That transfer alone needs a few cents of ETH on {chain}."
 )
 _SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "levels", "wallets", "warnings"}
@@ -30,7 +30,7 @@ _SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "ro
 
 def _file(text: str) -> Path:
     if text == files.STANDARD_STREAM:
-        raise ValueError("must be a file, as a key is never printed")
+        raise ValueError("must be a file, as a wallet key is never printed")
     return key_file.locate(text)
 
 
@@ -41,7 +41,7 @@ def new(
         typer.Option(metavar="PATH", parser=parsed_by(_file), help="By default, a file in your settings directory."),
     ] = None,
 ) -> None:
-    """Make a key in a private file, and show where to send USDC."""
+    """Make a wallet key in a private file, and show where to send USDC."""
     from x402_trust.owner import wallets
 
     if session.sandbox:
@@ -54,7 +54,7 @@ def new(
         {"address": address, "network": chain.network, "file": str(path)},
         facts(("Address", address), ("Key file", path)),
         *_funding(address, chain),
-        cell("Back the file up: it is the only copy of the key, and whoever has it can spend the money."),
+        cell("Back the file up: it is the only copy of the wallet key, and whoever has it can spend the money."),
     )
     _say_how_to_use(session, path)
 
@@ -65,7 +65,7 @@ def show(session: Session) -> None:
 
     settings = session.settings
     if unnamed := None if session.sandbox else unnamed_wallet(settings):
-        # This command signs nothing, so it may look at a wallet that nothing pays from yet.
+        # This command signs nothing, so it can safely show the file from `wallet new` that no setting names yet.
         session.settings = settings = replace(settings, private_key_file=unnamed)
     overview = session.call(lambda client: client.spend())
     address = overview.address
@@ -102,7 +102,7 @@ def _funding(address: str, chain: Chain) -> list[Text]:
 
 
 def _qr_code(address: str) -> Text:
-    """Empty where the terminal has no block characters."""
+    """Draw the address as a QR code. The text is empty if the terminal cannot show block characters."""
     import segno
 
     drawing = io.StringIO()
@@ -115,5 +115,5 @@ def _say_how_to_use(session: Session, path: Path) -> None:
     if not session.screen.as_json:
         first = "unset X402_PRIVATE_KEY and " if session.settings.private_key else ""
         session.screen.show(cell(f"Nothing pays from this wallet until you {first}name its file:"))
-        # Written as one line, so that it can be copied.
+        # This command is not wrapped, so that it can be copied.
         session.screen.write(f"  {plain(key_file.naming(path))}\n")

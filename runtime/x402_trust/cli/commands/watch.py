@@ -1,4 +1,4 @@
-"""Watches. Their secrets are stored when they are made, so that nobody has to see or type one."""
+"""The `watch` commands. A watch's secret is stored when the watch is made, so nobody has to see it or type it."""
 
 import os
 import sys
@@ -56,9 +56,9 @@ def create(
 ) -> None:
     """Watch endpoints for 30 days, each at {x402_watch_create}
 
-    With a list, the price is shown first, endpoints that have a live watch are skipped, and --max-usd caps the whole.
+    With a list, the price is shown first, endpoints that have a live watch are skipped, and --max-usd caps the total.
 
-    With one URL that has a live watch, a terminal is asked first.
+    With one URL that already has a live watch, the command asks for confirmation if it runs in a terminal.
     """
     choices, url = _choices(event, sensitivity, webhook, slack), sources[0]
     if len(sources) > 1 or _names_a_list(url):
@@ -73,14 +73,14 @@ def create(
         else:
             create_many(session, planned, choices, yes=yes, show_secret=show_secret)
     elif dry_run:
-        # One URL is bought even if it has a watch.
+        # A single URL is bought even if it already has a watch, so the existing watches are not passed in.
         show_price(session, planned_for([url.strip()], choices, []))
     else:
         _create_one(session, url, choices, idempotency_key, yes=yes, show_secret=show_secret)
 
 
 def _names_a_list(source: str) -> bool:
-    """Anything else is taken for a URL, and a mistake in it is told as one."""
+    """Whether the argument names a file or stdin. Anything else is treated as a URL, and fails as a bad URL."""
     if is_url(source):
         return False
     return source == files.STANDARD_STREAM or source.lower().endswith(_LIST_ENDINGS) or os.path.lexists(source)

@@ -1,4 +1,4 @@
-"""`watch events` beyond one answer: the events of all watches, and polling for new ones."""
+"""The longer forms of `watch events`: reading the events of all watches, and polling for new events."""
 
 import time
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _NONE_TO_READ = "No watch that can still be read is stored here."
 
 
 def read_all(session: Session, *, new: bool) -> None:
-    """A watch that cannot be read does not hide the others."""
+    """Show the events of every watch. If one watch cannot be read, the others are still shown."""
     from x402_trust.client.shapes import answer_json
     from x402_trust.service.decoding import failed
 
@@ -39,7 +39,7 @@ def read_all(session: Session, *, new: bool) -> None:
                 if not _concerns_one_watch(error):
                     break
     finally:
-        # What has been read counts as read, so it is shown even after Ctrl-C.
+        # Events that were fetched are now marked as read, so they must be shown even after Ctrl-C.
         screen.warn(*dict.fromkeys(warning for _, result in answers for warning in result.warnings))
         unread = records[len(answers) + len(errors) :]
         if unread:
@@ -63,7 +63,7 @@ def follow(session: Session, watch_id: str, secret: str | None, interval: int) -
 
 
 def follow_all(session: Session, interval: int) -> None:
-    """The watches are listed anew each time, so that one made meanwhile is followed too."""
+    """Poll every watch. The list is read again for each poll, so that watches made in the meantime are included."""
     given_up: set[str] = set()
 
     def read_each() -> None:
@@ -124,7 +124,10 @@ def _is_final(error: X402TrustError) -> bool:
 
 
 def _concerns_one_watch(error: X402TrustError) -> bool:
-    """Not so if the service cannot be reached or asks for a pause, or if the state cannot be read."""
+    """Whether the other watches can still be read after this error.
+
+    They cannot if the service is unreachable or asks us to wait, or if our state cannot be read.
+    """
     if isinstance(error, ServiceError):
         return error.status not in (None, 429) and error.retry_after is None
     return not isinstance(error, SettingsError)

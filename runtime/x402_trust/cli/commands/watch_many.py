@@ -1,4 +1,4 @@
-"""`watch create` with a list. The price comes first, and a second run buys only what the first did not."""
+"""`watch create` with a list. It shows the price first, and a second run buys only the watches that are missing."""
 
 from typing import TYPE_CHECKING, Any
 

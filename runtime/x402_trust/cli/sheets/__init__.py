@@ -1,1 +1,1 @@
-"""The lists that people keep, as text, CSV or a workbook: reading their URLs, and writing verdicts beside them."""
+"""Reading URLs from a user's list, which may be text, CSV or a workbook, and writing verdicts into a copy of it."""

@@ -1,4 +1,4 @@
-"""A workbook is a zip archive of XML, and a small one can stand for gigabytes. It is measured before it is loaded."""
+"""Measuring a workbook before it is loaded. It is a zip archive of XML, and a small one can unpack to gigabytes."""
 
 import io
 from collections.abc import Callable
@@ -13,14 +13,14 @@ from x402_trust.errors import ArgumentError
 
 _MEGABYTES = 50
 _MAX_PARTS = 5000
-# Nearly a hundred columns of the longest list. openpyxl holds every cell in memory.
+# openpyxl holds every cell in memory. This limit allows the longest list to have nearly a hundred columns.
 _MAX_CELLS = 500_000
 _MAX_ELEMENTS = 4 * _MAX_CELLS
 # The time that openpyxl takes to load links grows with the square of their number.
 _MAX_LINKS = 20_000
-# openpyxl makes a cell for each place in the range of one of these.
+# These elements can cover a range, and openpyxl then creates every cell in that range.
 _RANGES = ("mergeCell", "hyperlink", "comment")
-# Other zip archives that people keep lists in, each by a part that only it has.
+# Other zip formats in which people keep lists. Each is recognised by a file that only that format contains.
 _OTHER_FORMATS = {
     "content.xml": "an OpenDocument file",
     "xl/workbook.bin": "a binary .xlsb workbook",
@@ -31,7 +31,7 @@ LAST_ROW, LAST_COLUMN = 2**20, 2**14
 
 
 def unpacked(content: bytes, source: str) -> bytes:
-    """The same archive without compression, so that what is loaded later is what was measured here."""
+    """Check the archive's size, and return an uncompressed copy, so that openpyxl loads exactly what was measured."""
     counter, buffer = _SizeCounter(source), io.BytesIO()
     with ZipFile(io.BytesIO(content)) as archive, ZipFile(buffer, "w") as copy:
         parts = archive.infolist()
@@ -46,7 +46,7 @@ def unpacked(content: bytes, source: str) -> bytes:
             if part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
                 raise BadZipFile
             with archive.open(part) as file:
-                # Given a size, zipfile unpacks no more than that, whatever the part really holds.
+                # When it is given a size, zipfile unpacks no more than that, even if the part is larger than it claims.
                 data = file.read(part.file_size)
             counter.add(data)
             copy.writestr(part.filename, data)
@@ -54,10 +54,10 @@ def unpacked(content: bytes, source: str) -> bytes:
 
 
 def rewritten(content: bytes, change: Callable[[bytes], bytes]) -> bytes:
-    """An archive from `unpacked`, with `change` applied to each of its XML parts."""
+    """Apply `change` to each XML part of an archive that `unpacked` returned."""
     buffer = io.BytesIO()
     with ZipFile(io.BytesIO(content)) as archive, ZipFile(buffer, "w") as copy:
-        # An archive can list a name many times, and its part would be copied once for each.
+        # An archive can list one name many times. Copy each name once, or the copy could be far larger.
         for name in dict.fromkeys(archive.namelist()):
             data = archive.read(name)
             copy.writestr(name, change(data) if name.endswith((".xml", ".rels")) else data)
@@ -81,7 +81,7 @@ class _SizeCounter:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self._count
         parser.EntityDeclHandler = self._refuse_entity
-        # Pictures are not XML. If a part that should be is not, loading it will fail.
+        # Some parts, such as pictures, are not XML. A part that should be XML and is not will fail later, on loading.
         with suppress(expat.ExpatError):
             parser.Parse(data, True)
 
@@ -104,5 +104,5 @@ class _SizeCounter:
             raise too_large(self._source, f"{_MAX_ELEMENTS:,} XML elements")
 
     def _refuse_entity(self, *_: object) -> None:
-        """No spreadsheet declares one, and they can multiply a text without limit."""
+        """Refuse XML entities. No spreadsheet declares any, and they can expand a short text without limit."""
         raise BadZipFile

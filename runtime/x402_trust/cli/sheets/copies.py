@@ -1,4 +1,4 @@
-"""A copy of the user's list with columns added. Making one finds its faults, so it is made before paying."""
+"""A copy of the user's list with our columns added. It is prepared before paying, so that a fault costs nothing."""
 
 import csv
 import io
@@ -15,10 +15,10 @@ from x402_trust.cli.views.cells import escape_formulas
 if TYPE_CHECKING:
     from x402_trust.cli.sheets.workbook import WorkbookList
 
-# An amount, a telephone number or a dash. It may start with a sign, and yet there is nothing in it to run.
+# Matches an amount, a telephone number or a dash. These may start with + or -, but are harmless in a spreadsheet.
 _FIGURE = re.compile(r"[+-]?[$€£]?[\d.,\s]*+([eE][+-]?\d+|[%$€£])?")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
-# Only what reads back as it was typed. `007` and `1.10` are names of things.
+# Matches only the numbers that a spreadsheet shows exactly as they were typed. `007` and `1.10` must stay text.
 _NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,8})\.\d{0,5}[1-9]")
 
 
@@ -30,7 +30,7 @@ class Copy(Protocol):
 
 
 def prepare(original: "TextList | WorkbookList", names: Sequence[str], separator: str | None) -> Copy:
-    """Without a separator, the copy is a workbook."""
+    """Prepare a copy as text with this separator, or as a workbook if the separator is None."""
     if separator:
         return _TextCopy(original, names, separator)
     if isinstance(original, TextList):
@@ -60,7 +60,7 @@ class _TextCopy:
         writer = csv.writer(buffer, delimiter=self._separator, lineterminator="\n")
         writer.writerows(map(_safe, row) for row in _rows(self._original, self.layout, ours))
         text = buffer.getvalue()
-        # The mark is what tells Excel that a file is UTF-8.
+        # Excel recognises a file as UTF-8 only by its byte order mark.
         return text.encode(
             "utf-8-sig" if self._writes_bom and not text.isascii() else "utf-8", errors="surrogateescape"
         )
@@ -69,7 +69,8 @@ class _TextCopy:
         if isinstance(value, str):
             # A spreadsheet may split at commas, whatever the file's separator is.
             text = ",".join(map(escape_formulas, value.split(",")))
-            # The user's own bytes are written back, and only ASCII is sure to be in their encoding too.
+            # If the user's file is not UTF-8, its bytes are written back unchanged. Our own text is then limited to
+            # ASCII, which is sure to be valid in the file's encoding.
             return text.encode("ascii", "replace").decode() if self._has_non_utf8 else text
         return None if value is None else f"{value:f}".rstrip("0").rstrip(".").replace(".", self._point)
 
@@ -91,7 +92,10 @@ class _TextAsWorkbook:
         return new_workbook(list(map(self._typed, row)) for row in _rows(self._original, self.layout, additions))
 
     def _typed(self, value: Value) -> Value:
-        """Where semicolons separate, a point may group thousands."""
+        """Convert text to a number where that is safe.
+
+        In a file with semicolons, 1.234 may mean 1234, so it stays text.
+        """
         is_number = isinstance(value, str) and _NUMBER.fullmatch(value)
         return float(str(value)) if is_number and not (self._original.separator == ";" and "." in str(value)) else value
 
@@ -111,7 +115,7 @@ def _rows(original: "TextList | WorkbookList", layout: Layout, additions: Additi
 
 
 def _safe(value: Value) -> Value:
-    """A cell stays as it is, with its line breaks, unless a spreadsheet would run it."""
+    """Escape a cell that a spreadsheet would run as a formula. Any other cell stays as it is, with its line breaks."""
     if not isinstance(value, str) or _FIGURE.fullmatch(value):
         return value
     return value if (safe := escape_formulas(value)) in (value, plain(value)) else safe

@@ -1,7 +1,7 @@
-"""The text that a formula stands for, where that can be told without a spreadsheet.
+"""Working out the text that a simple formula produces, without a spreadsheet program.
 
-A workbook holds the last result of each formula, but for HYPERLINK that is the label and not the address. A workbook
-that a program wrote, such as our own copy, holds no results at all.
+A workbook stores the last result of each formula, but that is not always enough. The result of HYPERLINK is its label
+and not its address. And a workbook that a program wrote, such as our own copy, stores no results at all.
 """
 
 import re
@@ -15,7 +15,10 @@ _MAX_LENGTH = 32_767
 
 
 def text_of(formula: str, text_at: Callable[[str], str | None]) -> str | None:
-    """Of texts and cells of the same sheet that are joined by `&`, alone or as the address of a HYPERLINK."""
+    """Evaluate a formula such as `="https://"&A2` or `=HYPERLINK(A2, "shop")`, or return None for any other kind.
+
+    The formula may join strings and cells of the same sheet with `&`. For HYPERLINK, the address is returned.
+    """
     if not (match := _FORMULA.match(formula)):
         return None
     text = ""

@@ -1,4 +1,4 @@
-"""Where the added columns go in a copy of the user's list. None of the user's own is written over."""
+"""Where our columns go in a copy of the user's list. They never overwrite one of the user's own columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Additions = Mapping[int, Sequence[Value]]
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` count from 0. `again` says that they are those of an earlier run."""
+    """The names of our columns, and their positions from 0. `is_rerun` says that an earlier run already added them."""
 
     names: list[str]
     columns: list[int]
@@ -20,14 +20,18 @@ class Layout:
 
     @classmethod
     def beside(cls, table: UrlTable, names: Sequence[str], taken: int = 0) -> "Layout":
-        """After the last column, and after the first `taken`. If one name is the user's, all get a prefix."""
+        """Place our columns after the table's last column, and after the first `taken` columns of the sheet.
+
+        If the user already has a column with one of our names, all of our names get a prefix such as `x402_`.
+        """
         header, used = table.header.cells, set(map(folded, table.header.cells))
         for prefix in chain(["", "x402_"], (f"x402_{number}_" for number in count(2))):
             ours = [prefix + name for name in names]
             columns = [header.index(name) for name in ours if name in header]
             if len(columns) == len(ours) and columns == sorted(columns):
                 return cls(ours, columns, is_rerun=True)
-            # The user's column that called for the prefix may have been renamed since.
+            # If an earlier run used the prefix, look for those columns, even if the user's column that made the prefix
+            # necessary has since been renamed.
             if not used.intersection(ours) and (prefix or f"x402_{names[0]}" not in header):
                 break
         first = max(taken, *(row.width for row in (table.header, *table.rows)))

@@ -1,4 +1,4 @@
-"""Changes to a workbook's XML that let openpyxl load it. A spreadsheet forgives much that openpyxl refuses.
+"""Changes to a workbook's XML that let openpyxl load it. Spreadsheets accept many faults that openpyxl refuses.
 
 Each function takes one part of the archive. The user's own file is never changed.
 """
@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable
 from xml.parsers import expat
 
-# Strict Open XML is the usual format under other names for its namespaces and relationships.
+# Strict Open XML differs from the usual format in the names of its namespaces and relationships, so we rename them.
 _STRICT_NAME = re.compile(rb"""((?:xmlns(?::\w+)?|Type|uri)=["'])http://purl\.oclc\.org/ooxml/(\w+)/([\w/]+)""")
 _EMPTY_FILL = re.compile(rb"<(\w+:|)fill\s*(?:/>|>\s*</\1fill>)")
 _COLOUR = re.compile(rb"""(<[\w:]*[cC]olor\s(?:[^<>]{0,200}?\s)?rgb=["'])#?([0-9A-Fa-f]{0,8})(?=["'])""")
 _EMPTY_STYLE = re.compile(rb'(<c\s(?:[^<>]{0,200}?\s)?)s=""')
-# Repairs take memory, and they come after the workbook was measured. No real workbook needs more of one kind.
+# Repairs make the XML larger after it was measured, so their number is limited. No real workbook needs more than this
+# many of one kind.
 _MAX_REPAIRS = 500_000
 
 # For each of these elements, the children that a cell's value, link or visibility depends on.
@@ -25,12 +26,12 @@ _NEEDED_FOR_VALUES = {
     **dict.fromkeys(("font", "fill", "border", "xf", "coreProperties", "Properties"), ()),
 }
 
-# It is given the name of an element's parent, the element's own name, and its attributes.
+# A test for elements to remove. Its arguments are the parent's name, the element's name and its attributes.
 _IsUnwanted = Callable[[str, str, dict[str, str]], bool]
 
 
 def repaired(xml: bytes) -> bytes:
-    """Nothing is lost by these changes."""
+    """Make the repairs that lose none of the workbook's content."""
     xml = _STRICT_NAME.sub(_usual_name, xml, _MAX_REPAIRS)
     xml = _EMPTY_FILL.sub(rb"<\1fill><\1patternFill/></\1fill>", xml, _MAX_REPAIRS)
     xml = _EMPTY_STYLE.sub(rb"\1", xml, _MAX_REPAIRS)
@@ -38,7 +39,7 @@ def repaired(xml: bytes) -> bytes:
 
 
 def without_pivot_tables(xml: bytes) -> bytes:
-    """The cells that a pivot table fills stay, as plain values."""
+    """Remove the pivot tables. The cells that they filled stay, as plain values."""
     return _without(xml, _is_pivot) if b"pivot" in xml else xml
 
 
@@ -57,7 +58,7 @@ def _usual_name(match: re.Match[bytes]) -> bytes:
 
 
 def _full_colour(match: re.Match[bytes]) -> bytes:
-    """Three digits are read as on the web, where F00 is FF0000. Any other short colour has lost its leading zeros."""
+    """Expand a colour to 8 digits. F00 means FF0000, as in CSS. Any other short colour has lost its leading zeros."""
     digits = re.sub(rb".", rb"\g<0>\g<0>", match[2]) if len(match[2]) == 3 else match[2]
     return match[1] + digits.zfill(8)
 
@@ -67,9 +68,9 @@ def _is_pivot(_parent: str, name: str, attributes: dict[str, str]) -> bool:
 
 
 def _without(xml: bytes, is_unwanted: _IsUnwanted) -> bytes:
-    """Cuts elements out of the bytes, as a tree of a large sheet would take many times their memory."""
+    """Cut elements out of the bytes directly. Building a tree of a large sheet would take many times more memory."""
     parser, kept, parents = expat.ParserCreate(), bytearray(), [""]
-    # `kept` holds what is wanted of `xml[:position]`. A cut lasts until the first tag after the unwanted element.
+    # `kept` holds the wanted parts of `xml[:position]`. A cut ends at the first tag after the unwanted element.
     position, is_cutting, unwanted_depth = 0, False, 0
 
     def reach_tag() -> None:

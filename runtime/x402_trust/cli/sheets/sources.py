@@ -1,4 +1,4 @@
-"""The URLs that a command is given: as arguments, in files or on stdin. A bad one stops it before it pays."""
+"""Reading a command's URLs from its arguments, from files or from stdin. A bad URL stops the command before it pays."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -28,7 +28,7 @@ SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Go on without
 
 @dataclass(frozen=True)
 class UrlList:
-    """`only_file` is the file that all the URLs came from, if there is one."""
+    """The valid URLs, and what is wrong with each other entry. `only_file` is set if they all came from one file."""
 
     urls: list[str]
     faults: dict[UrlEntry, str]

@@ -1,4 +1,4 @@
-"""The header and the column of URLs among rows of text, whichever kind of file they came from."""
+"""Finding the header and the column of URLs in rows of text, which may come from any kind of file."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from x402_trust.errors import ArgumentError
 
 URL = re.compile(r"https?://", re.IGNORECASE)
-# What was meant as a URL and must not be skipped as a title: `htp://a.com` or `a.com/b`.
+# Matches text that was meant as a URL, such as `htp://a.com` or `a.com/b`. Its row must not be skipped as a title.
 _ADDRESS = re.compile(r"https?://|\W?\w+:/|[\w-]+(\.[\w-]+)*\.[a-z]{2,}/|[\w-]+\.[\w.-]+\.[a-z]{2,}$", re.IGNORECASE)
 _URL_HEADER = re.compile(r"((api|endpoint|resource)[ _-]?)?(url|uri|endpoint|resource|link)s?:?", re.IGNORECASE)
 _PADDING = re.compile(r"^[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]+$")
@@ -18,7 +18,7 @@ Value = str | float | bool | None
 
 
 class UrlEntry(NamedTuple):
-    """What stands where a URL should. `fault` is set if the file itself shows that it cannot be used."""
+    """The text of a cell or an argument that should be a URL. `fault` is set if the file shows that it is unusable."""
 
     place: str
     text: str
@@ -39,13 +39,13 @@ class TextRow(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Up to the last cell that is filled."""
+        """The number of cells up to the last one that is not empty."""
         return max((index for index, text in enumerate(self.cells, 1) if text), default=0)
 
 
 @dataclass(frozen=True)
 class UrlTable:
-    """The rows from the first one with an address on, and their header. Without one, the header's line is 0."""
+    """The rows of a list, starting at the first that has an address. If there is no header, `header.line` is 0."""
 
     header: TextRow
     rows: list[TextRow]
@@ -54,7 +54,7 @@ class UrlTable:
     def among(cls, rows: list[TextRow]) -> "UrlTable":
         start = next((index for index, row in enumerate(rows) if any(map(_ADDRESS.match, row.cells))), len(rows))
         above = rows[:start][::-1] or [TextRow(0, [])]
-        # A heading for a group of rows may stand between the header and the first of them.
+        # The header is not always directly above the first URL, because a group's heading may come between them.
         first = [index for row in rows[start : start + 1] for index, text in enumerate(row.cells) if URL.match(text)]
         over_urls = (row for row in above if any(map(row.at, first)))
         return cls(next((row for row in above if row.names_urls), None) or next(over_urls, above[0]), rows[start:])
@@ -71,7 +71,7 @@ class UrlTable:
         return (row for row in self.rows if row.at(column) and row.cells != self.header.cells)
 
     def column(self, source: str, wanted: str | None) -> int:
-        """The only column with URLs, or the one that is wanted: by its header, its number or its letter."""
+        """Return the column of URLs. If there are several, `wanted` must choose one by its header, number or letter."""
         columns, header = self.url_columns, self.header
         if not columns:
             raise no_url(source)
@@ -105,7 +105,7 @@ def trimmed(text: str) -> str:
 
 
 def folded(name: str) -> str:
-    """A name without its letter case and its line breaks."""
+    """Normalise a name for comparison, so that letter case, spacing and line breaks do not matter."""
     return " ".join(name.casefold().split())
 
 

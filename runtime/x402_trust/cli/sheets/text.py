@@ -1,7 +1,7 @@
-"""The URLs in a text list, or in a CSV file as a spreadsheet saves it.
+"""Reading the URLs in a plain text list, or in a CSV file that a spreadsheet saved.
 
-A URL may itself hold commas and semicolons, and a wrong reading is paid for and published. So a file is split at a
-character only if something in it shows that the character is its separator.
+A URL may itself contain commas and semicolons. If we split a line wrongly, the user pays for the wrong URL and the
+service publishes it. So we split at a character only if something in the file shows that it is the separator.
 """
 
 import csv
@@ -15,13 +15,14 @@ from itertools import chain
 from x402_trust.cli.sheets.table import TextRow, UrlEntry, UrlTable, trimmed, unclear_file
 from x402_trust.errors import ArgumentError
 
-# A row takes far more memory than its bytes, and a file is read once for each separator.
+# Rows are limited because each takes far more memory than its text, and a file is parsed once for each separator.
 _MAX_ROWS = 100_000
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 _DECLARATION = re.compile(r'"?sep=([\t;,|])"?[\t;,| ]*(?=[\r\n])', re.IGNORECASE)
-# A spreadsheet can save a million empty rows. A comment is not read as CSV, as a quote in it must not open a cell.
+# These lines skip the CSV parser. A spreadsheet can save a million empty rows, and a double quote in a comment must not
+# start a quoted cell.
 _EMPTY_OR_COMMENT = re.compile(r"[\s;,|]*+$|\s*#(?![\t;,|])(?!.*://)")
-# A byte that is not UTF-8 is read as one of these, and can be written back as it was.
+# A byte that is not UTF-8 is decoded as one of these surrogates, so that it can be written back unchanged.
 NON_UTF8_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -31,7 +32,10 @@ class _Malformed(Exception):
 
 
 class TextList:
-    """`separator` is a tab for a list without columns. `declared` says that a first line names it."""
+    """A list in a text file.
+
+    `separator` is a tab if the list has no columns. `declared` says that the file starts with a line such as `sep=;`.
+    """
 
     def __init__(self, content: bytes, source: str, column: str | None) -> None:
         self.source = source
@@ -49,7 +53,7 @@ class TextList:
         ]
 
     def all_rows(self) -> Iterator[TextRow]:
-        """With titles, comments and blank rows, and with each cell as it was typed."""
+        """Yield every row, including titles, comments and blank rows, with each cell as it was typed."""
         return (row for row, _ in _records(self.text, self.separator) if row.line > self.declared)
 
 
@@ -85,7 +89,7 @@ def _read(text: str, declared: str | None, source: str, column: str | None) -> t
     if marks:
         return marks[0], readings[marks[0]]
     if faults:
-        # The right separator gets furthest.
+        # Report the latest line, because parsing with the right separator gets furthest before it fails.
         raise unclear_file(f"{source} is not valid CSV from line {max(faults)} on.", "Check its double quotes.")
     # No row was split at a tab, so this reading has each line whole.
     _check_list(readings["\t"], source)
@@ -93,7 +97,7 @@ def _read(text: str, declared: str | None, source: str, column: str | None) -> t
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[TextRow, bool]]:
-    """Each row, and whether it can hold data. A row goes on over several lines while a quoted cell is open."""
+    """Yield each row, and whether it can hold data. A row spans several lines if a quoted cell contains line breaks."""
     lines, number = io.StringIO(text, None), 1
     for line in lines:
         if _EMPTY_OR_COMMENT.match(line):
@@ -140,14 +144,18 @@ def _is_table(table: UrlTable, separator: str, text: str, column: str | None) ->
         return False
     if separator == "\t" or table.url_columns != [0] or not any(any(row.cells[1:]) for row in split):
         return True
-    # No URL holds a space or a quote, so a separator beside one is no part of a URL.
+    # A URL contains no spaces or quotes, so a separator that is next to one of them cannot be part of a URL.
     mark = re.escape(separator)
     set_off = re.search(rf'://([^\s"]{{0,2048}}"{mark}|[^\s"{mark}]{{0,2048}}{mark}[ "])', text)
     return len(split) == len(rows) and bool(headed or set_off or column)
 
 
 def _check_list(table: UrlTable, source: str) -> None:
-    """A separator in the lines of a list is the URL's own only under a header, or in the queries of some lines."""
+    """Refuse a plain list in which a possible separator, such as a comma, may or may not be part of a URL.
+
+    The character is taken as part of the URL in two cases: the list has a header such as `url`, or the character
+    appears only in queries and not on every line.
+    """
     if table.header.names_urls:
         return
     for separator, name in _SEPARATORS.items():

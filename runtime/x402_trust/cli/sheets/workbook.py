@@ -1,4 +1,4 @@
-"""The URLs in an .xlsx workbook: typed, behind a link, or made by a formula."""
+"""Reading the URLs in an .xlsx workbook. A URL may be typed, be the target of a link, or be made by a formula."""
 
 import gc
 import io
@@ -20,18 +20,22 @@ from x402_trust.cli.sheets.table import URL, TextRow, UrlEntry, UrlTable, folded
 from x402_trust.errors import ArgumentError
 from x402_trust.verification.subject import endpoint_of
 
-# A row is as long as its last cell is far to the right, however few it has.
+# Empty cells count towards this limit, because openpyxl returns every cell of a row up to the last one in use.
 _MAX_PLACES = 3_000_000
 _NO_RESULT = "is a formula whose address is not saved in the file; copy the column and paste it as values"
 
 # A row and a column, both counted from 1.
 Place = tuple[int, int]
-# By the title of its sheet, each value that the file holds.
+# The values that the file holds, by the title of their sheet and then by their place.
 _Results = dict[str, dict[Place, object]]
 
 
 class WorkbookList:
-    """`remarks` are openpyxl's, on what it could not load. With `only_values`, `book` is too bare to be copied."""
+    """A list in a workbook.
+
+    `load_warnings` holds openpyxl's warnings about what it could not load. `only_values` says that the workbook had to
+    be stripped down to its values in order to load, so `book` cannot serve as a copy.
+    """
 
     def __init__(self, content: bytes, source: str, sheet: str | None, column: str | None) -> None:
         with failing_as(f"{source} is not an .xlsx workbook, or it is damaged.") as self.load_warnings:
@@ -56,11 +60,11 @@ class WorkbookList:
 
     @property
     def width(self) -> int:
-        """Up to the last column that is in use from the header down, if only by a formula that shows nothing."""
+        """The last column that is in use in the header or below it. A formula that shows nothing counts as use."""
         return max(column for line, column in self._chosen.shown if line >= self.table.header.line)
 
     def all_rows(self) -> Iterator[TextRow]:
-        """As text, with results in place of formulas. In the column of URLs, a link's address replaces its label."""
+        """Yield every row as text, with results in place of formulas. A link in the URL column gives its address."""
         shown = self._chosen.shown | {(entry.line, self.column + 1): entry.text for entry in self.entries}
         rows = {row.line: row for row in _rows(shown)}
         return (rows.get(line, TextRow(line, [])) for line in range(1, max(rows) + 1))
@@ -71,7 +75,7 @@ class WorkbookList:
 
 @contextmanager
 def failing_as(message: str) -> Iterator[list[warnings.WarningMessage]]:
-    """openpyxl has no error class of its own: a bad file raises whatever its parser happens to meet."""
+    """Turn any error into one with this message. openpyxl has no error class, so a bad file can raise anything."""
     try:
         with warnings.catch_warnings(record=True) as load_warnings:
             warnings.simplefilter("always", UserWarning)
@@ -90,7 +94,8 @@ class _Sheet:
         self.shown: dict[Place, str] = {}
         self.faults: dict[Place, str] = {}
         self._results = results
-        # The public ways to walk a sheet create every cell of the rectangle around those that exist.
+        # We use a private attribute, because openpyxl's public iterators create all the empty cells between the used
+        # ones.
         self._cells: dict[Place, Any] = sheet._cells
         self._links: dict[Place, str] = {}
         for place, cell in self._cells.items():
@@ -99,7 +104,7 @@ class _Sheet:
             elif place in results:
                 self.shown[place] = _text(results[place])
             elif cell.hyperlink:
-                # A link can outlive its cell's text, and openpyxl then fills the cell with it.
+                # A link can remain after its cell's text was deleted. openpyxl then shows the link as the cell's value.
                 cell.value = None
             if cell.hyperlink and self.shown.get(place):
                 self._read_link(place, cell.hyperlink.target or "")
@@ -117,7 +122,10 @@ class _Sheet:
             self.shown[place], self.faults[place] = formula, _NO_RESULT
 
     def _text_at(self, coordinate: str) -> str | None:
-        """None for a date or a fraction, whose text depends on the spreadsheet, and for a formula without a result."""
+        """Return a cell's text for use in a formula, or None if we cannot know it.
+
+        The text of a date or a fraction depends on the spreadsheet program, and a formula may have no saved result.
+        """
         place = coordinate_to_tuple(coordinate)
         if place in self._cells and self._cells[place].data_type == "f" and place not in self._results:
             return None if place in self.faults else self.shown.get(place)
@@ -144,7 +152,7 @@ class _Sheet:
                         self.faults[line, merged.min_col] = fault
         totals = {CellRange(table.ref).max_row for table in self.sheet.tables.values() if table.totalsRowCount}
         rows = [row for row in _rows(texts) if row.line not in totals or any(map(URL.match, row.cells))]
-        # A title may link to somewhere. It is a lone cell above a header that names its URLs.
+        # Skip a title that is a link. We recognise it as a single cell above a header that names a column of URLs.
         wide = next((row for row in rows if sum(map(bool, row.cells)) > 1), None)
         if wide and wide.names_urls and not any(map(URL.match, wide.cells)):
             typed = {line for (line, _), text in shown.items() if line < wide.line and URL.match(text)}
@@ -153,7 +161,7 @@ class _Sheet:
 
 
 def _load(content: bytes, source: str) -> tuple[openpyxl.Workbook, _Results, bool]:
-    """As much of the workbook as openpyxl accepts, its values, and whether those are all that was loaded."""
+    """Load as much as openpyxl accepts. Return the workbook, its values, and whether only the values were loaded."""
 
     def attempt(version: bytes) -> tuple[openpyxl.Workbook, _Results]:
         results = _results(version, source)
@@ -166,19 +174,19 @@ def _load(content: bytes, source: str) -> tuple[openpyxl.Workbook, _Results, boo
             raise
         except Exception:
             pass
-        # What the failed attempt had loaded refers to itself, and would stay in memory beside the next.
+        # The objects of the failed attempt form reference cycles. Free them before the next attempt needs the memory.
         gc.collect()
     return *attempt(archive.rewritten(content, repairs.only_values)), True
 
 
 def _results(content: bytes, source: str) -> _Results:
-    """For a formula, the value is its last result, if one was saved."""
+    """Read the value of every cell. A formula's value is its last result, if the file has saved one."""
     found: _Results = {}
     places = 0
     with closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
         for sheet in book.worksheets:
             values = found[sheet.title] = {}
-            # Some programs state a wrong size.
+            # Some programs write a wrong size for the sheet, so ignore the size that the file states.
             sheet.reset_dimensions()
             for line, row in enumerate(sheet.iter_rows(), 1):
                 if (places := places + len(row) + 1) > _MAX_PLACES:

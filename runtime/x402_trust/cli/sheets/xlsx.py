@@ -1,4 +1,4 @@
-"""Writing workbooks. Text is stored as text, whatever it starts with."""
+"""Writing workbooks. Text is always stored as text, even if it looks like a formula."""
 
 import io
 import re
@@ -22,10 +22,10 @@ from x402_trust.cli.views.cells import escape_formulas
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _EXTENSION = re.compile(r"(.+) extension is not supported")
-# In characters. The widest holds a wallet's address.
+# The widths of our columns, in characters. The widest ones have room for a wallet's address.
 _WIDTHS = (14, 12, 46, 12, 46)
 _NARROWEST, _WIDEST = 10, 60
-# What openpyxl does not write back, by the start of its name in the archive.
+# The content that openpyxl can drop when it saves a workbook, by the start of its path in the archive.
 _PARTS = {
     "xl/media/": "pictures",
     "xl/vbaProject": "macros",
@@ -54,7 +54,7 @@ def new_workbook(rows: Iterable[Sequence[Value]]) -> bytes:
 
 
 class WorkbookCopy:
-    """The whole workbook, with its other sheets, formulas and formats. No row or column moves."""
+    """A copy of the whole workbook, with its other sheets, formulas and formats. No row or column is moved."""
 
     def __init__(self, original: WorkbookList, names: Sequence[str]) -> None:
         if original.only_values:
@@ -78,10 +78,11 @@ class WorkbookCopy:
             if not self.layout.is_rerun:
                 self._add_columns(original.column + 1)
             book.template = False
-            # openpyxl saves formulas without their results.
+            # openpyxl saves formulas without their results, so the spreadsheet must recalculate when it opens the copy.
             book.calculation = book.calculation or CalcProperties()
             book.calculation.fullCalcOnLoad = True
-            # It keeps pictures where Pillow is installed, but can read each only once, and the copy is saved twice.
+            # openpyxl keeps pictures if Pillow is installed, but can read each one only once. We save the copy twice,
+            # so we cache them.
             for picture in (picture for each in book.worksheets for picture in each._images):  # type: ignore[attr-defined]
                 picture._data = cache(picture._data)
             self._fill({line: [None] * len(names) for line in lines - {self._header}})
@@ -111,7 +112,11 @@ class WorkbookCopy:
         self._widen_ranges(url_column, first)
 
     def _size_columns(self, first: int) -> None:
-        """One setting can cover many columns, as when all those after the list are hidden. Ours are cut out of it."""
+        """Set the widths of our columns.
+
+        One existing setting can cover many columns, for example to hide all those after the list. Such a setting is
+        split, so that it no longer covers ours.
+        """
         sizes, last = self._sheet.column_dimensions, first + len(_WIDTHS) - 1
         for letter, size in list(sizes.items()):
             if size.min and size.max and size.min <= last and size.max >= first:
@@ -124,7 +129,10 @@ class WorkbookCopy:
             sizes[get_column_letter(column)].width = width
 
     def _widen_ranges(self, url_column: int, first: int) -> None:
-        """Sorting moves only the columns of a filter or a table, and would leave the verdicts beside other URLs."""
+        """Extend the list's filter or table to include our columns.
+
+        Sorting moves only the columns inside it, so the verdicts would otherwise end up beside the wrong URLs.
+        """
         sheet = self._sheet
         for owner in (sheet.auto_filter, *sheet.tables.values()):
             area = owner.ref and CellRange(owner.ref)
@@ -170,7 +178,7 @@ def _put(sheet: Worksheet, line: int, column: int, value: Value) -> None:
     cell.value = _NOT_XML.sub("", value) if isinstance(value, str) else value
     if isinstance(value, str):
         cell.data_type = "s"
-        # This keeps it text even when someone edits the cell.
+        # The quote prefix keeps the value as text even after someone edits the cell.
         if escape_formulas(value).startswith("'"):
             cell.quotePrefix = True
 

@@ -1,1 +1,1 @@
-"""Answers as people read them. Any field may be None here, since a value that departs from its schema is dropped."""
+"""Formatting answers for people. Any field may be None here, because a value that breaks its schema is dropped."""

@@ -1,4 +1,4 @@
-"""The small parts of every view. Other people's text gets to the screen only through `cell`."""
+"""The building blocks of every view. Text that other people wrote must pass through `cell`, which cleans it."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,8 @@ from x402_trust.base.chains import CHAINS
 from x402_trust.base.text import plain
 
 NOTHING = "-"
-# A spreadsheet that is set to split at semicolons starts a new cell after each.
+# Matches where a formula could start. That includes the place after each semicolon, because some spreadsheets start a
+# new cell there.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 _HARMLESS = re.compile(r"\w[\w.:/-]*", re.ASCII)
 _COLOURS = {
@@ -36,12 +37,12 @@ def cell(value: object, style: str = "", limit: int | None = None) -> Text:
 
 
 def escape_formulas(text: str) -> str:
-    """Text for a spreadsheet's cell, with `'` before whatever it would run as a formula."""
+    """Make text safe for a spreadsheet, by putting `'` before anything that it would run as a formula."""
     return text if _HARMLESS.fullmatch(text) else _FORMULA.sub(r"\1'", plain(text))
 
 
 def colour(word: str | None) -> str:
-    """Of a verdict, grade, severity or state. What is not known to be good or bad calls for attention."""
+    """Return the colour for a verdict, grade, severity or state. A word not known to be good or bad is yellow."""
     return _COLOURS.get(word or "", "yellow")
 
 
@@ -70,7 +71,7 @@ def count(amount: int, noun: str) -> str:
 
 
 def price(usd: Decimal | float | None) -> str:
-    """At least cents, and every digit that counts."""
+    """Format a price with at least two decimals, and more if it needs them: $0.10, or $0.005."""
     return NOTHING if usd is None else re.sub(r"0{1,4}$", "", f"${usd:,.6f}")
 
 
@@ -98,7 +99,10 @@ def duration(seconds: int) -> str:
 def table(
     headers: Iterable[str], rows: Iterable[Iterable[object]], empty: str = "Nothing was found."
 ) -> RenderableType:
-    """A header that starts with `>` is aligned right. Text is folded, since a URL that is cut is another URL."""
+    """Make a table. A column whose header starts with `>` is aligned right.
+
+    Long text continues on the next line and is never cut off, because a shortened URL is a different URL.
+    """
     columns = [
         Column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
         for name in headers
@@ -112,7 +116,10 @@ def table(
 def records(
     headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "Nothing was found."
 ) -> RenderableType:
-    """Like `table`, but the values after the last column get a line each under their row, so that a URL stays whole."""
+    """Like `table`, but a row may have more values than there are headers.
+
+    Each extra value gets its own line under the row, so that a long URL stays in one piece.
+    """
     grid = [[cell(name.lstrip(">"), "bold") for name in headers], *([*map(cell, row)] for row in rows)]
     widths = [max(row[column].cell_len for row in grid) for column in range(len(headers))]
     shown = []
@@ -127,7 +134,7 @@ def records(
 
 
 def facts(*rows: tuple[object, object]) -> Table:
-    """Labels and values. A row whose value is None is left out."""
+    """Make a list of labels and their values. A row whose value is None is left out."""
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, value in rows:
         if value is not None:

@@ -1,4 +1,4 @@
-"""Bars and strips, in block characters or, where the output's encoding lacks them, in ASCII."""
+"""Small charts. They use block characters, or ASCII if the output's encoding has no block characters."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ class Bar:
 
 @dataclass
 class UptimeStrip:
-    """The share of good probes in each period, or None. Each state has its own shape, for screens without colour."""
+    """One mark for each period. `shares` holds each period's share of good probes, or None if it had no probe.
+
+    Each state has its own shape as well as its own colour, so that the strip can be read on a screen without colour.
+    """
 
     shares: Sequence[float | None]
 

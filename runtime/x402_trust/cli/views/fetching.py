@@ -39,7 +39,7 @@ def head(status: int, content_type: str | None, headers: Iterable[tuple[str, str
 
 
 def fetched(result: FetchResult, *, kept: bool) -> Text:
-    """The line about a seller's answer."""
+    """Make the line that follows a seller's answer: its status, what it cost and where it is saved."""
     words = [f"HTTP {result.status_code}."]
     if paid := result.payment:
         report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""

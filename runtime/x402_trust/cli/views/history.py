@@ -20,7 +20,7 @@ _MAX_PERIODS = 90
 
 
 def history(data: models.EndpointHistory) -> RenderableType:
-    # The service leaves excluded probes out of its own uptime.
+    # The service does not count excluded probes in its own uptime figure, so we leave them out too.
     probes = [probe for probe in data.probes or () if not probe.excluded and probe.ok is not None]
     chart = _Chart(probes) if probes else cell("There are no probes that count.")
     return Group(cell(data.resource, "bold"), "", chart, "", events(data.events or ()))
@@ -33,7 +33,7 @@ def events(happened: Iterable[models.HistoryEvent | models.WatchEvent]) -> Rende
 
 
 def details(event: models.HistoryEvent | models.WatchEvent) -> str:
-    """The service has not published what else an event holds, so all of it is shown."""
+    """Show all of an event's extra fields, because the service has not documented which ones there are."""
     return ", ".join(
         f"{name}: {value if isinstance(value, str) else json.dumps(value)}"
         for name, value in (event.model_extra or {}).items()
@@ -47,7 +47,7 @@ class _Chart:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         good = sum(bool(probe.ok) for probe in self.probes)
-        # Rounded down, so that an endpoint that has failed never shows 100%.
+        # The share is rounded down, so that an endpoint that has ever failed does not show 100%.
         share = good * 1000 // len(self.probes) / 10
         yield cell(f"Uptime {share:.1f}% of {count(len(self.probes), 'probe')}", "bold")
         times = [probe.ts for probe in self.probes if probe.ts is not None]

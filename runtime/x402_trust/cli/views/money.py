@@ -1,4 +1,4 @@
-"""Prices, payments and proofs."""
+"""Views of prices, payments and saved answers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ UNVERIFIED = Text("UNVERIFIED: nothing proves that this is the service's answer.
 
 
 def footer(result: Result[Any], *, kept: bool) -> Text:
-    """The line under an answer: who signed it, what it cost and where it is kept."""
+    """Make the line under an answer, which says who signed it, what it cost and where it is saved."""
     proof = result.verification
     words = [f"Signed by {proof.key_id}." if proof.verified else "No verified signature."]
     if proof.reason == "unsigned_by_design":

@@ -18,7 +18,10 @@ SET_A_FETCH_CAP = "Give --max-usd, or set X402_FETCH_MAX_USD, to the most that t
 
 
 def advice(about: X402TrustError | Obstacle, *, fetching: bool) -> str:
-    """The hint for a command, which has --max-usd for one cap and takes no payment from another wallet."""
+    """Adapt a hint to the command line.
+
+    A command has the --max-usd option. Unlike the library, it cannot take a payment that another wallet has signed.
+    """
     match about.reason:
         case "no_wallet":
             return f"{SET_A_WALLET}."

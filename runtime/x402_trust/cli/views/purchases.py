@@ -1,4 +1,4 @@
-"""The decisions on purchases from sellers, and a person's say."""
+"""Views of approvals, of the gate's decisions on purchases, and of a freeze."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def decisions(found: list[dict[str, Any]]) -> RenderableType:
 
 
 def _asked(offer: dict[str, Any]) -> str | None:
-    """The offer is in the seller's words. Its amount is in dollars only if its asset is a USDC that we know."""
+    """Format an offer's price. The seller wrote the offer, so dollars are shown only if the asset is a known USDC."""
     amount = str(offer.get("amount"))
     if not re.fullmatch(r"[0-9]{1,20}", amount):
         return None

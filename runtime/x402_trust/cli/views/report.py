@@ -107,7 +107,7 @@ def _asked(terms: SellerTerms | None) -> str | None:
 
 
 def why_avoid(report: models.TrustReport | models.BulkRow) -> str:
-    """The service gives no reason for this verdict unless it is a flag, so say what the figures show."""
+    """Explain an "avoid" verdict from the report's figures. The service gives a reason only when a flag caused it."""
     words = f"No flag is an error, but the score is {_score(report.score)} (grade {report.grade or 'unknown'})."
     shares = {name: share for name in _PARTS if (share := getattr(report.breakdown, name, None)) is not None}
     weakest = " and ".join(f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=shares.__getitem__)[:2])

@@ -1,4 +1,4 @@
-"""Many verdicts: on the screen, as a file of their own, and as columns beside the user's."""
+"""Views of many verdicts: on the screen, in a new file, or as columns that are added to the user's list."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def verdicts(scores: Scores) -> RenderableType:
 
 
 def batch(data: models.BulkScores) -> RenderableType:
-    """One saved answer of the bulk route."""
+    """Show one saved answer from the service's bulk route."""
     return _table(
         _VerdictRow(
             row.resource or "",
@@ -71,14 +71,14 @@ def as_csv(scores: Scores, separator: str = ",") -> str:
 
 
 def as_rows(scores: Scores) -> Iterator[Sequence[Value]]:
-    """A header, and one row for each distinct URL."""
+    """Yield a header, and then one row for each distinct URL."""
     mark = ("sandbox",) if scores.sandbox else ()
     yield _VerdictRow._fields + mark
     yield from ((*row, *(True for _ in mark)) for row in _rows(scores))
 
 
 def added(scores: Scores, entries: Iterable[UrlEntry], faults: Mapping[UrlEntry, str]) -> dict[int, Sequence[Value]]:
-    """The values of the `ADDED` columns for each entry's line. A URL that was bought once fills all its lines."""
+    """Return the values of the `ADDED` columns, by line. A URL that is on several lines gets its values on each."""
     from x402_trust.base.urls import spelling
 
     known = {spelling(row.resource): _added(row, sandbox=scores.sandbox) for row in scores.rows}

@@ -48,7 +48,7 @@ def wallet(overview: Spend, *more: tuple[str, object]) -> RenderableType:
 
 
 def _without_a_wallet_key(overview: Spend) -> RenderableType:
-    """The ledger's wallets. This shell's own caps are left out, because the programs that pay have their own."""
+    """Show every wallet in the ledger. This shell's caps are left out, because the programs that pay have their own."""
     if not overview.wallets:
         about = facts(
             ("Wallet", "none"), ("Agent", overview.agent), ("Auto-pay", "frozen" if overview.frozen else "off")

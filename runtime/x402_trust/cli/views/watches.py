@@ -1,4 +1,4 @@
-"""Watches. No view shows a delivery URL, which is as good as a secret, and only `created` can show a secret."""
+"""Views of watches. No view shows a delivery URL, which must be kept secret. Only `created` shows a watch's secret."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SOON_DAYS = 7
 KEEP_THE_SECRET = "The secret could not be stored, and the service gives it only once. Keep it."
-# `delivery` also says that polling is on, and how the connection test went.
+# The fields of `delivery` that name a channel. Its other fields are about polling and the connection test.
 _CHANNEL = re.compile(r"(webhook|slack|discord)(_url)?s?")
 
 
@@ -56,7 +56,7 @@ def expires_soon(record: WatchRecord) -> bool:
 
 
 def listing(records: list[WatchRecord], empty: str) -> RenderableType:
-    """Those that expire soon come first, the soonest at the top."""
+    """List the watches. Those that expire soon come first, with the soonest at the top."""
     soon = sorted(filter(expires_soon, records), key=lambda record: record.days_left or 0)
     rows = (
         (r.watch_id, coloured("expires soon" if expires_soon(r) else r.status), _days(r.days_left), r.endpoint)
@@ -91,7 +91,7 @@ def _both_logs(data: models.WatchEvents) -> list[models.WatchEvent]:
 
 
 def _subject(record: WatchRecord) -> str:
-    """The endpoint of a watch that was made elsewhere is not known here."""
+    """Return the watch's endpoint, or its id if the watch was made elsewhere and we do not know the endpoint."""
     return record.endpoint or record.watch_id
 
 
