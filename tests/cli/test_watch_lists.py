@@ -98,7 +98,7 @@ def test_secrets_are_shown_on_request_or_if_they_would_be_lost(cli, create, stag
     assert "sandbox_" not in cli("watch", "create", url(4), url(5), max_usd=1).out
     assert cli("watch", "create", url(6), url(7), "--show-secret", max_usd=1).out.count("Secret sandbox_") == 2
     stage.on_paid = lambda seen, serve: stage.alter("DROP TABLE watches") or serve()
-    run = create()
+    run = create(max_total_usd=2)
     assert (run.code, run.out.count("Secret sandbox_"), stage.signed) == (Exit.INCOMPLETE, 1, 1_000_000)
 
 

@@ -110,7 +110,7 @@ def test_the_build_context_is_enough_for_the_package_and_its_extra(tmp_path):
 
     with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("/METADATA"))).decode()
-        assert {"x402_trust/store/migrations/postgres.sql", "x402_trust_api/operations.py"} <= set(wheel.namelist())
+        assert {"x402_trust/store/migrations/postgres/2.sql", "x402_trust_api/operations.py"} <= set(wheel.namelist())
     assert rules[0] == "*"
     assert (tmp_path / constraints).is_file()
     assert f"Provides-Extra: {requirement.strip('.[]')}\n" in metadata

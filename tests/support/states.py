@@ -1,5 +1,6 @@
 """Writing a state with an older release, reading one as another program would, and killing a migration."""
 
+import json
 import os
 import signal
 import sqlite3
@@ -106,7 +107,18 @@ def assert_whole(stage, before):
     assert version(stage) > 2
     for table, rows in before.items():
         if rows and table not in _TOTALS:
-            assert _sorted({name: row[name] for name in rows[0]} for row in after[table]) == rows
+            assert _sorted({name: _old_value(after, row, name) for name in rows[0]} for row in after[table]) == rows
+
+
+def _old_value(tables, row, column):
+    """Reads a column of an earlier format from the place that it has now."""
+    if column == "chain_id":
+        return int(row["network"].removeprefix("eip155:"))
+    if column == "batch" and row["tool"] == "x402_trust_score" and row["header"]:
+        return json.dumps([None, [row["subject"]]])
+    if column == "batch":
+        return next((each["batch"] for each in tables["batches"] if each["request_key"] == row["request_key"]), None)
+    return row[column]
 
 
 def _sorted(rows):

@@ -17,9 +17,7 @@ _MAX_QUOTED = 300
 
 def without_a_quote(reply: Reply, role: str, secrets: Sequence[str]) -> ServiceError:
     """The error for a 402 that has no x402 quote. `role` is `seller` or `service`."""
-    message = (
-        f"The {role} asks for payment (HTTP 402) and has no readable x402 quote of up to {MAX_QUOTE_BYTES // 1024} kB."
-    )
+    message = f"The {role} asks for payment (HTTP 402) and has no readable quote of up to {MAX_QUOTE_BYTES // 1024} kB."
     hint = "Nothing was signed. Check the address."
     if said := remark(reply, secrets) or _plain_words(reply, secrets):
         hint = f"Nothing was signed. The {role} may want an account or credits, which this client cannot buy."

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from x402_trust.errors import VerificationError
 from x402_trust.payment.body import Body
 from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.order import Answer, Order
@@ -151,9 +152,7 @@ def load(db: Transaction, database: Database, api_base: str | None, answer_id: i
     query = f"{_WITH_BODY} WHERE id = ? AND api_base = coalesce(?, api_base)"
     if (row := db.execute(query, (answer_id, api_base)).fetchone()) is None:
         return None
-    if (stored := _if_readable(db, database, row)) is None:
-        raise bodies.changed(answer_id)
-    return stored
+    return _stored(db, database, row)
 
 
 def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limit: int) -> list[SavedAnswer]:
@@ -196,12 +195,20 @@ def _ages(db: Transaction, max_age: int) -> dict[str, int]:
     return {"now": db.now_ms, "oldest": max(0, db.now_ms - max_age * 1000)}
 
 
-def _if_readable(db: Transaction, database: Database, row: Row) -> Stored | None:
-    """Returns None for a damaged row, so that it does not hide a good one. The body is checked when it is read."""
+def _stored(db: Transaction, database: Database, row: Row) -> Stored:
+    """The body is checked later, when it is read."""
     question, age = str(row["question"]), max(0, db.now_ms - row["saved_at"]) // 1000
     body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"])
-    with suppress(ValidationError, json.JSONDecodeError):
+    try:
         return Stored(row["id"], row["tool"], age, json.loads(question), _payment(row), body, row["agent"])
+    except json.JSONDecodeError:
+        raise bodies.changed(row["id"]) from None
+
+
+def _if_readable(db: Transaction, database: Database, row: Row) -> Stored | None:
+    """Returns None for a damaged row, so that it does not hide a good one."""
+    with suppress(ValidationError, VerificationError):
+        return _stored(db, database, row)
     return None
 
 

@@ -23,7 +23,10 @@ def open_database(place: str | Path) -> Database:
     try:
         from x402_trust.store.postgres.database import PostgresDatabase
     except ImportError:
-        hint = "Install again with the extra `postgres`, as in `pipx install --force '.[postgres]'` in a checkout."
+        hint = (
+            "Install again with the extra `postgres`, as in `pipx install --force '.[postgres]'` in a checkout. "
+            "For x402-trust-slim, that is `pip install './slim[postgres]'`."
+        )
         raise SettingsError("invalid_settings", "PostgreSQL's driver, psycopg, is not installed.", hint) from None
     return PostgresDatabase(place)
 
