@@ -47,10 +47,11 @@ POSTGRES := $(TOOLS)/postgres/.installed
 PGBOUNCER := $(TOOLS)/pgbouncer/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
 ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet tests/manual/test_commands.py
+ONLY_PYTHON := not chain and not interop and not postgres
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: bundle demo dev node test test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
+.PHONY: bundle demo dev node test test-all test-slow test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -59,8 +60,14 @@ dev: $(DEV)
 
 node: $(NODE)
 
+# The quick set. It covers every package in under three minutes on two cores.
 test: $(DEV)
-	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto $(ARGS)
+	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'not slow and $(ONLY_PYTHON)' $(ARGS)
+
+test-all: test test-slow test-chain test-interop test-postgres
+
+test-slow: $(DEV)
+	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'slow and $(ONLY_PYTHON)' $(ARGS)
 
 test-chain: $(DEV) $(ANVIL)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)

@@ -61,7 +61,7 @@ jobs:
         if: steps.drift.outputs.found
         run: |
           result=passed
-          make --keep-going lint test ARGS=--no-fold-skipped | tee "$RUNNER_TEMP/checks.log" || result=failed
+          make --keep-going lint test test-slow ARGS=--no-fold-skipped | tee "$RUNNER_TEMP/checks.log" || result=failed
           skipped=$(sed -nE 's/^SKIPPED ([^: ]+).* - (Skipped: )?/\1: /p' "$RUNNER_TEMP/checks.log" | sort | uniq -c)
           {
             printf '\n## Checks\n\nThe static checks and the tests that ran %s.\n' "$result"

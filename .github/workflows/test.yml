@@ -24,6 +24,7 @@ jobs:
           check-latest: true
       - run: make lint
       - run: make test
+      - run: make test-slow
       - run: make test-chain
       - run: make test-interop
       - run: make test-postgres

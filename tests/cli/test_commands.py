@@ -76,6 +76,7 @@ def command_names(group=None):
         yield from (f"{name} {verb}" for verb in command_names(command)) if hasattr(command, "commands") else [name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TOUR)
 def test_on_the_sandbox(sandbox, name, tmp_path):
     arguments, words, field = TOUR[name]

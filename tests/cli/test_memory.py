@@ -10,7 +10,7 @@ from tests.support.stage import Raw, url
 from x402_trust.cli.exits import Exit
 
 resource = pytest.importorskip("resource")
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")]
 
 MB = 2**20
 

@@ -288,6 +288,7 @@ UNLOADABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", UNLOADABLE.values(), ids=UNLOADABLE)
 def test_values_are_read_even_if_the_rest_cannot_be_copied(cli, stage, change):
     write_a_formatted_list(change)

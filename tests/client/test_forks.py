@@ -20,6 +20,7 @@ def assert_the_ledger_has_everything(stage, cap):
     assert stage.signed <= sum(row["amount"] for row in counted) == cap
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("childs_client", ["Client()", "parent"], ids=["their own client", "the inherited one"])
 def test_children_that_buy_on_after_their_parent_has_closed_stay_under_the_daily_cap(stage, program, childs_client):
     source = f"""
@@ -58,6 +59,7 @@ def test_children_that_buy_on_after_their_parent_has_closed_stay_under_the_daily
     assert_the_ledger_has_everything(stage, 100_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "in_the_child",
     [
@@ -143,6 +145,7 @@ def test_an_inherited_sandbox_works_and_outlasts_the_child(program):
     assert program(source).output() == ["settled", "settled", "2"]
 
 
+@pytest.mark.slow
 def test_preloaded_gunicorn_workers_stay_under_the_daily_cap_though_one_is_killed(stage, program):
     source = """
         client = Client()

@@ -4,12 +4,12 @@ import pytest
 
 from tests.support.stage import failure, url
 from x402_trust import ArgumentError
-from x402_trust.sandbox.watches import Watches
+from x402_trust.sandbox.watches import SandboxWatches
 from x402_trust_api.operations import OPERATIONS
 
 URL = "https://weather.example.com/v1/forecast"
 HOOK = "https://hooks.example.com/a"
-WATCH = {"watch_id": "w/1 ?#", "secret": Watches.secret_of("w/1 ?#")}
+WATCH = {"watch_id": "w/1 ?#", "secret": SandboxWatches.secret_of("w/1 ?#")}
 WATCH_PATH = "/v1/watch/w%2F1%20%3F%23"
 SETTINGS = {"events": ["delisting"], "liveness_sensitivity_n": 2}
 

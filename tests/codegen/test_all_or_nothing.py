@@ -15,6 +15,7 @@ def changed(site):
     return site
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "problem"),
     [

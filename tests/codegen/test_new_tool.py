@@ -91,6 +91,7 @@ def test_the_tool_is_in_the_docs(checkout, regenerated):
     assert "zebra" not in checkout.output()
 
 
+@pytest.mark.slow
 def test_the_client_buys_and_verifies_it(regenerated, seller):
     script = f"""
 import json

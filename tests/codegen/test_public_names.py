@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.codegen.checkout import DRIFT, STOPPED
 from tests.codegen.site import PREVIEW, REPORT, record
 
@@ -24,6 +26,7 @@ def test_the_committed_list_is_the_modules_names(checkout):
     assert {name: entry.get("fields", {}) for name, entry in listed.items()} == public(checkout)
 
 
+@pytest.mark.slow
 def test_adding_reordering_and_inlining_rename_nothing(checkout, site):
     site.publish("shop", record(itemPrice={"$ref": "#/$defs/Money"}) | {"$defs": {"Money": record(units=STRING)}})
     checkout.succeed("refresh", site)
@@ -46,6 +49,7 @@ def test_adding_reordering_and_inlining_rename_nothing(checkout, site):
     assert (after["ShopItemPrice2"], after["Flag2"]["colour"]) == ({"cents": "cents"}, "colour")
 
 
+@pytest.mark.slow
 def test_a_model_is_not_dropped_until_the_overlay_gives_it_an_alias(checkout, site):
     site.put(PREVIEW, "/properties/sponsor", record(name=STRING))
     checkout.succeed("refresh", site)

@@ -145,6 +145,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "expected"), CHANGES.values(), ids=CHANGES)
 def test_a_change_gets_its_class(checkout, mirror, change, expected):
     change(mirror)
@@ -170,6 +171,7 @@ BREAKAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["drift", "refresh"])
 @pytest.mark.parametrize(("breakage", "path"), BREAKAGES.values(), ids=BREAKAGES)
 def test_a_broken_site_is_unreadable_and_nothing_is_written(checkout, mirror, breakage, path, command):

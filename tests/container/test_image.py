@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
 from tests.support.host import payload
@@ -67,6 +68,7 @@ def test_only_the_servers_port_is_published_and_only_on_loopback():
     assert "ports" not in DATABASE
 
 
+@pytest.mark.slow
 def test_the_command_serves_pays_within_the_cap_and_stops(stage):
     # The last --host wins, so that this test listens on loopback only.
     command = [Path(sys.executable).with_name(COMMAND[0]), *COMMAND[1:], "--host", "127.0.0.1", "--port", "0"]

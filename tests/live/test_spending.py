@@ -67,6 +67,7 @@ def test_a_small_budget_buys_one_answer_of_each_tool_first(live, stage):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "signed", "code"),
     [

@@ -32,6 +32,7 @@ def names_in_the_table(page, header):
     return [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"(?m)^\| ([^|]*)\|", table)]
 
 
+@pytest.mark.slow
 def test_staying_in_control(stage, shop, tmp_path):
     paid = stage.buyer().fetch(SHOP).payment
     asked = failure(PaymentRequiredError, stage.buyer().fetch, url="https://rain.example.com/forecast").approval

@@ -23,6 +23,8 @@ from tests.support.pages import output_of, shell_blocks
 from tests.support.stage import GOODS, Raw, url
 from tests.verification.test_captures import CAPTURES, capture, with_one_digit_changed
 
+pytestmark = pytest.mark.slow
+
 OUR_LIBRARIES = Path(sysconfig.get_path("purelib"))
 SELLER = "https://weather.example.com/v1/forecast"
 MIGRATIONS = ("sqlite/1", "sqlite/2", "sqlite/3", "postgres/2", "postgres/3")

@@ -1,8 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.manual.test_python import EXAMPLES
 from tests.support.needs import ROOT
+
+pytestmark = pytest.mark.slow
 
 # An example of the guard may leave the making of the SDK's client to the reader.
 PAYER = "from x402 import x402ClientSync\npayer = x402ClientSync()\n"

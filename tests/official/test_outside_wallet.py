@@ -15,6 +15,7 @@ def as_json(model):
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "attach",
     [

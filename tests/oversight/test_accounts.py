@@ -236,6 +236,7 @@ def leaves(value, path=()):
         yield from leaves(member, (*path, name)) if member and isinstance(member, dict | list) else [(*path, name)]
 
 
+@pytest.mark.slow
 def test_changing_or_removing_any_proven_part_fails_it(cli, receipt):
     original = receipt.read_text()
     repeats = [("payment", name) for name in ("amount", "amountUsd", "payTo", "payer", "nonce", "subject")]

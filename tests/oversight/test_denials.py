@@ -70,6 +70,7 @@ def test_a_redirect_and_a_template_do_not_get_round_it(stage, buyer, target, tem
     assert is_denied(stage, buyer, DENIED)
 
 
+@pytest.mark.slow
 def test_it_outlives_the_pruning_of_its_report(stage, buyer):
     assert is_denied(stage, buyer, DENIED)
     sell, stage.on_seller = stage.on_seller, None

@@ -12,6 +12,7 @@ from tests.support.stage import DROP, SHOP, Hold, failure, url, wait_for
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 
+@pytest.mark.slow
 def test_it_stops_a_server_under_load(stage, shop, serve, spawn, cli):
     host, numbers, stop = serve(fetch_max_usd="0.05", max_total_usd=0), itertools.count(), threading.Event()
     writing = threading.Lock()

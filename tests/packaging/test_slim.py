@@ -14,6 +14,8 @@ from tests.manual.test_install import OUR_LIBRARIES, install, run
 from tests.support.needs import ROOT, missing, program
 from x402_trust import __version__
 
+pytestmark = pytest.mark.slow
+
 BUY = """
 import importlib.util, x402_trust
 

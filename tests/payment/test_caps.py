@@ -19,6 +19,7 @@ def test_a_paid_call_moves_the_listed_price_once(stage, client):
     assert result.verification.verified and result.warnings == ()
 
 
+@pytest.mark.slow
 def test_p1_two_hundred_calls_at_once_sign_exactly_the_total_cap(stage, serve):
     host = serve(max_total_usd="0.05")
     calls = [host.start("x402_trust_score", resource=url(n)) for n in range(200)]
@@ -73,6 +74,7 @@ def test_p2_a_payment_without_an_answer_counts_against_every_cap(stage, reply, c
     assert len(stage.payments) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "units"),
     [("$0.10", 100_000), (" 0.10 ", 100_000), (".1", 100_000), (" ", 50_000), ("${user_config.cap}", 50_000)],
@@ -103,6 +105,7 @@ def test_p12_a_space_does_not_lift_the_total_cap():
     assert Settings.from_env({"X402_MAX_TOTAL_USD": " ", "X402_MAX_CALLS": " "}) == Settings()
 
 
+@pytest.mark.slow
 def test_the_daily_cap_holds_across_restarts_and_the_total_cap_does_not(stage, serve):
     caps = {"max_total_usd": "0.01", "max_daily_usd": "0.015"}
     reasons = []
@@ -125,6 +128,7 @@ def test_the_daily_cap_is_a_sliding_day_for_one_wallet(stage, clock):
     assert len(stage.payments) == 3
 
 
+@pytest.mark.slow
 def test_four_processes_racing_under_one_daily_cap_sign_exactly_the_cap(stage, serve):
     hosts = [serve(max_daily_usd="0.10") for _ in range(4)]
     calls = [host.start("x402_trust_score", resource=url(4 * n + i)) for n in range(20) for i, host in enumerate(hosts)]

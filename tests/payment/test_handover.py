@@ -54,6 +54,7 @@ def test_a_cancelled_creation_is_free_to_repeat_after_its_authorization_has_expi
     assert client.watch_create(endpoint=url(1)).charged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["Ctrl-C", "closed pipe"])
 def test_a_command_that_could_not_show_its_answer_is_free_to_repeat(stage, spawn, cli, end):
     stage.on_paid = hold = Hold(served=True)

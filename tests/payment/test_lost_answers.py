@@ -172,6 +172,7 @@ def test_the_hint_says_how_long_a_repeat_is_safe(stage, client):
     assert 0 < int(re.search(r"within (\d+) s", lose_a_payment(stage, client).hint)[1]) <= 60
 
 
+@pytest.mark.slow
 def test_a_second_client_waits_for_a_slow_answer_and_does_not_call_it_lost(stage):
     hold = Hold(served=True)
     stage.on_paid = once(hold)

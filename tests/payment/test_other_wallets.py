@@ -58,6 +58,7 @@ def test_a_signer_that_fails_frees_its_reservation_and_keeps_its_words(stage):
     assert "hunter2" not in str(refusal)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["argument", "meta", "meta as text"])
 def test_a_host_pays_the_quote_with_its_own_wallet(stage, serve, way):
     host = serve(private_key=None)

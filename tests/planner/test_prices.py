@@ -33,6 +33,7 @@ def price_of(count, routes):
     return sum(route.price for route, _ in plan)
 
 
+@pytest.mark.slow
 def test_the_plan_is_the_cheapest_for_every_size_to_1000():
     assert {count: price_of(count, ROUTES) for count in range(1, LARGEST + 1)} == brute_force(TIERS, SINGLE.price)
 

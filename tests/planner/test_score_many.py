@@ -18,6 +18,7 @@ def bought(stage):
     return sorted(seen.target.removeprefix("/v1/x402-trust") for seen in stage.requests if seen.payment)
 
 
+@pytest.mark.slow
 def test_the_least_price_is_what_gets_signed_and_a_repeat_signs_nothing(stage, serve):
     host = serve(max_usd="1", max_total_usd="5")
     for count, units in {3: 15_000, 12: 55_000, 60: 245_000, 520: 590_000, 700: 900_000}.items():
@@ -33,6 +34,7 @@ def test_the_least_price_is_what_gets_signed_and_a_repeat_signs_nothing(stage, s
         assert max(map(len, host.lines)) < 3 * 32_000, "a line holds the result twice, once escaped"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "arguments", "reason"),
     [({}, {}, "call_cap"), ({"max_usd": "1"}, {"dry_run": True}, "dry_run"), ({"private_key": None}, {}, "no_wallet")],

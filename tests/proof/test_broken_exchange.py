@@ -115,6 +115,7 @@ def test_a_fault_at_every_step_catches_an_exchange_that(fault, invariant, monkey
         assert any(violation.startswith(invariant) for violations, _ in runs for violation in violations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "invariant"), (IN_ONE_CALL | IN_A_SCHEDULE).items())
 def test_the_soak_catches_an_exchange_that(fault, invariant, monkeypatch):
     fault(monkeypatch.setattr)

@@ -5,6 +5,8 @@ import pytest
 from tests.proof.simulation import simulating
 from tests.proof.steps import FAULTS, SCENARIOS, play, steps_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -137,6 +137,7 @@ def _made_up(monkeypatch):
     CAPS.remove(WEEKLY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_invariants_hold_after_a_fault_at_any_step(name, fault, tmp_path):

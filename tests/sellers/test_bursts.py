@@ -18,6 +18,7 @@ def reason_of(buyer, url):
         return refusal.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "balance", "reason"),
     [

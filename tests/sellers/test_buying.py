@@ -139,6 +139,7 @@ def test_the_host_cap_holds_over_processes_and_for_that_host_only(stage, clock):
     assert buyer.fetch(SHOP).charged
 
 
+@pytest.mark.slow
 def test_100_concurrent_purchases_stop_exactly_at_the_cap(stage):
     async def buy():
         async with stage.async_client(fetch_max_usd="0.05", max_total_usd="0.305") as client:

@@ -99,6 +99,7 @@ DECLARATIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("declaration", "short", "words", "complete"), DECLARATIONS.values(), ids=DECLARATIONS)
 def test_a_required_field_is_asked_for_wherever_it_is_declared(stage, declaration, short, words, complete):
     declare(stage, declaration)
@@ -180,6 +181,7 @@ COMPLETE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("declaration", "complete"), COMPLETE.values(), ids=COMPLETE)
 def test_a_complete_request_is_paid(stage, declaration, complete):
     declare(stage, declaration)
@@ -301,6 +303,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 def test_no_body_that_a_validator_accepts_is_refused(stage):
     declaration = {}
     declare(stage, declaration)

@@ -21,7 +21,7 @@ from tests.support.host import payload
 from tests.support.stage import Raw, b64
 from x402_trust import X402TrustError
 
-pytestmark = pytest.mark.usefixtures("internet")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("internet")]
 
 STATUSES = [100, 101, 201, 202, 204, 206, 300, 301, 302, 303, 304, 307, 400, 402, 407, 429, 500, 503, 600, 999]
 DATES = [

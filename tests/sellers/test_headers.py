@@ -175,6 +175,7 @@ def test_include_keeps_them_out_of_the_output_file_and_free_of_control_character
     assert (run.out.splitlines()[2], json.loads((tmp_path / "out").read_text())) == ("x-note: one[2Jtwo", {})
 
 
+@pytest.mark.slow
 def test_an_answer_that_was_saved_with_sealed_headers_only_still_opens(stage, shop, host):
     answering(shop, GOODS)
     saved_id = host.call("x402_fetch", url=SHOP, idempotency_key="k")["savedId"]

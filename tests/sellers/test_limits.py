@@ -75,6 +75,7 @@ def test_a_packed_answer_is_unpacked_and_one_that_is_cut_off_is_not_taken_for_wh
     assert failure(ServiceError, stage.buyer().fetch, url=f"{SHOP}/cut").reason == "connection_lost"
 
 
+@pytest.mark.slow
 def test_connections_to_many_hosts_do_not_pile_up(stage):
     buyer, before = stage.buyer(), psutil.Process().num_fds()
     for n in range(70):

@@ -5,10 +5,14 @@ import re
 from dataclasses import replace
 from urllib.parse import urlencode
 
+import pytest
+
 from tests.support.needs import upstream
 from tests.support.stage import Raw, b64
 from x402_trust import PaymentRequiredError, ServiceError
 from x402_trust.base.chains import BASE
+
+pytestmark = pytest.mark.slow
 
 
 def cheapest(quote):

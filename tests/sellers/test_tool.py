@@ -27,6 +27,7 @@ def selling(shop, content, kind):
     shop.answer = lambda _: httpx.Response(200, content=content, headers={"content-type": kind})
 
 
+@pytest.mark.slow
 def test_it_is_neither_listed_nor_able_to_pay_without_its_cap(stage, serve):
     host = serve()
 
@@ -34,6 +35,7 @@ def test_it_is_neither_listed_nor_able_to_pay_without_its_cap(stage, serve):
     assert (host.call("x402_fetch", url=SHOP, max_usd="1")["reason"], stage.seen) == ("fetch_off", [])
 
 
+@pytest.mark.slow
 def test_answers_refusals_and_failures_have_their_shapes(stage, shop, host):
     bought = host.call("x402_fetch", url=SHOP, headers=["X-A: b"], body={"a": [1]}, max_usd=0.02)
     assert bought.keys() >= {
@@ -69,6 +71,7 @@ def test_answers_refusals_and_failures_have_their_shapes(stage, shop, host):
     assert payload(failed)["payment"]["state"] == "unknown"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("price", [10_000, 0], ids=["paid", "free"])
 def test_long_text_is_read_on_whole_within_the_limit(stage, serve, price):
     text = 'Zażółć "gęślą"\n\x1b[2J' * 1500
@@ -83,6 +86,7 @@ def test_long_text_is_read_on_whole_within_the_limit(stage, serve, price):
     assert max(len(result["content"][0]["text"].encode()) for result in results) <= 8000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "ending", "blocks"),
     [
@@ -104,6 +108,7 @@ def test_other_bytes_become_a_private_file_and_an_image_is_also_shown(stage, sho
     assert Path(host.call("x402_saved", id=payload(result)["savedId"])["file"]).read_bytes() == PNG
 
 
+@pytest.mark.slow
 def test_over_http_they_are_a_resource(stage, shop, tmp_path):
     selling(shop, PNG, "application/pdf")
 
@@ -117,6 +122,7 @@ def test_over_http_they_are_a_resource(stage, shop, tmp_path):
     assert not (stage.state_dir / "files").exists()
 
 
+@pytest.mark.slow
 def test_the_sandbox_gives_a_way_past_a_review_that_works(serve):
     rain = "https://rain.example.com/forecast"
     hint = serve("--sandbox", fetch_ask_usd="0").call("x402_fetch", url=rain)["hint"]

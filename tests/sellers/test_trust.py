@@ -18,6 +18,7 @@ def refusal(client, url=SHOP, **arguments):
     return failure(PaymentRequiredError, client.fetch, url=url, **arguments)
 
 
+@pytest.mark.slow
 def test_100_purchases_at_one_endpoint_buy_one_report(stage):
     buyer = stage.buyer(max_total_usd=2)
     for n in range(100):

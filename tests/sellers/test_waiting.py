@@ -10,6 +10,8 @@ from tests.support.host import payload
 from tests.support.served import Served, sdk_client
 from tests.support.stage import GOODS, SHOP, Hold, wait_for, when_paid
 
+pytestmark = pytest.mark.slow
+
 CAP = ("--max-usd", "0.01")
 
 

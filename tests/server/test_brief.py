@@ -24,6 +24,7 @@ def size(result):
     return sum(len(block["text"].encode()) for block in result["content"])
 
 
+@pytest.mark.slow
 def test_a_real_capture_takes_a_third_of_the_bytes_and_is_verified_whole(stage, serve):
     upstream()
     host = serve(keys=None, private_key=None)
@@ -63,6 +64,7 @@ def test_a_real_report_is_bought_once_for_both_forms(stage, serve):
     assert stage.signed == 5000 * len(reports)
 
 
+@pytest.mark.slow
 def test_what_speaks_against_an_endpoint_stays(stage, serve):
     def spoil(answer):
         answer["flagsDetailed"].append({"code": "payto-changed-recently", "severity": "error", "message": "New payee"})
@@ -90,6 +92,7 @@ def sandbox():
         yield host
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tool", [name for name, op in OPERATIONS.items() if "brief" in [p.name for p in op.parameters]]
 )

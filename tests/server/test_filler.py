@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.host import Host
 from tests.support.stage import Stage, url
-from x402_trust.sandbox.watches import Watches
+from x402_trust.sandbox.watches import SandboxWatches
 
-WATCH = {"watch_id": "w1", "secret": Watches.secret_of("w1")}
+WATCH = {"watch_id": "w1", "secret": SandboxWatches.secret_of("w1")}
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,7 @@ def sent(stage, host):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("events", [[], "[]", ["null"]])
 def test_beside_empty_events_every_empty_list_is_filler(sent, events):
     _, body = sent("x402_watch_edit", **WATCH, liveness_sensitivity_n=4, events=events, webhook_url=[], slack_url="[]")
@@ -88,7 +89,7 @@ def test_only_strings_have_enums_and_a_tier_is_still_an_integer(host, sent):
 
 
 def test_a_poll_that_marks_events_as_read_is_not_called_read_only(host):
-    watch = {"watch_id": "w2", "secret": Watches.secret_of("w2")}
+    watch = {"watch_id": "w2", "secret": SandboxWatches.secret_of("w2")}
     (tool,) = (tool for tool in host.tools() if tool["name"] == "x402_watch_events")
 
     assert host.call("x402_watch_events", **watch)["events"]

@@ -6,6 +6,7 @@ import pytest
 from tests.support.stage import Hold, url
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.state_file,
     pytest.mark.skipif(not psutil.LINUX, reason="only Linux limits another process's files"),
 ]

@@ -21,6 +21,8 @@ from tests.support.host import SERVER, payload
 from tests.support.served import ACCEPT, Served
 from tests.support.stage import Hold, once, url, wait_for
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-for-tests"
 CAPS = {"max_usd": "0.20", "max_total_usd": "100", "max_calls": 1000}
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}

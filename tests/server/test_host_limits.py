@@ -13,6 +13,8 @@ from tests.support.needs import ROOT
 from tests.support.served import Served, sdk_client
 from tests.support.stage import SHOP
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def server(stage, shop, tmp_path):

@@ -9,10 +9,18 @@ import pytest
 from tests.support.host import SERVER, payload
 from tests.support.stage import Hold, Response, url
 from x402_trust import __version__
-from x402_trust.sandbox.watches import Watches
+from x402_trust.sandbox.watches import SandboxWatches
+
+pytestmark = pytest.mark.slow
 
 RICH = {"max_usd": "1", "max_total_usd": "50", "cache_seconds": 0}
-KNOWN = {"watch_id": "w1", "secret": Watches.secret_of("w1"), "query": "weather", "network": "base", "since": "1"}
+KNOWN = {
+    "watch_id": "w1",
+    "secret": SandboxWatches.secret_of("w1"),
+    "query": "weather",
+    "network": "base",
+    "since": "1",
+}
 KNOWN |= {"watch_since": "1", "amount": "5000", "pointer": "/results", "verdict": "avoid"}
 
 

@@ -58,6 +58,7 @@ def test_it_does_not_start_without_a_token(stage):
     assert (done.returncode, b"X402_TRUST_HTTP_TOKEN" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_sandbox_needs_no_token_and_serves_the_python_sdk_on_loopback(listen):
     _, address = listen("--sandbox", http_token=None)
 
@@ -69,6 +70,7 @@ def test_the_sandbox_needs_no_token_and_serves_the_python_sdk_on_loopback(listen
     assert asyncio.run(buy()).structured_content["paid"]
 
 
+@pytest.mark.slow
 def test_without_the_token_nothing_is_spent_or_read_even_in_an_open_session(stage, listen):
     connection = Connection(listen()[1])
     saved_id = connection.call("x402_trust_score", resource=url(1))["savedId"]
@@ -99,6 +101,7 @@ def test_host_origin_and_size_are_checked(stage, listen):
     assert status({"padding": "x" * 4 * 1024 * 1024}) == 413
 
 
+@pytest.mark.slow
 def test_all_connections_share_the_caps(stage, listen):
     _, address = listen(max_total_usd="0.01")
 
@@ -108,6 +111,7 @@ def test_all_connections_share_the_caps(stage, listen):
     assert stage.signed == 10_000
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_payment_in_flight_finish_and_be_answered(stage, listen):
     process, address = listen()
     stage.on_paid = hold = Hold(served=True)

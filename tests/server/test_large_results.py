@@ -8,6 +8,8 @@ import pytest
 from tests.support.host import payload
 from tests.support.stage import url
 
+pytestmark = pytest.mark.slow
+
 URLS = [url(n) for n in range(500)]
 URL = "https://weather.example.com/v1/forecast"
 

@@ -27,6 +27,7 @@ def tools(sandbox):
     return {tool["name"]: tool for tool in sandbox.tools()}
 
 
+@pytest.mark.slow
 def test_the_list_equals_its_snapshot(tools):
     assert_snapshot(SNAPSHOT, [json.dumps(tool, sort_keys=True) for tool in tools.values()])
 

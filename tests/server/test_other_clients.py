@@ -13,6 +13,8 @@ from x402.mechanisms.evm.signers import EthAccountSigner
 
 from tests.support.stage import url
 
+pytestmark = pytest.mark.slow
+
 X402_FORMAT = {"X402_TRUST_QUOTE_FORMAT": "x402"}
 
 

@@ -16,6 +16,7 @@ from x402_trust.store import answers
 DAY = 86_400
 
 
+@pytest.mark.slow
 def test_a_repeat_is_answered_from_the_store_also_after_a_restart(stage, serve):
     first = serve().call("x402_trust_score", resource=url(1))
     stage.seen.clear()
@@ -46,6 +47,7 @@ def test_another_question_is_another_purchase(stage, client):
     assert client.trust_score(resource=url(1)).charged
 
 
+@pytest.mark.slow
 def test_twenty_identical_calls_at_once_sign_once(stage, serve):
     host = serve()
 

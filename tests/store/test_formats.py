@@ -41,6 +41,7 @@ def old_release(tmp_path_factory):
     return released(tmp_path_factory.mktemp("release"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "statement"),
     [
@@ -95,6 +96,7 @@ def test_an_old_backup_stays_as_it_is_when_it_is_copied_or_named_as_a_target(sta
     assert dump(used / stage.state_file.name) == contents(stage)
 
 
+@pytest.mark.slow
 def test_several_processes_migrate_one_file_at_once(stage):
     before = write_format(stage, 1)
     script = "import sys; from x402_trust import Client; c = Client(); print(flush=True); sys.stdin.read(); c.saved()"
@@ -110,6 +112,7 @@ def test_several_processes_migrate_one_file_at_once(stage):
     assert_whole(stage, before)
 
 
+@pytest.mark.slow
 def test_what_the_old_release_stored_counts_and_a_process_of_it_that_still_runs_signs_nothing(stage, old_release):
     with Host(stage.env(max_usd="0.20") | old_release) as old:
         old.call("x402_trust_score", resource=url(1))

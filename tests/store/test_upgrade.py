@@ -28,7 +28,7 @@ from tests.support.states import (
 )
 from x402_trust import PaymentRequiredError, SettingsError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 # Reserves a payment, and signs it when its input ends. On PostgreSQL the old release commits a signature without
 # checking the format if it has checked within a second. That second is stretched here, so that it is certain to apply.

@@ -27,6 +27,7 @@ def kinds(events):
     return [event.type for event in events]
 
 
+@pytest.mark.slow
 def test_after_a_kill_a_watch_is_listed_and_polled_by_its_id_alone(stage, serve):
     first = serve(max_usd="0.20")
     made = first.call("x402_watch_create", endpoint=url(1))

@@ -67,6 +67,7 @@ def node():
         yield canonicalise
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(numbers), st.dictionaries(st.text(), json_values, max_size=5))
 def test_whatever_node_canonicalises_verifies(node, values, members):

@@ -35,6 +35,7 @@ def test_every_signed_capture_is_listed_here():
     assert signed == CAPTURES.keys()
 
 
+@pytest.mark.slow
 def test_the_server_hands_each_capture_over_whole_and_refuses_one_changed_byte(stage, serve):
     upstream()
     host = serve(keys=None, private_key=None)

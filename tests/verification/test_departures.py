@@ -44,6 +44,7 @@ def test_one_odd_row_costs_no_other(stage, client):
     assert "/results/1/score" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_the_server_leaves_a_free_body_verifiable_and_warns_beside_it(stage, serve):
     stage.edit_answer = lambda answer: answer.update(endpointsListed="many")
 
@@ -54,6 +55,7 @@ def test_the_server_leaves_a_free_body_verifiable_and_warns_beside_it(stage, ser
     assert "/endpointsListed" in notes["text"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     name=st.sampled_from(sorted(catalogue.report(URL, 0).keys() - {"schemaType", "resource"})),

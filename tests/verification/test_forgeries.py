@@ -52,6 +52,7 @@ FORGERIES = [
 ]
 
 
+@pytest.mark.slow
 def test_changed_unsigned_and_re_signed_data_never_reaches_the_model(stage, serve):
     host = serve(cache_seconds=0)
     for reason, forge in FORGERIES:

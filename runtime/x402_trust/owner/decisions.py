@@ -13,5 +13,5 @@ async def listing(core: Core, offset: int | None, limit: int | None) -> list[dic
     offset, limit = offset or 0, limit or _DEFAULT_LIMIT
     if not (0 <= offset < 2**53 and 0 <= limit < 2**53):
         raise ArgumentError("invalid_arguments", "--limit or --offset is out of range.", "Give a number from 0 up.")
-    scope = statements.Scope(core.payer.wallet or None, core.agent)
+    scope = statements.Filter(core.payer.wallet or None, core.agent)
     return await core.database.read(statements.decisions, scope, offset, limit)

@@ -27,7 +27,7 @@ class Freeze(NamedTuple):
 
 async def freeze(core: Core) -> Freeze:
     await core.database.write(controls.freeze, covered_wallet(core))
-    scope, give_up = statements.Scope(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
+    scope, give_up = statements.Filter(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
         is_attended = entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, core.database.time())

@@ -90,7 +90,7 @@ async def statement(
 
     `export` is called with one page of payments at a time, oldest first. Each payment is a row of `COLUMNS`.
     """
-    scope = statements.Scope(core.payer.wallet or None, core.agent, *period)
+    scope = statements.Filter(core.payer.wallet or None, core.agent, *period)
     await _reconcile(core, scope)
     total, groups, group_of = Total(), defaultdict[str, Total](Total), _GROUPS[by]
     for after in range(0, await core.database.read(payments.newest_id), statements.PAGE):
@@ -104,7 +104,7 @@ async def statement(
     return total, dict(sorted(groups.items())) if by else {}
 
 
-async def _reconcile(core: Core, scope: statements.Scope) -> None:
+async def _reconcile(core: Core, scope: statements.Filter) -> None:
     """Ask the chain about unresolved payments, and repeat until a round resolves none of them."""
     before: list[int] = []
     while entries := await core.database.read(statements.unresolved, scope, 0, MAX_ENTRIES):

@@ -16,7 +16,7 @@ from x402_trust.verification.subject import endpoint_of
 from x402_trust_api import models
 from x402_trust_api.operations import OPERATIONS
 
-Outcome = Result[models.Watch] | X402TrustError
+WatchResult = Result[models.Watch] | X402TrustError
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def plan_watches(wanted: list[str], records: Iterable[WatchRecord]) -> WatchPlan
 
 async def buy_watches(
     service: TrustService, endpoints: list[str], choices: Mapping[str, Any], cap: int
-) -> AsyncIterator[tuple[str, Outcome]]:
+) -> AsyncIterator[tuple[str, WatchResult]]:
     """Buy the watches one at a time. Stop after a failure that could happen again and cost money each time."""
     call_cap = CallCap(cap)
     for endpoint in endpoints:

@@ -15,7 +15,7 @@ from x402_trust.sandbox.catalogue import SITE, Json
 from x402_trust.sandbox.chain import Rejected, Token
 from x402_trust.sandbox.lookups import ANSWERS
 from x402_trust.sandbox.market import Market
-from x402_trust.sandbox.watches import Watches
+from x402_trust.sandbox.watches import SandboxWatches
 from x402_trust.verification.canonical import signed_bytes
 from x402_trust.verification.envelope import SUITE, to_base64url
 from x402_trust_api.operations import OPERATIONS, Operation, Route
@@ -36,7 +36,7 @@ class SandboxService:
     def __init__(self) -> None:
         self.token = Token()
         self.market = Market(self.token)
-        self.watches = watches = Watches()
+        self.watches = watches = SandboxWatches()
         self._key = SigningKey.generate()
         self.keys = {KEY_ID: bytes(self._key.verify_key)}
         verbs = (watches.create, watches.events, watches.edit, watches.cancel, watches.renew)

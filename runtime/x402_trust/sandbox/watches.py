@@ -25,7 +25,7 @@ class _Watch:
     logs: dict[str, list[Json]] = field(default_factory=lambda: {"events": [], "watch_events": []})
 
 
-class Watches:
+class SandboxWatches:
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
         self._sequence = itertools.count(1)

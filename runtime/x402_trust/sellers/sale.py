@@ -77,7 +77,7 @@ class Sale:
     payee_varies: bool = False
 
     def __post_init__(self) -> None:
-        self.secrets: Sequence[str] = self.request.secrets
+        self.secrets = self.request.secrets
         self._first_endpoint = self.request.endpoint
         self._destination: Destination | None = None
         # The last 402 and when it came. Then the last reply to a payment, and the header that carried the payment.

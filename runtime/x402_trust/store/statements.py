@@ -17,7 +17,7 @@ _IN_PERIOD = "p.created_at >= :since AND p.created_at < :until"
 
 
 @dataclass(frozen=True)
-class Scope:
+class Filter:
     """Which payments or decisions to read. Times are epoch milliseconds.
 
     If `wallet` is None, every wallet is included. If `agent` is None, every agent and the owner are included.
@@ -62,7 +62,7 @@ class PaymentDetails:
     report: bytes | None
 
 
-def page(db: Transaction, scope: Scope, after: int) -> list[Line]:
+def page(db: Transaction, scope: Filter, after: int) -> list[Line]:
     columns = ", ".join(_COMPUTED.get(name, name) for name in Line._fields)
     rows = db.execute(
         f"SELECT {columns} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
@@ -72,7 +72,7 @@ def page(db: Transaction, scope: Scope, after: int) -> list[Line]:
     return list(map(Line._make, rows))
 
 
-def unresolved(db: Transaction, scope: Scope, after: int, limit: int) -> list[Entry]:
+def unresolved(db: Transaction, scope: Filter, after: int, limit: int) -> list[Entry]:
     rows = db.execute(
         f"SELECT * FROM payments p INDEXED BY payments_unresolved WHERE {UNRESOLVED}"
         f" AND id > :after AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id LIMIT :limit",
@@ -97,7 +97,7 @@ def details(db: Transaction, agent: str | None, payment_id: int) -> PaymentDetai
     )
 
 
-def decisions(db: Transaction, scope: Scope, offset: int, limit: int) -> list[dict[str, Any]]:
+def decisions(db: Transaction, scope: Filter, offset: int, limit: int) -> list[dict[str, Any]]:
     """The recorded decisions, newest first."""
     query = f"SELECT * FROM decisions p WHERE {_IN_SCOPE} ORDER BY id DESC LIMIT :limit OFFSET :offset"
     return list(map(_decision, db.execute(query, {**vars(scope), "limit": limit, "offset": offset})))

@@ -10,13 +10,13 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import cell, count, price
-from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError
+from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError, with_facts
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from x402_trust import WatchRecord
     from x402_trust.core import Core
-    from x402_trust.planner.watches import Outcome, WatchPlan
+    from x402_trust.planner.watches import WatchPlan, WatchResult
 
 
 def planned_for(urls: list[str], choices: dict[str, Any], existing: "list[WatchRecord]") -> "WatchPlan":
@@ -60,7 +60,7 @@ def create_many(
 
 async def _buy(
     core: "Core", session: Session, endpoints: list[str], choices: dict[str, Any], cap: int, show_secret: bool
-) -> "dict[str, Outcome]":
+) -> "dict[str, WatchResult]":
     """Each watch is shown as soon as it is bought, so that an interruption hides none."""
     from x402_trust.planner.watches import buy_watches
 
@@ -69,8 +69,9 @@ async def _buy(
         outcomes[endpoint] = outcome
         if isinstance(outcome, X402TrustError):
             if isinstance(outcome, PaymentRequiredError) and outcome.reason == "call_cap":
-                outcome.message = f"The price has risen, and would take the list over {price(usd(cap))}."
-                outcome.hint = "With --yes, only --max-usd limits the price."
+                message = f"The price has risen, and would take the list over {price(usd(cap))}."
+                hint = "With --yes, only --max-usd limits the price."
+                outcomes[endpoint] = outcome = with_facts(outcome, message=message, hint=hint)
             screen.warn(f"{endpoint}: {outcome}", *([money.payment(outcome.payment)] if outcome.payment else []))
             continue
         screen.warn(*outcome.warnings)
@@ -90,7 +91,7 @@ async def _is_stored(core: "Core", watch_id: str | None) -> bool:
         return False
 
 
-def _document(planned: "WatchPlan", outcomes: "dict[str, Outcome]") -> dict[str, Any]:
+def _document(planned: "WatchPlan", outcomes: "dict[str, WatchResult]") -> dict[str, Any]:
     from x402_trust.client.shapes import answer_json
 
     created, failed, cost = [], [], 0
