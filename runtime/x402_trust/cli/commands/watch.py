@@ -216,9 +216,9 @@ def _secret(session: Session, watch_id: str, given: str | None) -> str | None:
     if given == "-":
         return sys.stdin.readline().strip()
     if given is None and session.sandbox:
-        from x402_trust.sandbox.watches import Watches
+        from x402_trust.sandbox.watches import SandboxWatches
 
-        return Watches.secret_of(watch_id.strip())
+        return SandboxWatches.secret_of(watch_id.strip())
     return given
 
 
