@@ -10,6 +10,8 @@ from x402_trust.cli.screen import Screen
 from x402_trust.cli.sheets.text import TextList
 from x402_trust.errors import ArgumentError
 
+pytestmark = pytest.mark.slow
+
 A, B = url(1), url(2)
 
 READABLE = {

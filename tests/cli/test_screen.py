@@ -11,6 +11,8 @@ from tests.support.stage import SHOP, Raw, failure
 from x402_trust import PaymentRequiredError
 from x402_trust.cli.exits import Exit
 
+pytestmark = pytest.mark.slow
+
 BAD = "https://storm.example.com/api/forecast"
 HOSTILE = "[red]a[/b]:smile:\x1b[2J\x9b\u202e\u200b\x07z"
 LOOK_UPS = [

@@ -9,6 +9,8 @@ from tests.support.host import Host
 from tests.support.stage import failure, url
 from x402_trust import Client, PaymentRequiredError, Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def home(monkeypatch, tmp_path):
@@ -136,7 +138,6 @@ def test_the_variables_of_other_programs_are_left_alone():
     assert Settings.from_env(dict.fromkeys(names, "1")).warnings == ()
 
 
-@pytest.mark.slow
 def test_a_near_miss_is_reported_wherever_settings_are(cli, serve, monkeypatch):
     monkeypatch.setenv("X402_MAX_DAILY", "0.001")
     said = "X402_MAX_DAILY is not a setting"

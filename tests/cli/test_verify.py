@@ -9,6 +9,8 @@ from tests.support.needs import upstream
 from tests.support.stage import url
 from x402_trust.cli.exits import Exit
 
+pytestmark = pytest.mark.slow
+
 
 def mcp(document, *more):
     texts = [{"type": "text", "text": json.dumps(part)} for part in (document, *more)]

@@ -13,6 +13,8 @@ from tests.support.stage import url
 from x402_trust import Settings
 from x402_trust.cli.exits import Exit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def keyless(cli):

@@ -10,6 +10,8 @@ from tests.support.stage import Raw, once, url
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.screen import Screen
 
+pytestmark = pytest.mark.slow
+
 HOOK = "https://hooks.example.com/a-private-path"
 
 

@@ -9,6 +9,8 @@ from tests.support.stage import DROP, Raw, settle_then, url
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.screen import Screen
 
+pytestmark = pytest.mark.slow
+
 A, B, C = url(1), url(2), url(3)
 LIST = f"Vendors\n\nname;url\na;{A}\nb;{B}\nagain;{A.replace('api', 'API')}/\nc;{C}\n".encode()
 

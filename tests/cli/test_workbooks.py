@@ -21,6 +21,8 @@ from x402_trust.cli.sheets import copies
 from x402_trust.cli.sheets.text import TextList
 from x402_trust.sandbox import catalogue
 
+pytestmark = pytest.mark.slow
+
 A, B = "https://weather.example.com/v1/forecast", "https://storm.example.com/api/forecast"
 ADDED = ["verdict", "score", "payee", "price", "reasons"]
 ON_A = ["proceed", 93.5, catalogue.find(A).pay_to, 0.005, None]
@@ -288,7 +290,6 @@ UNLOADABLE = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("change", UNLOADABLE.values(), ids=UNLOADABLE)
 def test_values_are_read_even_if_the_rest_cannot_be_copied(cli, stage, change):
     write_a_formatted_list(change)

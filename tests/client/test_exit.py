@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.stage import Hold, url
 
+pytestmark = pytest.mark.slow
+
 BUY_IN_A_DAEMON_THREAD = """
     def buy():
         try:
@@ -21,7 +23,6 @@ BUY_IN_A_DAEMON_THREAD = """
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [
@@ -55,7 +56,6 @@ def test_a_client_that_is_dropped_leaves_no_thread_and_no_open_file(program):
     assert program(source).output() == ["released"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["daemon thread", "asyncio.run", "Ctrl-C"])
 def test_a_payment_in_flight_is_saved_before_the_exit_and_its_repeat_is_free(stage, program, ending):
     sources = {
@@ -112,7 +112,6 @@ def test_nothing_is_signed_once_the_program_is_ending(stage, program):
     assert [row["state"] for row in stage.rows()] == ["void"]
 
 
-@pytest.mark.slow
 @pytest.mark.state_file
 def test_an_exit_waits_for_a_signature_that_is_still_being_written(stage, program):
     source = f"""

@@ -13,6 +13,8 @@ from tests.support.host import payload
 from tests.support.stage import DROP, Hold, Raw, Response, failure, once, settle_then, url
 from x402_trust import PaymentUnknownError, ServiceError, Settings, SettingsError
 
+pytestmark = pytest.mark.slow
+
 MB = 1024 * 1024
 
 

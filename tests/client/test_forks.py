@@ -13,6 +13,8 @@ import pytest
 from tests.support.stage import Hold, failure, url, wait_for
 from x402_trust import PaymentRequiredError
 
+pytestmark = pytest.mark.slow
+
 
 def assert_the_ledger_has_everything(stage, cap):
     counted = [row for row in stage.rows() if row["state"] != "void"]
@@ -20,7 +22,6 @@ def assert_the_ledger_has_everything(stage, cap):
     assert stage.signed <= sum(row["amount"] for row in counted) == cap
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("childs_client", ["Client()", "parent"], ids=["their own client", "the inherited one"])
 def test_children_that_buy_on_after_their_parent_has_closed_stay_under_the_daily_cap(stage, program, childs_client):
     source = f"""
@@ -59,7 +60,6 @@ def test_children_that_buy_on_after_their_parent_has_closed_stay_under_the_daily
     assert_the_ledger_has_everything(stage, 100_000)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "in_the_child",
     [
@@ -145,7 +145,6 @@ def test_an_inherited_sandbox_works_and_outlasts_the_child(program):
     assert program(source).output() == ["settled", "settled", "2"]
 
 
-@pytest.mark.slow
 def test_preloaded_gunicorn_workers_stay_under_the_daily_cap_though_one_is_killed(stage, program):
     source = """
         client = Client()

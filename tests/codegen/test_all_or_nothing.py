@@ -7,6 +7,8 @@ import pytest
 from tests.codegen.checkout import STOPPED
 from tests.codegen.site import PREVIEW, record
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def changed(site):
@@ -15,7 +17,6 @@ def changed(site):
     return site
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "problem"),
     [

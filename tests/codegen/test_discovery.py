@@ -7,6 +7,8 @@ import pytest
 from tests.codegen.checkout import DRIFT, STOPPED, UNREADABLE
 from tests.codegen.site import INDEX, KEYS, MANUAL, OPENAPI, PREVIEW, record, reply, serve
 
+pytestmark = pytest.mark.slow
+
 BADGES = record(label={"type": "string"})
 FOUND = {("additive", "/schemas/badges")}
 

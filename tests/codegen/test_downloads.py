@@ -10,6 +10,8 @@ import pytest
 from tests.codegen.checkout import UNREADABLE
 from tests.codegen.site import INDEX, OPENAPI, PREVIEW, record, reply
 
+pytestmark = pytest.mark.slow
+
 
 def endless(chunk, pause):
     def answer(handler):

@@ -21,7 +21,7 @@ def test_the_pull_request_names_the_tests_that_were_skipped(tmp_path, tests, res
     steps = yaml.safe_load((ROOT / ".github/workflows/drift.yml").read_text())["jobs"]["drift"]["steps"]
     (script,) = [step["run"] for step in steps if step.get("name") == "Test the regenerated code"]
     program("make")
-    (tmp_path / "Makefile").write_text(f"lint:\ntest:\n\t'{sys.executable}' -m pytest -ra $(ARGS)\n")
+    (tmp_path / "Makefile").write_text(f"lint:\ntest-slow:\ntest:\n\t'{sys.executable}' -m pytest -ra $(ARGS)\n")
     (tmp_path / "test_captures.py").write_text(tests)
     env = {"PATH": os.environ["PATH"], "CI": "true", "RUNNER_TEMP": str(tmp_path)}
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

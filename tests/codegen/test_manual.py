@@ -5,6 +5,8 @@ import pytest
 from tests.codegen.checkout import DRIFT, STOPPED, UNREADABLE
 from tests.codegen.site import HISTORY, HISTORY_BODY, OPENAPI, PREVIEW, REPORT
 
+pytestmark = pytest.mark.slow
+
 REWORDINGS = [
     ("Tools (free):", "No charge for", "the list of free tools"),
     ("Tools (paid):", "We charge for", "the list of paid tools"),

@@ -16,6 +16,8 @@ from tests.support.stage import b64
 from x402_trust.sandbox.service import PAY_TO, Response
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS, Route
 
+pytestmark = pytest.mark.slow
+
 TOOLS = "codegen/overlay/tools.yaml"
 ROUTE = Route("POST", "/v1/uptime", 10_000, None)
 RESOURCE = "https://api.example.com/v1/thing"
@@ -91,7 +93,6 @@ def test_the_tool_is_in_the_docs(checkout, regenerated):
     assert "zebra" not in checkout.output()
 
 
-@pytest.mark.slow
 def test_the_client_buys_and_verifies_it(regenerated, seller):
     script = f"""
 import json

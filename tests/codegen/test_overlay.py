@@ -9,6 +9,8 @@ from tests.codegen.checkout import DRIFT, STOPPED
 from tests.codegen.site import OPENAPI, PREVIEW, REPORT, record
 from tests.support.needs import upstream
 
+pytestmark = pytest.mark.slow
+
 FIELDS = f"{REPORT}/properties"
 STRING, NUMBER = {"type": "string"}, {"type": "number"}
 

@@ -7,8 +7,9 @@ import pytest
 
 from tests.codegen.site import OPENAPI, PREVIEW, serve
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_refresh_from_the_unchanged_site_leaves_git_clean_on_any_port_twice_running(checkout, mirror):
     checkout.commit()
     with serve(mirror.pages) as second:
@@ -19,7 +20,6 @@ def test_refresh_from_the_unchanged_site_leaves_git_clean_on_any_port_twice_runn
             assert PREVIEW in source.requests
 
 
-@pytest.mark.slow
 def test_a_new_field_fails_drift_and_refresh_types_it_without_its_description(checkout, mirror):
     mirror.put(PREVIEW, "/properties/rankedAtTs", {"type": "integer", "description": "When the zebras were ranked."})
     checkout.commit()

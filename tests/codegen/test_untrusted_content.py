@@ -11,6 +11,8 @@ from pydantic import ValidationError
 from tests.codegen.checkout import DRIFT, PINNED_KEYS, UNREADABLE
 from tests.codegen.site import HISTORY, INDEX, KEYS, MANUAL, OPENAPI, PREVIEW, record
 
+pytestmark = pytest.mark.slow
+
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
 
@@ -168,7 +170,6 @@ def test_a_price_that_is_not_an_amount_is_refused(checkout, site, amount):
     assert checkout.fail(UNREADABLE, "refresh", site).errors[0].endswith("which is not an amount of USDC")
 
 
-@pytest.mark.slow
 def test_a_new_key_is_reported_until_a_person_pins_it(checkout, site):
     pinned = checkout.read(PINNED_KEYS)
     site.put(KEYS, "/keys/-", {"keyId": "next", "publicKey": "A" * 43})

@@ -9,7 +9,7 @@ from tests.fleet.test_copy import RECORDS
 from tests.support.stage import DROP, SHOP, failure, once, url, when_paid
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.stage import SHOP, Raw, failure, settle_then, url, when_paid
 from x402_trust import X402TrustError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 KEYLESS = {"private_key": None}
 OTHER_KEY = "11" * 32

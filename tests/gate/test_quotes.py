@@ -10,6 +10,8 @@ from x402_trust import ArgumentError, GatePolicy
 from x402_trust.base.chains import BASE
 from x402_trust.sandbox import catalogue
 
+pytestmark = pytest.mark.slow
+
 URL = "https://weather.example.com/v1/forecast"
 THIEF = "0x" + "ab" * 20
 COMMON = {"scheme": "exact", "payTo": catalogue.find(URL).pay_to, "asset": BASE.usdc}

@@ -14,6 +14,8 @@ from tests.support.stage import Hold, Raw, b64
 from x402_trust import verify
 from x402_trust.sandbox.service import Response
 
+pytestmark = pytest.mark.slow
+
 EMAIL = "jane.doe+x402@mail.example.org"
 
 

@@ -21,6 +21,8 @@ from x402_trust.payment.wire import decode_header
 from x402_trust.sandbox.service import PAY_TO, Response
 from x402_trust_api.operations import OPERATIONS, Route
 
+pytestmark = pytest.mark.slow
+
 ROUTES = {name_of(route) for operation in OPERATIONS.values() for route in operation.routes}
 STATS, BOARD, SEARCH = "GET /trust/stats", "GET /trust/leaderboard", "GET /trust/search"
 SCORE, HISTORY, SIMILAR = "POST /v1/x402-trust", "POST /v1/x402-history", "POST /v1/similar"

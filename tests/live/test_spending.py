@@ -14,6 +14,8 @@ from tests.support.needs import ROOT, program
 from x402_trust.sandbox.service import Response
 from x402_trust_api.operations import OPERATIONS
 
+pytestmark = pytest.mark.slow
+
 PAID = [route for operation in OPERATIONS.values() for route in operation.routes if operation.spends]
 
 
@@ -67,7 +69,6 @@ def test_a_small_budget_buys_one_answer_of_each_tool_first(live, stage):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "signed", "code"),
     [

@@ -15,6 +15,8 @@ from tests.support.served import sdk_client
 from tests.support.stage import SHOP, failure
 from x402_trust import PaymentRequiredError
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def serving(script, home, env):
@@ -32,7 +34,6 @@ def names_in_the_table(page, header):
     return [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"(?m)^\| ([^|]*)\|", table)]
 
 
-@pytest.mark.slow
 def test_staying_in_control(stage, shop, tmp_path):
     paid = stage.buyer().fetch(SHOP).payment
     asked = failure(PaymentRequiredError, stage.buyer().fetch, url="https://rain.example.com/forecast").approval

@@ -10,6 +10,8 @@ from x402_trust.guard import guard
 from x402_trust.sandbox import catalogue
 from x402_trust.sandbox.service import Response
 
+pytestmark = pytest.mark.slow
+
 
 def looked_up(stage):
     return [seen.json["resource"] for seen in stage.requests if seen.payment]

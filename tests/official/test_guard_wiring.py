@@ -11,6 +11,8 @@ from tests.support.official import offer
 from x402_trust import GatePolicy, SettingsError
 from x402_trust.guard import guard
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def environment(stage, monkeypatch):

@@ -10,12 +10,13 @@ from x402.schemas import PaymentRequired, SettleResponse
 from tests.support.host import payload
 from tests.support.stage import url
 
+pytestmark = pytest.mark.slow
+
 
 def as_json(model):
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "attach",
     [

@@ -13,6 +13,8 @@ from tests.support.signer import Signer
 from tests.support.stage import DROP, SHOP, Raw, failure, settle_then, url, when_paid
 from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError, X402TrustError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def days(stage, shop, clock, cli):
@@ -236,7 +238,6 @@ def leaves(value, path=()):
         yield from leaves(member, (*path, name)) if member and isinstance(member, dict | list) else [(*path, name)]
 
 
-@pytest.mark.slow
 def test_changing_or_removing_any_proven_part_fails_it(cli, receipt):
     original = receipt.read_text()
     repeats = [("payment", name) for name in ("amount", "amountUsd", "payTo", "payer", "nonce", "subject")]

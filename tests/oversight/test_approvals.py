@@ -12,6 +12,8 @@ import pytest
 from tests.support.stage import SHOP, failure, url, wait_for
 from x402_trust import PaymentRequiredError
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 
 

@@ -13,6 +13,8 @@ from tests.support.host import SERVER, Host
 from tests.support.served import Served, sdk_client
 from tests.support.stage import SHOP, wait_for
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"fetch_max_usd": "0.05", "fetch_ask_usd": "0", "http_token": "t"}
 
 
@@ -34,7 +36,6 @@ def connect(stage, shop, tmp_path):
         yield connect
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transport", "mode"), [("stdio", "legacy"), ("stdio", "auto"), ("http", "legacy"), ("stateless", "auto")]
 )
@@ -73,7 +74,6 @@ def test_a_person_approves_refuses_or_ignores(stage, shop, connect, transport, m
     assert "default" not in schema["properties"]["answer"] and shop.endpoint.pay_to in questions[0].message
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transport", "options"), [("stdio", {}), ("stateless", {"mode": "legacy", "elicitation_callback": print})]
 )
@@ -132,7 +132,6 @@ def test_a_host_that_repeats_a_call_without_the_answer_gets_the_id(connect):
     assert repeat.structured_content["reason"] == "approval_required"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_no_form_lifts_another_payee_on_another_chain(stage, shop, connect, mode):
     kept = {"network": "eip155:137", "payTo": shop.endpoint.pay_to}

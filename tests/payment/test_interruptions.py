@@ -11,6 +11,8 @@ import pytest
 from tests.support.stage import Hold, failure, once, url, wait_for
 from x402_trust import PaymentUnknownError
 
+pytestmark = pytest.mark.slow
+
 # Buys one report, and kills itself with SIGKILL just before or after the n-th commit.
 DYING_BUYER = """
 import os, signal, sys
@@ -85,7 +87,6 @@ def test_a_cancelled_watch_creation_is_handed_to_its_repeat(stage):
     assert (client.watch_create(endpoint=url(1)).data.watch_id, len(stage.payments)) == (stored.watch_id, 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("end", ["SIGTERM", "SIGINT", "closed stdin"])
 def test_shutting_down_lets_a_payment_in_flight_be_saved(stage, serve, end):
     stage.on_paid = hold = Hold(served=True)
@@ -118,7 +119,6 @@ def test_a_kill_at_any_commit_loses_no_record_and_a_retry_is_charged_once(stage,
     assert [row["state"] for row in stage.rows() if row["state"] != "void"] == ["settled"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("served", [False, True], ids=["before settling", "after settling"])
 def test_a_kill_with_the_payment_on_the_wire_is_charged_once(stage, serve, served):
     hold = Hold(served=served)

@@ -13,6 +13,8 @@ from x402_trust.base.chains import BASE
 from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.payment.wire import decode_header, payment_header
 
+pytestmark = pytest.mark.slow
+
 
 class Remote:
     def __init__(self):
@@ -58,7 +60,6 @@ def test_a_signer_that_fails_frees_its_reservation_and_keeps_its_words(stage):
     assert "hunter2" not in str(refusal)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["argument", "meta", "meta as text"])
 def test_a_host_pays_the_quote_with_its_own_wallet(stage, serve, way):
     host = serve(private_key=None)

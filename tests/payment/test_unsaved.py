@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.stage import Hold, once, url, wait_for
+from tests.support.stage import SHOP, Hold, once, url, wait_for, when_paid
 
 
 def break_the_store(stage):
@@ -65,3 +66,20 @@ def test_one_that_nobody_had_and_that_is_given_up_is_logged(stage, caplog):
 
     ours = [(level, text) for name, level, text in caplog.record_tuples if name.startswith("x402_trust")]
     assert ours == [(logging.WARNING, "The answer to payment 1 could not be saved.")]
+
+
+@pytest.mark.slow
+def test_an_identical_fetch_that_was_waiting_gets_it_although_the_payment_has_expired(stage, shop):
+    buyer, hold = stage.buyer(), Hold(served=True)
+    stage.on_seller = when_paid(once(hold))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(buyer.fetch, SHOP)
+        assert hold.arrived.wait(60)
+        second = pool.submit(buyer.fetch, SHOP)
+        wait_for(lambda: len(stage.at_sellers) == 3)
+        stage.alter("UPDATE payments SET valid_before = 1 WHERE host IS NOT NULL")
+        break_the_store(stage)
+        hold.release()
+
+        assert (second.result().content, len(stage.sales)) == (first.result().content, 1)
+    mend_the_store(stage)

@@ -8,6 +8,8 @@ import pytest
 from x402_trust.planner.prices import cheapest
 from x402_trust_api.operations import OPERATIONS
 
+pytestmark = pytest.mark.slow
+
 SINGLE, *TIERS = ROUTES = (*OPERATIONS["x402_trust_score"].routes, *OPERATIONS["x402_trust_bulk"].routes)
 LARGEST = 1000
 
@@ -33,7 +35,6 @@ def price_of(count, routes):
     return sum(route.price for route, _ in plan)
 
 
-@pytest.mark.slow
 def test_the_plan_is_the_cheapest_for_every_size_to_1000():
     assert {count: price_of(count, ROUTES) for count in range(1, LARGEST + 1)} == brute_force(TIERS, SINGLE.price)
 

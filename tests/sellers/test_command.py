@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.stage import GOODS, SHOP, when_paid
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 CAP = ("--max-usd", "0.01")
 

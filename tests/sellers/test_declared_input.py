@@ -225,6 +225,7 @@ def test_a_field_without_a_place_may_be_in_the_path(stage, path, declaration, se
         ("/users/7", unplaced("GET", "id", "q"), {}, "the query lacks 'id', 'q'."),
         ("/users/list", unplaced("GET", "page", page={"type": "integer"}), {}, "the query lacks 'page'."),
         ("/chats/7", unplaced("POST", "id", "lines", lines={"type": "array"}), {"body": {}}, "the body lacks 'lines'."),
+        ("/v1/images/generations", unplaced("POST", "prompt"), {"body": {"promt": "a"}}, "the body lacks 'prompt'."),
         ("/users/7", version_1("GET", queryParams=having("id")), {}, "the query lacks 'id'."),
         ("/users/7", version_1("GET", pathParams={"id": "7"}, **having("id", "q")), {}, "the query lacks 'q'."),
     ],

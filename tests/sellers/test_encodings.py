@@ -14,7 +14,7 @@ import pytest
 from tests.support.stage import SHOP, Raw, b64, failure, settle_then, when_paid
 from x402_trust import PaymentUnknownError, ServiceError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 TEXT = b"the goods " * 100
 PACKED = gzip.compress(TEXT)
@@ -174,7 +174,6 @@ CHARSETS = [
 ]
 
 
-@pytest.mark.slow
 def test_only_the_charsets_of_the_web_are_decoded_and_every_face_reads_the_same_text(stage, serve):
     buyer, host = stage.buyer(), serve(fetch_max_usd="0.05")
 
@@ -187,7 +186,6 @@ def test_only_the_charsets_of_the_web_are_decoded_and_every_face_reads_the_same_
             assert library.Client(transport=buyer.transport()).get(SHOP).text == text
 
 
-@pytest.mark.slow
 def test_a_large_free_text_that_claims_to_be_punycode_is_passed_on_undecoded(stage, serve):
     text = "a" * 350_000 + "-" + "b" * 350_000
     stage.on_seller = lambda *_: Raw(200, text.encode(), {"Content-Type": "text/plain; charset=punycode"})
@@ -197,7 +195,6 @@ def test_a_large_free_text_that_claims_to_be_punycode_is_passed_on_undecoded(sta
     assert page["body"] == text[: page["nextOffset"]]
 
 
-@pytest.mark.slow
 def test_goods_with_a_content_type_that_python_cannot_parse_are_delivered(stage, serve):
     selling(stage, b"goods", content_type="text/plain; charset*=a; charset*0=b")
 

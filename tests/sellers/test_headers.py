@@ -11,7 +11,7 @@ from tests.support.host import payload
 from tests.support.stage import SHOP, Raw, when_paid
 from x402_trust import X402TrustError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 CAP = ("--max-usd", "0.01")
 GOODS = {"location": "https://shop.example.com/jobs/7", "x-access-token": "tok-4711"}
@@ -80,7 +80,7 @@ def test_a_value_of_the_request_is_masked_in_the_saved_headers(stage, shop, sent
 def test_a_header_that_spells_a_secret_in_an_unusual_way_is_saved_as_stars(stage, shop, echo):
     answering(shop, GOODS | {"link": f"/jobs/1?x={echo}"})
 
-    stage.buyer().fetch(f"{SHOP}?pass=my/SECRET")
+    stage.buyer().fetch(f"{SHOP}?pass=my/SECRET&hint=SECR")
 
     assert saved_headers(stage) == GOODS | {"link": "***"}
 
@@ -175,7 +175,6 @@ def test_include_keeps_them_out_of_the_output_file_and_free_of_control_character
     assert (run.out.splitlines()[2], json.loads((tmp_path / "out").read_text())) == ("x-note: one[2Jtwo", {})
 
 
-@pytest.mark.slow
 def test_an_answer_that_was_saved_with_sealed_headers_only_still_opens(stage, shop, host):
     answering(shop, GOODS)
     saved_id = host.call("x402_fetch", url=SHOP, idempotency_key="k")["savedId"]

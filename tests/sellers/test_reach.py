@@ -10,6 +10,8 @@ from tests.support.proxy import Proxy, server_context
 from tests.support.stage import GOODS, SHOP, Loopback, Raw, failure
 from x402_trust import ArgumentError, PaymentRequiredError, ServiceError
 
+pytestmark = pytest.mark.slow
+
 PUBLIC, OTHER_PUBLIC = "93.184.215.14", "93.184.215.15"
 
 

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 USERS_TESTS = """
 import asyncio, httpx, pytest
 from x402_trust import PaymentRequiredError
@@ -38,7 +40,6 @@ def test_async_with_caps_and_a_person(x402_sandbox):
 """
 
 
-@pytest.mark.slow
 def test_a_users_tests_pass_and_touch_nothing_of_their_real_settings(stage, tmp_path):
     (tmp_path / "test_mine.py").write_text(USERS_TESTS)
 

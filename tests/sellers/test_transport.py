@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.stage import DROP, GOODS, SHOP, Hold, Raw, once, settle_then, when_paid
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 MESSAGE = {"role": "assistant", "content": "Hello"}
 COMPLETION = {"id": "1", "object": "chat.completion", "choices": [{"index": 0, "message": MESSAGE}]}
@@ -165,7 +165,6 @@ def test_a_cookie_on_a_free_failure_between_two_tries_does_not_make_another_purc
     assert stage.signed == 15_000
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["gzip, identity", "identity, deflate", "gzip, gzip", " GZIP,"])
 def test_retries_of_a_body_that_cannot_be_unpacked_sign_once(stage, library, http, encoding):
     stage.on_seller = when_paid(lambda *_: Raw(200, b"not packed", {"Content-Encoding": encoding}))

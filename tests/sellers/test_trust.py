@@ -8,7 +8,7 @@ import pytest
 from tests.support.stage import DROP, SHOP, Raw, failure, once, when_paid
 from x402_trust import GatePolicy, PaymentRequiredError, PaymentUnknownError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 HOUR = 3600
 THIEF = "0x" + "9" * 40
@@ -18,7 +18,6 @@ def refusal(client, url=SHOP, **arguments):
     return failure(PaymentRequiredError, client.fetch, url=url, **arguments)
 
 
-@pytest.mark.slow
 def test_100_purchases_at_one_endpoint_buy_one_report(stage):
     buyer = stage.buyer(max_total_usd=2)
     for n in range(100):

@@ -9,6 +9,8 @@ from tests.support.needs import upstream
 from tests.support.stage import Raw, url
 from x402_trust_api.operations import OPERATIONS
 
+pytestmark = pytest.mark.slow
+
 CAPTURES = {
     "leaderboard": ("x402_trust_leaderboard", {}, "top"),
     "search": ("x402_search", {"query": "tienda.textokit.store"}, "results"),
@@ -24,7 +26,6 @@ def size(result):
     return sum(len(block["text"].encode()) for block in result["content"])
 
 
-@pytest.mark.slow
 def test_a_real_capture_takes_a_third_of_the_bytes_and_is_verified_whole(stage, serve):
     upstream()
     host = serve(keys=None, private_key=None)
@@ -64,7 +65,6 @@ def test_a_real_report_is_bought_once_for_both_forms(stage, serve):
     assert stage.signed == 5000 * len(reports)
 
 
-@pytest.mark.slow
 def test_what_speaks_against_an_endpoint_stays(stage, serve):
     def spoil(answer):
         answer["flagsDetailed"].append({"code": "payto-changed-recently", "severity": "error", "message": "New payee"})
@@ -92,7 +92,6 @@ def sandbox():
         yield host
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "tool", [name for name, op in OPERATIONS.items() if "brief" in [p.name for p in op.parameters]]
 )

@@ -13,10 +13,11 @@ from tests.support.stage import Hold, Raw, Response, Stage, failure, once, settl
 from x402_trust import ArgumentError, PaymentRequiredError, VerificationError
 from x402_trust.store import answers
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 
 
-@pytest.mark.slow
 def test_a_repeat_is_answered_from_the_store_also_after_a_restart(stage, serve):
     first = serve().call("x402_trust_score", resource=url(1))
     stage.seen.clear()
@@ -47,7 +48,6 @@ def test_another_question_is_another_purchase(stage, client):
     assert client.trust_score(resource=url(1)).charged
 
 
-@pytest.mark.slow
 def test_twenty_identical_calls_at_once_sign_once(stage, serve):
     host = serve()
 

@@ -67,11 +67,12 @@ def test_an_identical_call_waits_for_as_long_as_saving_takes(stage, shop, postgr
         assert (first.result().content == second.content == GOODS * 4, len(stage.sales)) == (True, 1)
 
 
-def test_a_damaged_answer_that_no_caller_had_is_refused_once_and_can_then_be_bought_again(stage, shop):
+@pytest.mark.parametrize("column", ["question", "payment"])
+def test_a_damaged_answer_that_no_caller_had_is_refused_once_and_can_then_be_bought_again(stage, shop, column):
     with stage.buyer() as buyer:
         buyer.fetch(SHOP)
     stage.alter("UPDATE payments SET closed = 0, attended_at = 1 WHERE host IS NOT NULL")
-    stage.alter("UPDATE answers SET question = '{' WHERE tool = 'x402_fetch'")
+    stage.alter(f"UPDATE answers SET {column} = '{{' WHERE tool = 'x402_fetch'")
     buyer = stage.buyer()
 
     assert (failure(VerificationError, buyer.fetch, url=SHOP).reason, len(stage.sales)) == ("saved_answer_changed", 1)

@@ -26,6 +26,7 @@ from x402_trust.payment.order import Seller
 from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.recovery import Recovery
 from x402_trust.payment.single_flight import Flight
+from x402_trust.payment.unsaved import Waiting
 from x402_trust.records.calls import Payment
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class Exchange(Generic[T]):
             clocks = Clocks.compare(self._ledger.time(), challenge.time())
 
             try:
-                entry, is_repeat = await self._payment_for(quote, clocks)
+                found = await self._payment_for(quote, clocks)
             except (PaymentRequiredError, StoreError) as error:
                 refusal = error if isinstance(error, PaymentRequiredError) else policy.without_ledger(error)
                 shown = offers.quote_to_show(quote, self._account.methods.values())
@@ -88,19 +89,28 @@ class Exchange(Generic[T]):
             finally:
                 await self._preflight.release_hold(self._seller.order, was_used=self._reserved is not None)
 
+        if isinstance(found, Waiting):
+            return await self._dispatch.resume(found)
+        entry, is_repeat = found
         if entry.answer_id or not entry.header:
             return await self._dispatch.recover(entry)
         self._delay_exit()
         return await self._dispatch.send(self._parcel(entry, quote, clocks, is_repeat=is_repeat))
 
-    async def _payment_for(self, quote: dict[str, Any], clocks: Clocks) -> tuple[Entry, bool]:
-        """The signed payment for the order, and whether an earlier call signed it."""
+    async def _payment_for(self, quote: dict[str, Any], clocks: Clocks) -> tuple[Entry, bool] | Waiting:
+        """The signed payment for the order, and whether an earlier call signed it.
+
+        If an identical call has meanwhile got the answer and could not save it, this returns that answer instead.
+        """
         if refusal := self._account.why_off(takes_payment=self._seller.takes_presigned_payment):
             raise refusal
         while True:
             with self._flight.cancellable():
                 # 3. If an earlier call has signed a payment for this order, use that one, and sign no other.
-                if earlier := await self._recovery.take_over(clocks):
+                earlier = await self._recovery.take_over(clocks)
+                if waiting := self._account.unsaved.get(self._seller.order):
+                    return waiting
+                if earlier:
                     return earlier, True
 
                 # 4. Choose the offer. For a seller other than the service, the gate and a person decide here.

@@ -27,6 +27,10 @@ _PART_NAME = re.compile(rb'(?im)^content-disposition:[^\r\n]{0,1000}?; ?name=(?:
 _SUPPLIED_HEADER = re.compile(
     r".*(payment|402).*|host|connection|user-agent|accept(-encoding)?|content-(type|length)|transfer-encoding"
 )
+# The name of a field that identifies something, such as `userId` or `symbol`.
+_IDENTIFIES = re.compile(
+    r"(?i)(id|name|slug|handle|user|address|wallet|symbol|ticker|hash|domain|model|chain|network)$"
+)
 # Path segments such as `api` or `v2`, which come before the name of a route.
 _ROUTE_PREFIX = re.compile(r"api|x402|v\d{1,2}(\.\d+|alpha\d*|beta\d*)?", re.IGNORECASE)
 
@@ -53,7 +57,10 @@ def misses(request: SellerRequest, declared: DeclaredInput) -> Iterator[str]:
 def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]) -> str | None:
     fields, body, content_type = declared.body, request.body, request.headers.get("content-type", "").lower()
     in_path = _path_values(request) if declared._assumed_place == "body" else []
-    needed = _listed(_unless_in_path(_missing_names(fields, set()), fields, in_path))
+    # The path of a request with a body can supply only a field that identifies something. So `/images/generations`
+    # does not supply a missing `prompt`.
+    from_path = [field for field in fields if not body or _IDENTIFIES.search(field.name)]
+    needed = _listed(_unless_in_path(_missing_names(fields, set()), from_path, in_path))
     if not needed and not any(field.fields for field in fields):
         return None
     if not body:
@@ -78,7 +85,7 @@ def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]
             is_raw = declared.body_type in ("text", "binary")
             return f"the body is no form or valid JSON object, and needs {needed}" if needed and not is_raw else None
         missing = _missing_members(fields, {WHOLE_ARRAY: document} if isinstance(document, list) else document, "")
-    return f"the body lacks {listed}" if (listed := _listed(_unless_in_path(missing, fields, in_path))) else None
+    return f"the body lacks {listed}" if (listed := _listed(_unless_in_path(missing, from_path, in_path))) else None
 
 
 def _path_of(request: SellerRequest) -> str:

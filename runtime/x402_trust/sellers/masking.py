@@ -21,6 +21,8 @@ _MIN_SECRET_LENGTH = 4
 _MIN_TOKEN_LENGTH = 12
 # Each value of the body is searched for in the reply's headers, so their number must be limited.
 _MAX_BODY_VALUES = 5000
+# The headers are decoded again for each value that they repeat.
+_MAX_REPEATED_VALUES = 20
 
 # These patterns scan a body, which is quicker than parsing 8 MB and also works on a body that is not quite valid.
 _JSON_SCALAR = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)(\s*+:)?|-?\d[\d.eE+-]*', re.DOTALL)
@@ -54,7 +56,7 @@ class Secrets(list[str]):
     def mask_for_storage(self, reply_headers: Mapping[str, str]) -> dict[str, str]:
         """The reply's headers with every value of the request masked, including the values in its body.
 
-        If the body is compressed or has too many values to search for, every header is masked completely.
+        If the body is compressed, or there are too many values to search for, every header is masked completely.
         """
         if not reply_headers:
             return {}
@@ -67,16 +69,11 @@ class Secrets(list[str]):
         values = {value for value in candidates if len(value) >= _MIN_SECRET_LENGTH}
         # One search through all the headers comes first, because most replies repeat nothing.
         everything = _decodings("\n".join(reply_headers.values()))
-        repeated = [value for value in values if value in everything]
-        spellings = {spelling for value in repeated for spelling in _spellings(value)}
-        masked = {}
-        for name, text in reply_headers.items():
-            masked[name] = without(text, spellings, _MASK)
-            # A value that is still there has an unusual spelling, so we cannot tell where it begins and ends.
-            rest = _decodings(masked[name])
-            if any(value in rest for value in repeated):
-                masked[name] = _MASK
-        return masked
+        # The longest come first, because a short value may be a part of a longer one.
+        repeated = sorted((value for value in values if value in everything), key=len, reverse=True)
+        if len(repeated) > _MAX_REPEATED_VALUES:
+            return dict.fromkeys(reply_headers, _MASK)
+        return {name: _masked(text, repeated) for name, text in reply_headers.items()}
 
     def _body_values(self, longest: int) -> Iterator[str]:
         """Yields one text for each piece of the body, so that the caller can limit the work by counting them.
@@ -101,6 +98,15 @@ class Secrets(list[str]):
         elif b"\0" not in body:
             for match in _TEXT_VALUE.finditer(body):
                 yield "" if len(match[0]) > max_bytes else match[0].decode(errors="replace").strip()
+
+
+def _masked(text: str, values: list[str]) -> str:
+    for value in values:
+        text = without(text, _spellings(value), _MASK)
+        # A value that is still there has an unusual spelling, so we cannot tell where it begins and ends.
+        if value in _decodings(text):
+            return _MASK
+    return text
 
 
 def _json_value(scalar: bytes) -> str:

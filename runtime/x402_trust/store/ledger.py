@@ -8,6 +8,8 @@ chain is asked again.
 import re
 from dataclasses import replace
 
+from pydantic import ValidationError
+
 from x402_trust.caps import check
 from x402_trust.caps.cap import Usage
 from x402_trust.caps.catalogue import WALLET_DAY
@@ -18,7 +20,7 @@ from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment, Verification
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, controls, decisions, holds, payments, usage
+from x402_trust.store import answers, approvals, bodies, controls, decisions, holds, payments, usage
 from x402_trust.store.database import Database, Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -104,7 +106,7 @@ class SqlLedger:
         return await self._database.write_one(commit)
 
     async def heartbeat(self, payment: Payment) -> None:
-        await self._database.write_unsynced(payments.heartbeat, payment)
+        await self._database.write_one_unsynced(payments.heartbeat, payment)
 
     async def take_over(self, entry: Entry, order: Order) -> bool:
         def take_over(db: Transaction) -> bool:
@@ -149,7 +151,14 @@ class SqlLedger:
             return await self._database.write(keep, draft)
 
     async def delivery(self, answer_id: int) -> Delivery | None:
-        if (stored := await self._database.read(answers.load, self._database, None, answer_id)) is None:
+        def load(db: Transaction) -> answers.Stored | None:
+            try:
+                return answers.load(db, self._database, None, answer_id)
+            except ValidationError:
+                # As a failure of the database, this would leave the payment open, and block its call for 30 days.
+                raise bodies.changed(answer_id) from None
+
+        if (stored := await self._database.read(load)) is None:
             return None
         return Delivery(Answer(stored.body, stored.question), stored.payment, stored.id, (), stored.age_seconds)
 
