@@ -125,6 +125,8 @@ def _in_input(given: Json) -> Iterator[tuple[str | None, Json]]:
     Version 1's middlewares copy whatever the seller wrote into `input`. It may be the named parts of a request, a JSON
     Schema, or just the fields.
     """
+    if not given:
+        return
     yield from _by_part(given)
     if _has_parts(members := part(given, "properties")):
         yield from _by_part(members)
@@ -139,7 +141,7 @@ def _in_input(given: Json) -> Iterator[tuple[str | None, Json]]:
 def _by_part(parts: Json) -> Iterator[tuple[str | None, Json]]:
     for place, names in _NAMES.items():
         for name in names:
-            if not _is_field(declaration := part(parts, name)):
+            if name in parts and not _is_field(declaration := part(parts, name)):
                 yield place, declaration
 
 
