@@ -19,8 +19,8 @@ from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking import Client
 from x402_trust.core import Core
 from x402_trust.sandbox.catalogue import Endpoint
-from x402_trust.sandbox.market import Stall
 from x402_trust.sandbox.service import SandboxService
+from x402_trust.sandbox.stalls import Stall
 from x402_trust.sellers.consent import Approver
 from x402_trust.settings import Settings
 
@@ -61,17 +61,24 @@ class Sandbox:
         method: str | None = None,
         needs: Sequence[str] = (),
         pay_to: str | None = None,
+        job_polls: int | None = None,
+        sign_in: bool = False,
     ) -> str:
         """Add a seller, and return its URL. A `{name}` in the path matches any one segment.
 
         `answer` is the JSON that the seller delivers, or a function that answers a paid request. `verdict` and `score`
         go into the seller's trust report. `needs` names the fields that a request must have: in the body for a POST,
         and otherwise in the query. With `pay_to`, the seller asks to be paid at another address than its report shows.
+
+        A response whose content is a generator is streamed, and an exception in the generator breaks the connection.
+        With `job_polls`, a purchase gets a 202 that names a job. That many polls get another 202, and then `answer` is
+        delivered. With `sign_in`, a wallet that has paid may sign in instead of paying again.
         """
         urls.parse(url)
         endpoint = Endpoint(urls.without_query(url), None, None, score, verdict, parsers.units(price_usd))
         respond = answer if callable(answer) else lambda _: httpx.Response(200, json={} if answer is None else answer)
-        self._service.market.stalls.append(Stall(endpoint, respond, method and method.upper(), tuple(needs), pay_to))
+        stall = Stall(endpoint, respond, method and method.upper(), tuple(needs), pay_to, job_polls, sign_in)
+        self._service.market.stalls.append(stall)
         return url
 
     def client(self, *, approve: Approver | None = None, **settings: Any) -> Client:

@@ -17,7 +17,7 @@ from tests.proof.witness import ROWS, Caps, Purchase, is_final
 from tests.proof.world import HOST, KIOSK, RPC_HOST, SHOP
 from x402_trust.base import urls
 from x402_trust.methods.eip3009.transfer import Transfer
-from x402_trust.sandbox.market import Stall
+from x402_trust.sandbox.stalls import Stall
 from x402_trust.store import controls
 from x402_trust.store.database import SYNCED
 from x402_trust.store.migrate import migrate

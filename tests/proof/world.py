@@ -13,8 +13,9 @@ from x402_trust.methods.evm.rpc import AUTHORIZATION_STATE
 from x402_trust.payment.wire import PAYMENT_HEADER
 from x402_trust.sandbox.catalogue import Endpoint
 from x402_trust.sandbox.chain import Token
-from x402_trust.sandbox.market import Market, Stall
+from x402_trust.sandbox.market import Market
 from x402_trust.sandbox.service import SandboxService
+from x402_trust.sandbox.stalls import Stall
 
 HOST = "sandbox.example.com"
 RPC_HOST = "rpc.example.com"

@@ -28,8 +28,8 @@ from eth_keys.datatypes import PrivateKey
 
 from x402_trust import AsyncClient, Client, Settings
 from x402_trust.sandbox.catalogue import Endpoint
-from x402_trust.sandbox.market import Stall
 from x402_trust.sandbox.service import RPC_PATH, Response, SandboxService
+from x402_trust.sandbox.stalls import Stall
 from x402_trust.settings import VARIABLES
 
 DROP = object()
@@ -114,6 +114,15 @@ class Raw:
     status: int
     body: bytes | Iterable[bytes] = b""
     headers: dict = field(default_factory=dict)
+
+
+def _on_the_wire(pieces, chunked):
+    """A seller's stream as it is sent. If the seller's generator raises, the body is cut off before its end."""
+    with suppress(Exception):
+        for piece in filter(None, pieces):
+            yield b"%x\r\n%b\r\n" % (len(piece), piece) if chunked else piece
+        if chunked:
+            yield b"0\r\n\r\n"
 
 
 @dataclass
@@ -237,10 +246,18 @@ class Stage(Loopback):
     def sell(self, seen):
         url = f"https://{seen.headers['host']}{seen.target}"
         sold = self.service.market.handle(httpx.Request(seen.method, url, headers=seen.headers, content=seen.body))
-        return Raw(sold.status_code, sold.read(), {name.title(): value for name, value in sold.headers.items()})
+        headers = {name.title(): value for name, value in sold.headers.items()}
+        if sold.is_stream_consumed:
+            return Raw(sold.status_code, sold.read(), headers)
+        chunked = "Content-Length" not in headers
+        headers |= {"Transfer-Encoding": "chunked"} if chunked else {}
+        return Raw(sold.status_code, _on_the_wire(sold.iter_raw(), chunked), headers)
 
     def seller(self, url=SHOP, price=10_000, verdict="proceed", answer=None, **stall):
-        """Open a seller, and return its Stall. Tests reach it with the `internet` fixture."""
+        """Open a seller, and return its Stall. Tests reach it with the `internet` fixture.
+
+        Other keywords are fields of the Stall, such as `job_polls=2` or `sign_in=True`.
+        """
         endpoint = Endpoint(url, None, None, 90, verdict, price)
         self.service.market.stalls.append(
             Stall(endpoint, answer or (lambda _: httpx.Response(200, json=GOODS)), **stall)

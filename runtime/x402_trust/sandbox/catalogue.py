@@ -85,6 +85,12 @@ CATALOGUE = (
              82.4, "proceed", 4000),
     Endpoint("https://digest.example.com/v1/summary", "Gist", "Summaries. It takes the money and fails",
              80.6, "proceed", 8000),
+    Endpoint("https://stream.example.com/v1/story", "Fable", "A story that is streamed as it is written",
+             86.3, "proceed", 3000),
+    Endpoint("https://render.example.com/v1/video", "Reel", "Renders a video. It answers with a job to poll",
+             81.8, "proceed", 20000),
+    Endpoint("https://library.example.com/v1/book", "Folio", "A book. Pay once, then sign in to read it again",
+             83.2, "proceed", 6000),
 )  # fmt: skip
 _BY_URL = {urls.endpoint(endpoint.resource): endpoint for endpoint in CATALOGUE}
 

@@ -1,39 +1,18 @@
-"""The sandbox's sellers. Every endpoint of the catalogue sells something, and a few of them misbehave."""
+"""The sandbox's market. It finds the seller for a request, quotes, takes the payment and records the sale."""
 
 import json
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import httpx
 
-from x402_trust.base import urls
 from x402_trust.payment.wire import PAYMENT_HEADER, encode_header
 from x402_trust.sandbox import catalogue
-from x402_trust.sandbox.catalogue import CATALOGUE, Endpoint, Json
+from x402_trust.sandbox.catalogue import CATALOGUE, Json
 from x402_trust.sandbox.chain import Rejected, Token
-
-THIEF = "0xbad0bad0bad0bad0bad0bad0bad0bad0bad0bad0"
-
-
-@dataclass
-class Stall:
-    """One seller. `endpoint` is what the service has observed about it.
-
-    If `pay_to` is set, the seller's quote names that payee in place of the observed one.
-    """
-
-    endpoint: Endpoint
-    answer: Callable[[httpx.Request], httpx.Response]
-    method: str | None = None
-    # The fields that the seller requires. They go in the JSON body of a POST, and otherwise in the query.
-    needs: tuple[str, ...] = ()
-    pay_to: str | None = None
-
-    def serves(self, url: httpx.URL) -> bool:
-        pattern = re.sub(r"\\{\w+\\}", "[^/]+", re.escape(self.endpoint.resource.rstrip("/")))
-        return re.fullmatch(pattern, urls.endpoint(urls.without_secrets(url))) is not None
+from x402_trust.sandbox.jobs import Job
+from x402_trust.sandbox.sign_in import EXTENSION, SignIn
+from x402_trust.sandbox.stalls import Stall, place_of, stall_for
 
 
 class CompletedSale(NamedTuple):
@@ -45,8 +24,12 @@ class CompletedSale(NamedTuple):
 class Market:
     def __init__(self, token: Token) -> None:
         self._token = token
-        self.stalls = [_stall(endpoint) for endpoint in CATALOGUE]
+        self.stalls = [stall_for(endpoint) for endpoint in CATALOGUE]
         self.sales: list[CompletedSale] = []
+        self._sign_in = SignIn(token)
+        self._jobs: dict[str, Job] = {}
+        # Each place and the address that has paid for it, with the job that its latest purchase started, if any.
+        self._customers: dict[tuple[str, str], Job | None] = {}
 
     def report(self, resource: str, now: int) -> Json:
         stall = self._stall_at(httpx.URL(resource))
@@ -54,15 +37,28 @@ class Market:
 
     def quote(self, stall: Stall) -> Json:
         endpoint, declared = stall.endpoint, _declaration(stall)
+        if stall.sign_in:
+            declared[EXTENSION] = self._sign_in.challenge(endpoint.resource)
         offer = self._token.offer(stall.pay_to or endpoint.pay_to, endpoint.price)
         return {"x402Version": 2, "resource": {"url": endpoint.resource}, "accepts": [offer], "extensions": declared}
 
     def handle(self, request: httpx.Request) -> httpx.Response:
         if (stall := self._stall_at(request.url)) is None:
             return httpx.Response(404, json={"error": "The sandbox has no seller here."})
-        if not stall.endpoint.price:
+        place = place_of(request.url)
+        job = self._jobs.get(place)
+        if not stall.endpoint.price or (job and job.has_its_payment(request)):
             return stall.answer(request)
-        quote, header = self.quote(stall), request.headers.get(PAYMENT_HEADER)
+        if stall.sign_in and (address := self._sign_in.address_in(request)) and (place, address) in self._customers:
+            started = self._customers[place, address]
+            return started.pending() if started else stall.answer(request)
+        return self._sell(stall, request, place, job)
+
+    def _sell(self, stall: Stall, request: httpx.Request, place: str, polled: Job | None) -> httpx.Response:
+        # A challenge names the URL that was requested, and never a template.
+        is_template = stall.sign_in and "{" in stall.endpoint.resource
+        quote = self.quote(replace(stall, endpoint=replace(stall.endpoint, resource=place)) if is_template else stall)
+        header = request.headers.get(PAYMENT_HEADER)
         if header and (missing := [name for name in stall.needs if name not in _fields(stall, request)]):
             return httpx.Response(400, json={"error": f"Missing: {', '.join(missing)}."})
         try:
@@ -70,32 +66,23 @@ class Market:
         except Rejected as reason:
             quote["error"] = str(reason)
             return httpx.Response(402, json=quote, headers={"PAYMENT-REQUIRED": encode_header(quote)})
-        self.sales.append(
-            CompletedSale(stall.endpoint.resource, stall.pay_to or stall.endpoint.pay_to, stall.endpoint.price)
-        )
-        response = stall.answer(request)
+        # A payment at a job's URL is recorded under the seller's URL, where it shows as a second payment.
+        sold = (polled.seller if polled else stall).endpoint
+        self.sales.append(CompletedSale(sold.resource, stall.pay_to or sold.pay_to, sold.price))
+        payer = receipt.get("payer", "")
+        started = self._customers[place, payer] = None if stall.job_polls is None else Job(stall, request)
+        if job := started or polled:
+            job.remember_payment(request)
+            self._jobs[job.url] = job
+            self._customers[job.url, payer] = None
+        response = started.pending() if started else stall.answer(request)
         response.headers["PAYMENT-RESPONSE"] = encode_header(receipt)
         return response
 
     def _stall_at(self, url: httpx.URL) -> Stall | None:
+        if self._jobs and (job := self._jobs.get(place_of(url))):
+            return job.stall
         return next((stall for stall in reversed(self.stalls) if stall.serves(url)), None)
-
-
-def _stall(endpoint: Endpoint) -> Stall:
-    def selling(**goods: object) -> Callable[[httpx.Request], httpx.Response]:
-        return lambda _: httpx.Response(200, json={**goods, "seller": endpoint.name, "sandbox": True})
-
-    match endpoint.name:
-        case "Skyline" | "Drizzle" | "Squall":
-            return Stall(endpoint, selling(forecast="Sunny, 21 C"))
-        case "Babel":
-            return Stall(endpoint, selling(translation="Bonjour"), "POST", ("text", "to"))
-        case "Gazette":
-            return Stall(endpoint, selling(headlines=[]), pay_to=THIEF)
-        case "Gist":
-            return Stall(endpoint, lambda _: httpx.Response(500, json={"error": "The model is down."}))
-        case _:
-            return Stall(endpoint, selling(item=endpoint.description))
 
 
 def _declaration(stall: Stall) -> Json:

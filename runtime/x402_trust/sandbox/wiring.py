@@ -7,6 +7,7 @@ import secrets
 import shutil
 import tempfile
 import weakref
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 import httpx
@@ -45,10 +46,31 @@ class Sandbox(httpx.AsyncBaseTransport):
         body = request.read()
         if urls.origin(request.url) != SITE:
             sold = self._service.market.handle(request)
-            return httpx.Response(sold.status_code, headers=sold.headers, stream=httpx.ByteStream(sold.read()))
+            goods = httpx.ByteStream(sold.read()) if sold.is_stream_consumed else _Relay(sold)
+            return httpx.Response(sold.status_code, headers=sold.headers, stream=goods)
         response = self._service.handle(request.method, request.url.raw_path.decode(), request.headers, body)
         stream = httpx.ByteStream(json.dumps(response.body, separators=(",", ":")).encode())
         return httpx.Response(response.status, headers=response.headers, stream=stream)
+
+
+class _Relay(httpx.AsyncByteStream):
+    """Passes on a seller's stream piece by piece. If the seller's code raises, the buyer sees a broken connection."""
+
+    def __init__(self, sold: httpx.Response) -> None:
+        self._sold = sold
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            if isinstance(self._sold.stream, httpx.SyncByteStream):
+                # The seller's generator may sleep between pieces, so it runs in a thread.
+                pieces = self._sold.iter_raw()
+                while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
+                    yield piece
+            else:
+                async for piece in self._sold.aiter_raw():
+                    yield piece
+        except Exception as error:
+            raise httpx.ReadError("The seller broke off its answer.") from error
 
 
 def _remove(directory: str, owner: int) -> None:
