@@ -71,7 +71,7 @@ def test_the_slim_package_declares_exactly_what_the_library_imports():
     assert requirements(SLIM).keys() == imported_by(library_modules()) - {*OPTIONAL, "eth-account"} | ACCELERATORS
 
 
-def test_only_the_check_of_a_receipt_needs_eth_account():
+def test_only_a_receipts_check_and_a_signers_sign_in_need_eth_account():
     """If this fails because the library has begun to use eth-account, add it to the slim package's dependencies."""
     importers = graph().find_modules_that_directly_import
 
@@ -81,6 +81,8 @@ def test_only_the_check_of_a_receipt_needs_eth_account():
         "x402_trust.methods.eip3009.signed_transfer",
         # This one uses only `is_well_formed`, which does not load eth-account.
         "x402_trust.methods.eip3009.transfer",
+        # This one loads it only to sign in with the user's own signer, and says so if it is missing.
+        "x402_trust.methods.evm.wallet",
     }
     assert "x402_trust.owner.receipts" not in library_modules()
 

@@ -11,6 +11,7 @@ from x402_trust.methods.addresses import spelling
 
 if TYPE_CHECKING:
     from eth_account import Account
+    from eth_account.messages import SignableMessage
 
 
 @cache
@@ -22,6 +23,14 @@ def load() -> "type[Account]":
     finally:
         sys.setrecursionlimit(limit)
     return Account
+
+
+def text_message(text: str) -> "SignableMessage":
+    """Plain text in the form that an account's `sign_message` takes."""
+    load()
+    from eth_account.messages import encode_defunct
+
+    return encode_defunct(text=text)
 
 
 def is_well_formed(signature: bytes) -> bool:

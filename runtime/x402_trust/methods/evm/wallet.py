@@ -30,13 +30,21 @@ class Message(Protocol):
 
 
 class Signer(Protocol):
-    """A wallet whose key is kept elsewhere, such as in a KMS or on a device. eth-account's `LocalAccount` is one."""
+    """A wallet whose key is kept elsewhere, such as in a KMS or on a device. eth-account's `LocalAccount` is one.
+
+    To sign in to sellers, it also needs `sign_message(message)`, which gets eth-account's `SignableMessage` and returns
+    what `sign_typed_data` does. Paying works without it.
+    """
 
     @property
     def address(self) -> str: ...
 
     def sign_typed_data(self, *, full_message: dict[str, Any]) -> Any:
         """Sign an EIP-712 message: return bytes, hex, or an object with a `signature`. It may be a coroutine."""
+
+
+class CannotSignText(Exception):
+    """The user's signer cannot sign plain text. The text is one sentence that says what to add."""
 
 
 class Wallet:
@@ -74,12 +82,37 @@ class Wallet:
                     await call_back_slowly(self._signer.sign_typed_data, full_message=message.typed_data())
                 )
         except Exception as error:
-            # The message names only the type, because the signer's own text may hold its credentials.
-            raise PaymentRequiredError(
-                "signer_failed",
-                f"The signer gave no signature ({type(error).__name__}).",
-                "Nothing was sent. Check the signer, then try again.",
-            ) from None
+            raise _signer_failed(error) from None
+
+    async def sign_text(self, text: str) -> bytes:
+        """Sign plain text by EIP-191. Its prefix keeps the signature from ever counting as a payment."""
+        if not hasattr(self._signer, "sign_typed_data"):
+            raw = text.encode()
+            return _signature(self._signer.sign_msg(b"\x19Ethereum Signed Message:\n%d%b" % (len(raw), raw)).to_bytes())
+        sign_message = getattr(self._signer, "sign_message", None)
+        if sign_message is None:
+            raise CannotSignText("To sign in, the signer needs a method `sign_message(message)`, as in eth-account.")
+        from x402_trust.methods.evm import accounts
+
+        try:
+            # In a thread, because the first call imports eth-account.
+            message = await asyncio.to_thread(accounts.text_message, text)
+        except ImportError:
+            raise CannotSignText("To sign in with your own signer, install the package eth-account.") from None
+        try:
+            async with asyncio.timeout(_SIGNER_SECONDS):
+                return _signature(await call_back_slowly(sign_message, message))
+        except Exception as error:
+            raise _signer_failed(error) from None
+
+
+def _signer_failed(error: Exception) -> PaymentRequiredError:
+    # The message names only the type, because the signer's own text may hold its credentials.
+    return PaymentRequiredError(
+        "signer_failed",
+        f"The signer gave no signature ({type(error).__name__}).",
+        "Nothing was sent. Check the signer, then try again.",
+    )
 
 
 def _signature(signed: Any) -> bytes:
