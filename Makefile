@@ -32,6 +32,7 @@ SELLER_PACKAGES := \
 	express@5.3.0 \
 	hono@4.13.28 \
 	mppx@0.17.4 \
+	openai@7.79.0 \
 	viem@2.58.13 \
 	x402-express@1.2.0
 

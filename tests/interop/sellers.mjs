@@ -1,6 +1,7 @@
 // Sellers on other people's unmodified middlewares. One loopback server gives each request to the seller that its Host
 // header names, and prints its port. The arguments are the facilitator's URL and the payee of each seller, as JSON.
 import { randomBytes } from "node:crypto";
+import { EventEmitter, once } from "node:events";
 import { createServer } from "node:http";
 import { setTimeout as work } from "node:timers/promises";
 
@@ -9,9 +10,15 @@ import { HTTPFacilitatorClient, x402ResourceServer } from "@x402/core/server";
 import { ExactEvmScheme } from "@x402/evm/exact/server";
 import { paymentMiddleware as expressPaywall } from "@x402/express";
 import { declareDiscoveryExtension } from "@x402/extensions/bazaar";
+import {
+  createSIWxResourceServerExtension,
+  declareSIWxExtension,
+  InMemorySIWxStorage,
+} from "@x402/extensions/sign-in-with-x";
 import { paymentMiddleware as honoPaywall } from "@x402/hono";
 import express from "express";
 import { Hono } from "hono";
+import { streamSSE } from "hono/streaming";
 import { evm, Mppx } from "mppx/hono";
 import { getAddress } from "viem";
 import { paymentMiddleware as version1Paywall } from "x402-express";
@@ -32,6 +39,17 @@ const ORDER = {
 // In UTF-8 this fits into Node's 16 kB of request headers. With \u escapes it does not.
 const IN_CHINESE = { properties: { city: { type: "string", description: "城市的名称".repeat(600) } } };
 const GATEWAY = { name: "GatewayWalletBatched", version: "1", verifyingContract: `0x${"7".repeat(40)}` };
+const SIGN_IN = { statement: "By signing in, you accept our terms.", expirationSeconds: 300 };
+
+// A stream holds back its last event until a test asks the host `release.example.com` for anything.
+const releases = new EventEmitter();
+
+async function story(stream) {
+  const released = once(releases, "release");
+  await stream.writeSSE({ data: "first" });
+  await released;
+  await stream.writeSSE({ data: "last" });
+}
 
 /** A new deposit address for each quote. A paid request is held to the address that it was given. */
 function depositAddresses() {
@@ -45,7 +63,8 @@ function depositAddresses() {
 }
 
 /** The arguments of the official middlewares. */
-function official(payTo) {
+function official(name) {
+  const payTo = payees[name];
   const offer = { scheme: "exact", network: NETWORK, price: "$0.01", payTo };
   const order = { bodyType: "json", input: { to: { city: "Oslo" } }, inputSchema: ORDER, output: { example: GOODS } };
   const routes = {
@@ -57,9 +76,13 @@ function official(payTo) {
     "GET /broken": { accepts: [{ ...offer, extra: { paymentFlow: "upfront" } }, offer] },
     "GET /gateway": { accepts: [{ ...offer, price: "$0.005", extra: GATEWAY }, offer] },
     "GET /deposit": { accepts: { ...offer, payTo: depositAddresses() } },
+    "GET /book": { accepts: offer, extensions: declareSIWxExtension(SIGN_IN) },
+    "GET /sequel": { accepts: offer, extensions: declareSIWxExtension() },
   };
   const server = new x402ResourceServer(new HTTPFacilitatorClient({ url: facilitator }));
-  return [routes, server.register(NETWORK, new ExactEvmScheme())];
+  const signIn = { origin: `https://${name}.example.com`, storage: new InMemorySIWxStorage() };
+  server.register(NETWORK, new ExactEvmScheme()).registerExtension(createSIWxResourceServerExtension(signIn));
+  return [routes, server];
 }
 
 function version1(payTo) {
@@ -88,14 +111,16 @@ function onHono(paywall) {
   app.post("/order", async (c) => c.json(await c.req.json()));
   app.get("/download", (c) => c.redirect(DOWNLOAD));
   app.get("/broken", (c) => c.json({ error: "The model is down." }, 500));
+  app.get("/story", (c) => streamSSE(c, story));
   return getRequestListener(app.get("/:name", (c) => c.json(GOODS)).fetch);
 }
 
 const sellers = {
-  express: onExpress(expressPaywall(...official(payees.express))),
-  hono: onHono(honoPaywall(...official(payees.hono))),
+  express: onExpress(expressPaywall(...official("express"))),
+  hono: onHono(honoPaywall(...official("hono"))),
   version1: onExpress(version1(payees.version1)),
   mppx: onHono(mppx(payees.mppx)),
+  release: (_, response) => response.end(String(releases.emit("release"))),
 };
 const server = createServer((request, response) => sellers[request.headers.host.split(".")[0]](request, response));
 server.listen(0, "127.0.0.1", () => console.log(server.address().port));

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -69,8 +69,24 @@ def pympp_seller(facilitator):
 def forward(seen, url):
     """Passes a request that reached the stage on to a seller with all its headers, and gives the seller's reply."""
     request = httpx.Request(seen.method, url + seen.target, headers=seen.headers, content=seen.body)
-    with httpx.Client(trust_env=False) as client:
-        reply = client.send(request, stream=True)
-        body = b"".join(reply.iter_raw())
+    client = httpx.Client(trust_env=False, timeout=30)
+    reply = client.send(request, stream=True)
     framing = ("connection", "keep-alive", "transfer-encoding")
-    return Raw(reply.status_code, body, {n.title(): v for n, v in reply.headers.items() if n not in framing})
+    headers = {name.title(): value for name, value in reply.headers.items() if name not in framing}
+    if reply.headers.get("content-type") == "text/event-stream":
+        return Raw(reply.status_code, _chunks(client, reply), headers | {"Transfer-Encoding": "chunked"})
+    with closing(client):
+        return Raw(reply.status_code, b"".join(reply.iter_raw()), headers)
+
+
+def _chunks(client, reply):
+    """Passes each piece of a stream on as it comes."""
+    with closing(client):
+        for piece in reply.iter_raw():
+            yield b"%x\r\n%b\r\n" % (len(piece), piece)
+    yield b"0\r\n\r\n"
+
+
+def release_stream(url):
+    """Lets a stream of the Node sellers end, and says whether one was waiting."""
+    return httpx.get(url, headers={"Host": "release.example.com"}, trust_env=False).json()
