@@ -13,6 +13,7 @@ from x402_trust.sandbox.chain import Rejected, Token
 from x402_trust.sandbox.jobs import Job
 from x402_trust.sandbox.sign_in import EXTENSION, SignIn
 from x402_trust.sandbox.stalls import Stall, place_of, stall_for
+from x402_trust.sellers import multipart
 
 
 class CompletedSale(NamedTuple):
@@ -99,6 +100,8 @@ def _declaration(stall: Stall) -> Json:
 
 
 def _fields(stall: Stall, request: httpx.Request) -> Json:
+    if stall.method == "POST" and multipart.is_multipart(content_type := request.headers.get("content-type", "")):
+        return {part.name: part.content for part in multipart.parts(request.content, content_type)}
     try:
         return dict(json.loads(request.content) if stall.method == "POST" else request.url.params)
     except (TypeError, ValueError):

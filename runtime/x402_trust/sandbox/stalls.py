@@ -26,7 +26,7 @@ class Stall:
     endpoint: Endpoint
     answer: Callable[[httpx.Request], httpx.Response]
     method: str | None = None
-    # The fields that the seller requires. They go in the JSON body of a POST, and otherwise in the query.
+    # The fields that the seller requires. They go in a POST's JSON or multipart body, and otherwise in the query.
     needs: tuple[str, ...] = ()
     pay_to: str | None = None
     # If this is set, a purchase starts a job. That many polls get a 202, and the later ones get `answer`.

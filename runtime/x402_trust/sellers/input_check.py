@@ -14,15 +14,17 @@ from urllib.parse import parse_qsl, unquote
 
 from x402_trust.base.text import plain
 from x402_trust.records.declared import DeclaredInput, InputField
+from x402_trust.sellers import multipart
 from x402_trust.sellers.input_schema import MAX_NAME_LENGTH, WHOLE_ARRAY
-from x402_trust.sellers.request import SellerRequest
+from x402_trust.sellers.request import MAX_BODY_BYTES, SellerRequest
 
 PLACEHOLDER = re.compile(r"\{[\w.-]+\}|<[\w.-]+>|(?<=/):[A-Za-z_]\w*(?=/|$)")
 
 _MAX_NAMED = 10
 # An array may be megabytes long, so we check only its first items. A forgotten field is usually missing there too.
 _MAX_ITEMS_CHECKED = 1000
-_PART_NAME = re.compile(rb'(?im)^content-disposition:[^\r\n]{0,1000}?; ?name=(?:"([^"\r\n]{1,400})"|([^\s;]{1,400}))')
+# A multipart body with more parts than this is not checked.
+_MAX_PARTS = 10_000
 # The caller need not send these headers. The payment or HTTP supplies them, or a request is valid without them.
 _SUPPLIED_HEADER = re.compile(
     r".*(payment|402).*|host|connection|user-agent|accept(-encoding)?|content-(type|length)|transfer-encoding"
@@ -68,15 +70,17 @@ def _body_fault(request: SellerRequest, declared: DeclaredInput, query: set[str]
         missing = _missing_names(fields, query if request.method in ("GET", "HEAD", "DELETE") else set())
     elif "content-encoding" in request.headers:
         return None
-    elif content_type.startswith("multipart/"):
-        names = (b"".join(spellings).decode(errors="replace") for spellings in _PART_NAME.findall(body))
-        missing = _missing_names(fields, _form_names(names))
+    elif multipart.is_multipart(content_type):
+        missing = _missing_parts(fields, multipart.parts(body, request.headers["content-type"]))
     elif "x-www-form-urlencoded" in content_type:
         missing = _missing_names(fields, _form_names(name for name, _ in parse_qsl(body.decode(errors="replace"))))
+    elif len(body) > MAX_BODY_BYTES and re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", body):
+        # This upload may be JSON that has every field, but it is too large to parse.
+        return None
     else:
         try:
             # Integers are kept as text, because their values do not matter here and Python refuses very long ones.
-            document = json.loads(body, parse_int=str)
+            document = json.loads(body, parse_int=str) if len(body) <= MAX_BODY_BYTES else None
         except RecursionError:
             return None
         except ValueError:
@@ -137,6 +141,15 @@ def _missing_members(fields: list[InputField], members: dict[str, Any], path: st
                     yield from _missing_members(field.fields, item, place)
         elif isinstance(value, dict) or field.type == "object":
             yield from _missing_members(field.fields, value if isinstance(value, dict) else {}, f"{path}{field.name}.")
+
+
+def _missing_parts(fields: list[InputField], parts: Iterator[multipart.Part]) -> Iterator[_Missing]:
+    names = [part.name for part in islice(parts, _MAX_PARTS + 1)]
+    if len(names) > _MAX_PARTS:
+        return iter(())
+    # The part `options` may hold JSON that has the declared field `options.language`.
+    nested = {field.name for field in fields if _outermost(field.name) in names}
+    return _missing_names(fields, _form_names(names) | nested)
 
 
 def _missing_headers(fields: list[InputField], request: SellerRequest) -> Iterator[_Missing]:

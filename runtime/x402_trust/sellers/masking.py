@@ -13,6 +13,7 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 import httpx
 
 from x402_trust.base.text import plain, without
+from x402_trust.sellers import multipart
 
 _MASK = "***"
 # Shorter values, such as `1` or `en`, would be found in any text.
@@ -21,13 +22,14 @@ _MIN_SECRET_LENGTH = 4
 _MIN_TOKEN_LENGTH = 12
 # Each value of the body is searched for in the reply's headers, so their number must be limited.
 _MAX_BODY_VALUES = 5000
+# Scanning a longer text would hold up other calls. Only an upload can be this long.
+_MAX_SCANNED_BYTES = 8 * 1024 * 1024
 # The headers are decoded again for each value that they repeat.
 _MAX_REPEATED_VALUES = 20
 
 # These patterns scan a body, which is quicker than parsing 8 MB and also works on a body that is not quite valid.
 _JSON_SCALAR = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)(\s*+:)?|-?\d[\d.eE+-]*', re.DOTALL)
 _FORM_FIELD = re.compile(rb"[^&]+")
-_MULTIPART_VALUE = re.compile(rb"\r\n\r\n([^\r\n]++)(?=\r\n--)")
 # A line of plain text, or the text of an XML element or attribute.
 _TEXT_VALUE = re.compile(rb'[^\r\n<>"]+')
 
@@ -56,13 +58,13 @@ class Secrets(list[str]):
     def mask_for_storage(self, reply_headers: Mapping[str, str]) -> dict[str, str]:
         """The reply's headers with every value of the request masked, including the values in its body.
 
-        If the body is compressed, or there are too many values to search for, every header is masked completely.
+        If the body cannot be searched, or there are too many values to search for, every header is masked completely.
         """
-        if not reply_headers:
-            return {}
+        if not reply_headers or not self._can_search_the_body():
+            return dict.fromkeys(reply_headers, _MASK)
         longest = max(map(len, reply_headers.values()))
         in_body = list(islice(self._body_values(longest), _MAX_BODY_VALUES + 1))
-        if len(in_body) > _MAX_BODY_VALUES or (self._body and "content-encoding" in self._headers):
+        if len(in_body) > _MAX_BODY_VALUES:
             return dict.fromkeys(reply_headers, _MASK)
         # The reply's headers have lost their control characters, so a secret may appear without its own.
         candidates = (*self, *map(plain, self), *self._bare_parameters, *in_body)
@@ -75,6 +77,15 @@ class Secrets(list[str]):
             return dict.fromkeys(reply_headers, _MASK)
         return {name: _masked(text, repeated) for name, text in reply_headers.items()}
 
+    def _can_search_the_body(self) -> bool:
+        """A compressed body cannot be searched, and a very long text would take too long."""
+        if self._body and "content-encoding" in self._headers:
+            return False
+        return len(self._body) <= _MAX_SCANNED_BYTES or any(self._parts()) or b"\0" in self._body
+
+    def _parts(self) -> Iterator[multipart.Part]:
+        return multipart.parts(self._body, self._headers.get("content-type", ""))
+
     def _body_values(self, longest: int) -> Iterator[str]:
         """Yields one text for each piece of the body, so that the caller can limit the work by counting them.
 
@@ -83,7 +94,15 @@ class Secrets(list[str]):
         body, content_type = self._body, self._headers.get("content-type", "").lower()
         # A character takes at most 12 bytes in a body, as an escaped surrogate pair or as percent-encoded UTF-8.
         max_bytes = 12 * longest
-        if re.match(rb'\s*[\[{"]', body):
+        if any(self._parts()):
+            for part in self._parts():
+                yield "" if len(part.content) > max_bytes else str(part.content, errors="replace").strip()
+                if part.filename:
+                    yield part.filename
+        elif len(body) > _MAX_SCANNED_BYTES:
+            # This is a binary file, since a text of this length is not searched at all.
+            return
+        elif re.match(rb'\s*[\[{"]', body):
             for match in _JSON_SCALAR.finditer(body):
                 yield "" if match[2] or len(match[0]) > max_bytes else _json_value(match[0])
         elif "x-www-form-urlencoded" in content_type:
@@ -91,9 +110,6 @@ class Secrets(list[str]):
                 name, _, value = match[0].partition(b"=")
                 spelt = value or name
                 yield "" if len(spelt) > max_bytes else unquote_plus(spelt.decode(errors="replace"))
-        elif content_type.startswith("multipart/"):
-            for match in _MULTIPART_VALUE.finditer(body):
-                yield "" if len(match[1]) > max_bytes else match[1].decode(errors="replace")
         # A zero byte shows that the body is a binary file, which has no values.
         elif b"\0" not in body:
             for match in _TEXT_VALUE.finditer(body):

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import httpx
 from x402_trust.base import urls
 from x402_trust.errors import ArgumentError, ServiceError
 from x402_trust.http.reach import insecure
+from x402_trust.sellers import multipart, uploads
 from x402_trust.sellers.masking import Secrets
 from x402_trust.service.request import invalid
 from x402_trust_api.operations import LOCAL_TOOLS
@@ -19,13 +21,17 @@ from x402_trust_api.operations import LOCAL_TOOLS
 TOOL = LOCAL_TOOLS["x402_fetch"]
 MAX_URL_LENGTH = 16_384
 MAX_HEADER_BYTES = 32 * 1024
+# The limit for a body that is not an upload. It is lower, because we may have to parse such a body.
 MAX_BODY_BYTES = 8 * 1024 * 1024
+MAX_UPLOAD_BYTES = uploads.MAX_UPLOAD_BYTES
 
 Headers = Mapping[str, str] | Sequence[str]
 Body = str | bytes | Mapping[str, Any] | Sequence[Any]
+Files = uploads.Files
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FORM = re.compile(r"[\w.%+\[\]-]+=[^&\s]*(&[\w.%+\[\]-]+=[^&\s]*)*")
+_PARSED_TYPE = re.compile(r"[^;]*([/+]json|/x-www-form-urlencoded)\s*(;|$)", re.IGNORECASE)
 _PAYMENT_HEADERS = ("payment-signature", "x-payment")
 # These headers describe the caller's connection. We make a connection of our own, so we drop them.
 _FRAMING = re.compile(
@@ -60,13 +66,14 @@ class SellerRequest:
     def fingerprint(self) -> bytes:
         """A hash that is the same when the caller repeats the request."""
         headers = sorted((name, value) for name, value in self.headers.multi_items() if not _VOLATILE.fullmatch(name))
-        whole = json.dumps([self.method, self.origin + self.url.raw_path.decode(), headers]).encode() + (
-            self.body or b""
-        )
+        head = json.dumps([self.method, self.origin + self.url.raw_path.decode(), headers]).encode()
         # Libraries choose a new random multipart boundary for each attempt, so the boundary is left out.
-        if boundary := re.search(r'^multipart/.*boundary="?([\w-]{16,})', self.headers.get("content-type", "")):
-            whole = whole.replace(boundary[1].encode(), b"")
-        return hashlib.sha256(whole).digest()
+        found = re.search(r'^multipart/.*boundary="?([\w-]{16,})', self.headers.get("content-type", ""))
+        boundary, digest = found[1].encode() if found else b"", hashlib.sha256()
+        for content in (head, self.body or b""):
+            for piece in _split(content, boundary):
+                digest.update(piece)
+        return digest.digest()
 
     def redirected(self, location: str) -> "SellerRequest":
         """The request that follows a redirect. The caller's headers and body are never sent to another origin."""
@@ -80,16 +87,31 @@ class SellerRequest:
         return moved if moved.origin == self.origin else replace(moved, headers=httpx.Headers(), body=None)
 
 
-def build(url: str, method: str | None, headers: Headers | None, body: Body | None) -> SellerRequest:
-    """Check the caller's arguments and build the request. Raises `ArgumentError`, which never repeats a value."""
-    content, content_type = _body(body)
-    method = (method or ("GET" if content is None else "POST")).strip().upper()
+def build(
+    url: str, method: str | None, headers: Headers | None, body: Body | None, files: Files | None = None
+) -> SellerRequest:
+    """Check the caller's arguments and build the request. Raises `ArgumentError`, which never repeats a value.
+
+    With `files`, the request is a multipart form, and `body` may be a mapping of its other fields.
+    """
+    method = (method or ("POST" if files or body is not None else "GET")).strip().upper()
     if not _TOKEN.fullmatch(method) or method in ("CONNECT", "TRACE"):
         raise _invalid("method is not one such as GET or POST")
-    given = _headers(headers or ())
-    if content_type:
-        given.setdefault("content-type", content_type)
-    return SellerRequest(method, _url(url.strip()), given, content)
+    given, target = _headers(headers or ()), _url(url.strip())
+    given_type = given.get("content-type", "")
+    content, content_type = _form(files, body, given_type) if files else _body(body, given_type)
+    if content_type and (files or "content-type" not in given):
+        given["content-type"] = content_type
+    return SellerRequest(method, target, given, content)
+
+
+def _split(content: bytes, separator: bytes) -> Iterator[memoryview]:
+    """Like `bytes.split`, but it copies nothing. An empty separator leaves the content whole."""
+    view, start = memoryview(content), 0
+    while separator and (end := content.find(separator, start)) >= 0:
+        yield view[start:end]
+        start = end + len(separator)
+    yield view[start:]
 
 
 def _url(text: str) -> httpx.URL:
@@ -127,10 +149,26 @@ def _headers(given: Headers) -> httpx.Headers:
     return httpx.Headers(pairs)
 
 
-def _body(body: Body | None) -> tuple[bytes | None, str | None]:
+def _form(files: Files, fields: Body | None, given_type: str) -> tuple[bytes, str]:
+    """The multipart body and its Content-Type, which must name our boundary even if the caller gave a type."""
+    if given_type and not multipart.is_multipart(given_type):
+        raise _invalid("with files, the Content-Type header must be multipart or left out")
+    boundary = os.urandom(16).hex()
+    try:
+        content = uploads.encode(files, fields, boundary)
+    except uploads.InvalidUpload as fault:
+        raise _invalid(str(fault)) from None
+    return content, multipart.with_boundary(given_type or "multipart/form-data", boundary)
+
+
+def _body(body: Body | None, given_type: str) -> tuple[bytes | None, str | None]:
     """The body as bytes, and the Content-Type to send if the caller gives none."""
     if body is None:
         return None, None
+    if isinstance(body, bytes) and _is_an_upload(body, given_type):
+        if len(body) > (uploads.MAX_MULTIPART_BYTES if multipart.is_multipart(given_type) else MAX_UPLOAD_BYTES):
+            raise _invalid(uploads.TOO_LARGE)
+        return body, None
     try:
         text = body if isinstance(body, str | bytes) else json.dumps(body, separators=(",", ":"), allow_nan=False)
         content = text.encode() if isinstance(text, str) else text
@@ -143,6 +181,11 @@ def _body(body: Body | None) -> tuple[bytes | None, str | None]:
     if text.lstrip().startswith(("{", "[")):
         return content, "application/json"
     return content, "application/x-www-form-urlencoded" if _FORM.fullmatch(text) else "text/plain; charset=utf-8"
+
+
+def _is_an_upload(content: bytes, content_type: str) -> bool:
+    """Bytes are an upload unless they are JSON or a URL-encoded form. Without a type, a zero byte shows a file."""
+    return not _PARSED_TYPE.match(content_type) if content_type else b"\0" in content
 
 
 def _invalid_redirect() -> ServiceError:
