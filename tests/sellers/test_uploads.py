@@ -1,5 +1,6 @@
 """Uploads: how they are encoded, their limits, and that a repeat of one pays once."""
 
+import asyncio
 import hashlib
 import io
 import json
@@ -14,9 +15,11 @@ import pytest
 from tests.support.stage import GOODS, SHOP
 from x402_trust import Approval
 from x402_trust.cli import forms
-from x402_trust.errors import ArgumentError
+from x402_trust.client.internal import InternalClient
+from x402_trust.errors import ArgumentError, PaymentRequiredError
 from x402_trust.records.declared import DeclaredInput, InputField
 from x402_trust.sellers import fields, input_check
+from x402_trust.sellers.fetch import describe
 from x402_trust.sellers.request import MAX_BODY_BYTES, MAX_UPLOAD_BYTES, build
 
 PICTURE = bytes(range(256)) * 4
@@ -185,7 +188,9 @@ def test_an_upload_of_the_full_size_is_held_once():
 
 @pytest.mark.parametrize(("filler", "saved"), [(b"\0", "/jobs/1"), (b"a", "***")])
 def test_a_large_raw_body_is_not_parsed(filler, saved):
-    request = build(SHOP, None, None, b'{"a": "' + filler * MAX_BODY_BYTES + b'"}')
+    request = build(
+        SHOP, None, {"Content-Type": "application/octet-stream"}, b'{"a": "' + filler * MAX_BODY_BYTES + b'"}'
+    )
 
     assert not misses(request, "a") and not fields.names_in(request)["body"]
     assert request.secrets.mask_for_storage({"link": "/jobs/1"}) == {"link": saved}
@@ -225,6 +230,21 @@ def test_an_sdks_large_upload_arrives_whole_and_its_retry_pays_once(stage, inter
         assert [web.post(SHOP, **form).json() for _ in range(2)] == [GOODS, GOODS]
 
     assert len(stage.sales) == len(sizes) == 1 and sizes[0] > MAX_BODY_BYTES
+
+
+def test_an_upload_is_checked_before_it_is_paid_and_its_repeat_pays_once(stage, internet):
+    stage.seller(method="POST", needs=("file", "model"))
+    files = {"file": io.BytesIO(PICTURE)}
+
+    async def buy(body):
+        async with InternalClient(stage.settings(fetch_max_usd="0.05")) as client:
+            return await client.buy(describe(SHOP, body=body, files=files, idempotency_key="k"))
+
+    with pytest.raises(PaymentRequiredError, match="the body lacks 'model'"):
+        asyncio.run(buy(None))
+    assert not stage.sales
+    assert [asyncio.run(buy({"model": "a"})).json() for _ in range(2)] == [GOODS, GOODS]
+    assert len(stage.sales) == 1
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers import fields, goods
 from x402_trust.sellers.consent import Approver, Consent, may_ask_in_the_call
 from x402_trust.sellers.dry_run import dry_run
-from x402_trust.sellers.request import TOOL, Body, Headers, SellerRequest, build
+from x402_trust.sellers.request import TOOL, Body, Files, Headers, SellerRequest, build
 from x402_trust.sellers.sale import Options, Sale
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import invalid, validate
@@ -47,6 +47,8 @@ def describe(
     headers: Headers | None = None,
     body: Body | None = None,
     max_usd: object = None,
+    *,
+    files: Files | None = None,
     **switches: object,
 ) -> Fetch:
     """Check the tool's arguments, and build a `Fetch` from them."""
@@ -55,7 +57,7 @@ def describe(
         cap = None if max_usd is None else parsers.units(max_usd)
     except ValueError as error:
         raise invalid(TOOL, f"max_usd {error}") from None
-    return Fetch(request=build(valid.pop("url"), valid.pop("method", None), headers, body), cap=cap, **valid)
+    return Fetch(request=build(valid.pop("url"), valid.pop("method", None), headers, body, files), cap=cap, **valid)
 
 
 class Sellers:
