@@ -25,7 +25,7 @@ class Method:
 
     name: str
     kind: str
-    """What the method is in `AsyncClient`: "coroutine", "generator", "plain", or the "overload" of another."""
+    """What the method is in `AsyncClient`: "coroutine", "generator", "stream", "plain", or an "overload"."""
     parameters: str
     returns: str
     docstring: str
@@ -67,7 +67,7 @@ def _method(function: _Function, source: str) -> Method:
         name=function.name,
         kind=kind,
         parameters=ast.unparse(function.args),
-        returns=returns.removeprefix("Async") if kind == "generator" else returns,
+        returns=returns.removeprefix("Async") if kind in ("generator", "stream") else returns,
         docstring=(ast.get_docstring(function) and ast.get_source_segment(source, function.body[0])) or "",
         arguments=_arguments(function.args),
     )
@@ -80,7 +80,7 @@ def _kind(function: _Function) -> str:
     if decorators:
         raise _unsupported(function, f"has the decorator @{decorators[0]}")
     if isinstance(function, ast.FunctionDef):
-        return "plain"
+        return "stream" if function.returns and ast.unparse(function.returns) == "AsyncStream" else "plain"
     if not any(isinstance(node, ast.Yield) for node in ast.walk(function)):
         return "coroutine"
     if not (function.returns and ast.unparse(function.returns).startswith("AsyncIterator[")):

@@ -100,6 +100,7 @@ local:
       dry_run: {type: boolean, description: Show the price and the input; pay nothing}
       unchecked: {type: boolean, description: Skip the check of the declared input}
       idempotency_key: *idempotency_key
+      wait_seconds: {type: integer, min: 0, max: 3600, description: Wait this long for a seller's job}
 
 service:
   x402_ecosystem_stats:

@@ -229,3 +229,4 @@ class FetchArguments(Arguments):
     dry_run: bool | None = None
     unchecked: bool | None = None
     idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    wait_seconds: Annotated[int, Field(ge=0, le=3600)] | None = None

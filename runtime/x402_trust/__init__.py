@@ -31,7 +31,8 @@ _LAZY = {
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
     "x402_trust.records.calls": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
     "x402_trust.records.declared": ["DeclaredInput", "InputField"],
-    "x402_trust.records.fetch": ["FetchResult"],
+    "x402_trust.records.fetch": ["FetchResult", "Job"],
+    "x402_trust.client.streams": ["AsyncStream", "Stream"],
     "x402_trust.records.approval": ["Approval"],
     "x402_trust.store.answers": ["SavedAnswer"],
     "x402_trust.store.watches": ["WatchRecord"],
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from x402_trust import models
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
+    from x402_trust.client.streams import AsyncStream, Stream
     from x402_trust.gate.rules import GatePolicy
     from x402_trust.methods.evm.wallet import Signer
     from x402_trust.owner.spend import CapLevel, Caps, Spend, WalletSpend
@@ -50,7 +52,7 @@ if TYPE_CHECKING:
     from x402_trust.records.calls import Obstacle, Payment, Plan, Quote, Result, Step, Unscored, Verification
     from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
     from x402_trust.records.declared import DeclaredInput, InputField
-    from x402_trust.records.fetch import FetchResult
+    from x402_trust.records.fetch import FetchResult, Job
     from x402_trust.records.reasons import Reason, ReasonCode
     from x402_trust.settings import Settings
     from x402_trust.store.answers import SavedAnswer
@@ -74,6 +76,7 @@ __all__ = [
     "Approval",
     "ArgumentError",
     "AsyncClient",
+    "AsyncStream",
     "CapLevel",
     "Caps",
     "Client",
@@ -82,6 +85,7 @@ __all__ = [
     "FetchResult",
     "GatePolicy",
     "InputField",
+    "Job",
     "Obstacle",
     "OtherOffer",
     "Payment",
@@ -102,6 +106,7 @@ __all__ = [
     "Signer",
     "Spend",
     "Step",
+    "Stream",
     "Unscored",
     "Verification",
     "VerificationError",

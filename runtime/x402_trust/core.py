@@ -12,12 +12,13 @@ from x402_trust.methods import registry
 from x402_trust.methods.evm.rpc import Rpc
 from x402_trust.methods.evm.wallet import Signer, Wallet
 from x402_trust.payment.payer import Payer
-from x402_trust.sellers.fetch import Sellers
+from x402_trust.sellers.buyer import Buyer
 from x402_trust.service.calls import TrustService
 from x402_trust.service.decoding import Decoder
 from x402_trust.settings import Settings
 from x402_trust.store.copying import open_database, place_of
 from x402_trust.store.ledger import SqlLedger
+from x402_trust.store.saving import Saver
 from x402_trust.verification.keys import KeyRing
 
 if TYPE_CHECKING:
@@ -39,11 +40,13 @@ class Core:
         """Only the sandbox passes the keyword arguments. They replace the network and the service's signing keys."""
         self.settings = settings
         self.sandbox = network is not None
-        self.transport = Transport(network)
+        self.transport = Transport(network, settings.timeout_ms / 1000)
         self.database = open_database(place_of(settings))
-        ledger = SqlLedger(self.database, settings.api_base)
+        self.saver = Saver(self.database, settings.api_base, settings.max_store_bytes)
+        ledger = SqlLedger(self.database, self.saver)
         self.rpc = Rpc(settings, self.transport)
-        parts = registry.Parts(settings, Wallet.of(settings, signer), self.rpc)
+        self._wallet = Wallet.of(settings, signer)
+        parts = registry.Parts(settings, self._wallet, self.rpc)
         self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
         signing_keys = KeyRing(settings, self.transport, pinned_keys)
         self._decoder = Decoder(signing_keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
@@ -59,8 +62,10 @@ class Core:
 
     def _act_as(self, agent: str | None) -> None:
         self.agent = agent
-        self.service = TrustService(self.settings, agent, self.transport, self.database, self.payer, self._decoder)
-        self.sellers = Sellers(self.service, self.transport, SellerGate(self.service, self._turns))
+        self.service = TrustService(
+            self.settings, agent, self.transport, self.database, self.saver, self.payer, self._decoder
+        )
+        self.buyer = Buyer(self.service, self.transport, SellerGate(self.service, self._turns), self._wallet)
 
     @classmethod
     def in_sandbox(cls, settings: Settings, service: "SandboxService | None" = None) -> "Core":
@@ -69,9 +74,14 @@ class Core:
         sandbox = Sandbox(settings, service)
         return cls(sandbox.settings, network=sandbox, pinned_keys=sandbox.keys, clean_up=sandbox.clean_up)
 
+    async def drain(self) -> None:
+        """Wait until every payment in progress has been saved. A stream without a stated end gets a deadline."""
+        self.transport.wind_down()
+        await self.payer.drain()
+
     async def aclose(self) -> None:
         """Close the connections and the database, after the payments in progress have finished and been saved."""
-        await self.payer.drain()
+        await self.drain()
         await self.payer.unsaved.try_a_last_time()
         await self.transport.aclose()
         self.database.close()

@@ -22,9 +22,11 @@ class X402TrustError(Exception):
 
     `reason` is a stable code, `message` says what happened, and `hint` says what to do. `payment` is set if a signed
     payment has left this process. `saved_id` is set if an answer was saved in spite of the error. `response` holds a
-    seller's reply, if that reply was neither the goods nor a quote.
+    seller's reply, if that reply was neither the goods nor a quote. If a seller's answer broke off, `arrived` is the
+    number of its bytes that came.
     """
 
+    arrived: int | None = None
     response: FetchResult | None = None
     # Other things that a refused or failed fetch noticed.
     warnings: tuple[str, ...] = ()
@@ -46,7 +48,8 @@ class X402TrustError(Exception):
     def to_json(self) -> dict[str, Any]:
         optional = {"status": self.status, "payment": self.payment and self.payment.to_json(), "savedId": self.saved_id}
         known = {name: value for name, value in optional.items() if value is not None}
-        return {"error": self.message, "reason": self.reason, "hint": self.hint, **known}
+        cut_off = {} if self.arrived is None else {"complete": False, "bytes": self.arrived}
+        return {"error": self.message, "reason": self.reason, "hint": self.hint, **known, **cut_off}
 
 
 class SettingsError(X402TrustError):

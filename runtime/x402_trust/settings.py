@@ -54,6 +54,9 @@ VARIABLES = {
     "fetch_host_daily_usd": "X402_FETCH_HOST_DAILY_USD",
     "fetch_trusted": "X402_FETCH_TRUSTED",
     "fetch_blocked": "X402_FETCH_BLOCKED",
+    "fetch_max_bytes": "X402_FETCH_MAX_BYTES",
+    "fetch_sign_in": "X402_FETCH_SIGN_IN",
+    "max_store_bytes": "X402_TRUST_MAX_STORE_BYTES",
     "gate_min_score": "X402_GATE_MIN_SCORE",
     "gate_on_review": "X402_GATE_ON_REVIEW",
     "database_url": "X402_TRUST_DATABASE_URL",
@@ -127,6 +130,9 @@ class Settings:
     fetch_host_daily_usd: Decimal | float | str | None = None
     fetch_trusted: Sequence[str] | str | None = None
     fetch_blocked: Sequence[str] | str | None = None
+    fetch_max_bytes: int = 2**30
+    fetch_sign_in: Literal["off", "paid"] = "off"
+    max_store_bytes: int = 4 * 2**30
     gate_min_score: float | str | None = None
     gate_on_review: Literal["allow", "review", "deny"] = "review"
     database_url: str | None = field(default=None, repr=False)
@@ -185,6 +191,9 @@ class Settings:
         self._read_leniently("timeout_ms", parsers.positive)
         self._read_leniently("cache_seconds", parsers.whole)
         self._read_leniently("max_result_bytes", parsers.result_bytes)
+        self._read_leniently("fetch_max_bytes", parsers.size)
+        self._read_leniently("max_store_bytes", parsers.size)
+        self._read_leniently("fetch_sign_in", parsers.one_of("off", "paid"))
         self._read_leniently("verify", parsers.one_of("require", "warn"))
         self._read_leniently("quote_format", parsers.one_of("npm", "x402"))
 
@@ -219,8 +228,8 @@ class Settings:
         return (chosen or platformdirs.user_state_path("x402-trust", False)).absolute()
 
     def _read_strictly(self, name: str, read: Callable[[Any], V], unset: V, *, optional: bool = True) -> V:
-        # The field keeps the value that was given, so that a copy of these settings reports the same problem.
         """Parse a setting that protects money. If it is invalid, record a problem, which turns auto-pay off."""
+        # The field keeps the value that was given, so that a copy of these settings reports the same problem.
         value = getattr(self, name)
         if value is None and optional:
             return unset

@@ -3,9 +3,12 @@
 Each seller has a name under example.com. That name leads to the stage, which forwards the request to the seller.
 """
 
+import base64
+import json
+
 import pytest
 
-from tests.interop.sellers import DOWNLOAD, ON_NODE, forward, node_sellers, origin, payee, pympp_seller
+from tests.interop.sellers import DOWNLOAD, ON_NODE, forward, node_sellers, origin, payee, pympp_seller, release_stream
 from tests.support.official import Books, Facilitator
 from tests.support.stage import DROP, GOODS, failure
 from x402_trust import PaymentRequiredError, X402TrustError
@@ -64,6 +67,10 @@ class Shop:
     @property
     def nonces(self):
         return [seen.payment["payload"]["authorization"]["nonce"] for seen in self._stage.at_sellers if seen.payment]
+
+    @property
+    def sign_ins(self):
+        return [seen for seen in self._stage.at_sellers if "sign-in-with-x" in seen.headers]
 
     def assert_paid_once(self, result):
         assert (result.payment.state, [result.payment.transaction]) == ("settled", self.transactions)
@@ -185,3 +192,56 @@ def test_a_seller_that_works_for_longer_than_three_timeouts_is_waited_for(stage,
 
     assert result.json() == GOODS
     shop.assert_paid_once(result)
+
+
+@pytest.mark.parametrize("name", ["mppx"])
+def test_a_streams_first_event_arrives_while_the_seller_holds_the_last(stage, shop, servers):
+    with stage.buyer().stream(shop.listed("/story")) as answer:
+        events = filter(None, answer.iter_lines())
+
+        assert (answer.status_code, next(events)) == (200, "data: first")
+        assert release_stream(servers["mppx"])
+        assert list(events) == ["data: last"]
+
+    shop.assert_paid_once(answer)
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+@pytest.mark.parametrize("path", ["/book", "/sequel"], ids=["with a statement", "without"])
+def test_a_sign_in_spares_the_second_payment(stage, shop, path):
+    buyer, url = stage.buyer(fetch_sign_in="paid"), shop.listed(path)
+
+    first, second = buyer.fetch(url), buyer.fetch(f"{url}?key=secret")
+
+    assert (first.json(), second.json(), second.charged) == (GOODS, GOODS, False)
+    shop.assert_paid_once(first)
+    (sign_in,) = shop.sign_ins
+    proof = json.loads(base64.b64decode(sign_in.headers["sign-in-with-x"]))
+    assert (proof["uri"], proof["resources"], "statement" in proof, sign_in.payment) == (url, [url], False, None)
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+def test_sign_in_is_off_by_default(stage, shop):
+    buyer, url = stage.buyer(), shop.listed("/book")
+
+    assert [buyer.fetch(url).json() for _ in range(2)] == [GOODS] * 2
+    assert (shop.earned, shop.sign_ins) == (2 * PRICE, [])
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+def test_there_is_no_sign_in_at_a_path_that_was_not_paid_for(stage, shop):
+    buyer = stage.buyer(fetch_sign_in="paid")
+
+    assert [buyer.fetch(shop.listed(path)).json() for path in ("/book", "/sequel")] == [GOODS] * 2
+    assert (shop.earned, shop.sign_ins) == (2 * PRICE, [])
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+def test_a_sign_in_collects_a_paid_answer_that_was_lost(stage, shop):
+    buyer, url = stage.buyer(fetch_sign_in="paid"), shop.listed("/book")
+    stage.on_seller = lambda seen, _: (shop.serve(seen), DROP)[bool(seen.payment or "sign-in-with-x" in seen.headers)]
+    failure(X402TrustError, buyer.fetch, url=url)
+    stage.on_seller = shop.serve
+
+    assert buyer.fetch(url).json() == GOODS
+    assert (len(set(shop.nonces)), shop.earned) == (1, PRICE)

@@ -9,8 +9,8 @@ from functools import cached_property
 from tests.live.fields import shape_of
 from tests.live.redaction import MASK, Redactor
 from x402_trust import VerificationError
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.strict_json import parse_object
-from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment.wire import decode_header
 from x402_trust.service.request import Request
 

@@ -83,6 +83,8 @@ def test_only_a_receipts_check_and_a_signers_sign_in_need_eth_account():
         "x402_trust.methods.eip3009.transfer",
         # This one loads it only to sign in with the user's own signer, and says so if it is missing.
         "x402_trust.methods.evm.wallet",
+        # This one is the sandbox's seller that checks a sign-in.
+        "x402_trust.sandbox.sign_in",
     }
     assert "x402_trust.owner.receipts" not in library_modules()
 

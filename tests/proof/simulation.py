@@ -20,7 +20,7 @@ from tests.proof.witness import ROWS, Call, Purchase, Witness
 from tests.proof.world import HOST, RPC_HOST, Request, World, nonce_in
 from x402_trust import PaymentRequiredError, Settings, X402TrustError, core
 from x402_trust.caps.catalogue import WALLET_DAY
-from x402_trust.http.transport import BrokenExchange, Reply
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.methods.evm.wallet import Wallet
 from x402_trust.payment import exchange, handover, payer, recovery
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, StoreError
@@ -242,7 +242,7 @@ class Process:
     async def _work(self, purchase):
         key = {"idempotency_key": purchase.name} if purchase.keyed else {}
         if purchase.tool == "fetch":
-            return await self.core.sellers.fetch(describe(purchase.subject, **key))
+            return await self.core.buyer.fetch(describe(purchase.subject, **key))
         return await self._call_service(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
 
     async def _call_for_the_gate(self, tool, arguments, *others):
@@ -306,7 +306,7 @@ def simulating():
         (time, "time", lambda: _running.world.ledger_time()),
         (time, "monotonic", lambda: _running.loop.time()),
         (core, "open_database", lambda _: _Watched(_running.acting)),
-        (core, "Transport", lambda _: _Network(_running.acting)),
+        (core, "Transport", lambda *_: _Network(_running.acting)),
         (core.Wallet, "of", lambda *_: _running.wallet),
         # A call that waits for a dead one would otherwise spend most of a run on looking.
         (recovery, "_POLL_SECONDS", 0.7),

@@ -54,7 +54,7 @@ def test_a_quote_in_the_header_is_paid_whatever_its_body(stage, shop):
 def test_an_answer_over_32_mb_is_refused_and_its_payment_is_on_record(stage, reply):
     stage.on_seller = when_paid(settle_then(reply))
 
-    error = failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
+    error = failure(PaymentUnknownError, stage.buyer(fetch_max_bytes=32 * 2**20).fetch, url=SHOP)
 
     assert ("32 MB" in error.message, error.payment.amount) == (True, 10_000)
 

@@ -11,7 +11,6 @@ from tests.support.host import payload
 from tests.support.signer import Signer
 from tests.support.stage import Hold, Raw, Response, Stage, failure, once, settle_then, url
 from x402_trust import ArgumentError, PaymentRequiredError, VerificationError
-from x402_trust.store import answers
 
 pytestmark = pytest.mark.slow
 
@@ -136,9 +135,9 @@ def test_old_answers_are_pruned_and_payments_and_watches_are_not(stage, clock):
     assert client.watch_events(watch_id=watch_id).data.events
 
 
-def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch):
+def test_the_oldest_answers_go_when_the_store_is_full(stage, client):
     size = len(client.trust_score(resource=url(0)).content)
-    monkeypatch.setattr(answers, "RETENTION_BYTES", int(3.5 * size))
+    client = stage.client(max_store_bytes=int(3.5 * size))
 
     for n in range(1, 6):
         client.trust_score(resource=url(n))
@@ -148,10 +147,10 @@ def test_the_oldest_answers_go_when_the_store_is_full(stage, client, monkeypatch
     assert len(stage.rows()) == 6
 
 
-def test_a_free_answer_never_pushes_out_a_paid_one_and_is_the_first_to_go(stage, client, monkeypatch):
+def test_a_free_answer_never_pushes_out_a_paid_one_and_is_the_first_to_go(stage, client):
     free = stage.client(database_url=None, state_dir=stage.state_dir / "other").trust_score(resource=url(2))
     size = len(client.trust_score(resource=url(0)).content)
-    monkeypatch.setattr(answers, "RETENTION_BYTES", int(2.5 * size))
+    client = stage.client(max_store_bytes=int(2.5 * size))
     client.trust_score(resource=url(1))
     stage.on_request = lambda *_: Raw(200, free.content)
     for _ in range(3):

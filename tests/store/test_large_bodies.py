@@ -1,7 +1,6 @@
 """A large answer is stored in pieces, and comes back whole or not at all."""
 
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -45,9 +44,11 @@ def test_its_pieces_expire_with_it(stage, saved_id, clock):
     assert stage.rows("body_pieces") == []
 
 
-def test_pieces_that_a_crash_left_behind_expire_too(stage, client, clock):
-    client.trust_score(resource=SHOP)
-    stage.alter("INSERT INTO body_pieces VALUES ('unclaimed', 1, ?, ?)", int(time.time() * 1000), b"goods")
+def test_pieces_that_a_crash_left_behind_expire_too(stage, shop, client, clock):
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    stage.buyer().fetch(SHOP)
+    stage.alter("UPDATE answers SET complete = 0, unread = 1 WHERE body_id IS NOT NULL")
+    assert stage.rows("body_pieces")
     clock.jump(31 * 86_400)
 
     client.trust_score(resource=SHOP)

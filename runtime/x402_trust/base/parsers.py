@@ -69,6 +69,15 @@ def whole(value: object) -> int:
     return int(text)
 
 
+def size(value: object) -> int:
+    """A number of bytes, such as `500000`, `500 MB` or `4GiB`. A kB has 1,000 bytes, and a KiB has 1,024."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,3})?) ?(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    factor = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ") if match else 0
+    if not match or (number := int(Decimal(match[1]) * factor)) < 1:
+        raise ValueError("cannot be read: write a size above 0, such as 500000, 500MB or 4GiB")
+    return number
+
+
 def positive(value: object) -> int:
     if not (number := whole(value)):
         raise ValueError("must be above 0")

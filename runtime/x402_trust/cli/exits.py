@@ -31,5 +31,7 @@ _BY_CLASS = {
 
 
 def exit_for(error: errors.X402TrustError) -> Exit:
-    by_reason = {"gate_denied": Exit.DENY, "approval_required": Exit.REVIEW}.get(error.reason)
+    by_reason = {"gate_denied": Exit.DENY, "approval_required": Exit.REVIEW, "job_needs_payment": Exit.REVIEW}.get(
+        error.reason
+    )
     return by_reason or next((code for kind, code in _BY_CLASS.items() if isinstance(error, kind)), Exit.FAILED)

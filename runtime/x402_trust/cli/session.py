@@ -64,8 +64,9 @@ class Session:
         if not self.screen.confirm(question):
             raise with_facts(PaymentRequiredError("declined", "You declined.", "Nothing was signed."), plan=plan)
 
-    def run(self, call: Callable[[InternalClient], Coroutine[Any, Any, T]]) -> T:
-        """Run a call on the internal client, which can do things that the public library does not offer."""
+    @property
+    def internal(self) -> InternalClient:
+        """The internal client, which can do things that the public library does not offer."""
         import asyncio
 
         from x402_trust.client.internal import InternalClient
@@ -75,7 +76,12 @@ class Session:
                 InternalClient.sandbox(self.settings) if self.sandbox else InternalClient(self.settings)
             )
             self._stack.callback(lambda: asyncio.run(client.aclose()))
-        return asyncio.run(call(self._internal))
+        return self._internal
+
+    def run(self, call: Callable[[InternalClient], Coroutine[Any, Any, T]]) -> T:
+        import asyncio
+
+        return asyncio.run(call(self.internal))
 
     def do(self, job: Callable[Concatenate[Core, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         return self.run(lambda client: client.do(job, *args, **kwargs))

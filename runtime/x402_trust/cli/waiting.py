@@ -32,12 +32,15 @@ class DelayedNote:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def cancel(self) -> None:
         self._timer.cancel()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the timer while the user answers a question, and start it from zero afterwards."""
-        self.__exit__()
+        self.cancel()
         yield
         self.__enter__()
 

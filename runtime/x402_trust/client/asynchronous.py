@@ -5,14 +5,18 @@ a public method, run `make generate`, which copies its signature and its docstri
 """
 
 import asyncio
+import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any, Self, TypeVar, overload
 
+from x402_trust.base.files import NewFile
 from x402_trust.client.engine import Engine, Work
+from x402_trust.client.streams import AsyncStream
 from x402_trust.client.transport import PayingTransport
 from x402_trust.core import Core
 from x402_trust.gate.check import check
@@ -26,7 +30,7 @@ from x402_trust.records.decision import Decision
 from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import describe
-from x402_trust.sellers.request import Body, Headers
+from x402_trust.sellers.request import Body, Files, Headers
 from x402_trust.service.request import validate
 from x402_trust.service.watches import Page
 from x402_trust.settings import Settings
@@ -111,22 +115,61 @@ class AsyncClient(methods.AsyncMethods):
         unchecked: bool | None = None,
         idempotency_key: str | None = None,
         policy: GatePolicy | None = None,
+        files: Files | None = None,
+        to: str | os.PathLike[str] | None = None,
+        wait_seconds: int | None = None,
+        progress: Progress | None = None,
     ) -> FetchResult:
         """Request a URL. If it answers 402, check the seller and pay once.
 
         Paying needs X402_FETCH_MAX_USD, the cap for one purchase. `max_usd` can lower that cap, but cannot raise it.
-        A `body` that is a mapping or a list is sent as JSON. A dry run pays nothing.
+        A `body` that is a mapping or a list is sent as JSON. With `files`, the request is a multipart form, and `body`
+        may be a mapping of its other fields. A dry run pays nothing.
+
+        `to` is a path to which the answer is written. Use it for an answer of more than 32 MB.
+
+        If the seller answers with a job, `wait_seconds` says how long to wait for its goods. Meanwhile,
+        `progress(waited, wait_seconds)` is called before each pause.
         """
         switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key}
-        call = replace(describe(url, method, headers, body, max_usd, **switches), policy=policy, approver=self._approve)
-        return await self._run(lambda core: core.sellers.fetch(call))
+        request = partial(
+            describe, url, method, headers, body, max_usd, files=files, wait_seconds=wait_seconds, **switches
+        )
+        # Reading the files of an upload must not hold up the event loop.
+        call = await asyncio.to_thread(request) if files else request()
+        call = replace(call, policy=policy, approver=self._approve, progress=progress)
+        with nullcontext() if to is None else NewFile(to) as file:
+            return await self._run(lambda core: core.buyer.fetch(call, file))
 
-    def transport(self, *, policy: GatePolicy | None = None) -> PayingTransport:
+    def stream(
+        self,
+        url: str,
+        *,
+        method: str | None = None,
+        headers: Headers | None = None,
+        body: Body | None = None,
+        max_usd: Decimal | float | str | None = None,
+        unchecked: bool | None = None,
+        idempotency_key: str | None = None,
+        policy: GatePolicy | None = None,
+        files: Files | None = None,
+        wait_seconds: int | None = None,
+    ) -> AsyncStream:
+        """Like `fetch`, but the answer is read as it arrives. Use the result in a `with` statement.
+
+        If you leave before the end, a paid answer is still saved whole, and the same call gets it again for nothing.
+        """
+        switches = {"unchecked": unchecked, "idempotency_key": idempotency_key, "wait_seconds": wait_seconds}
+        call = describe(url, method, headers, body, max_usd, files=files, **switches)
+        return AsyncStream(self, self._engine, replace(call, policy=policy, approver=self._approve, is_live=True))
+
+    def transport(self, *, policy: GatePolicy | None = None, share: bool = True) -> PayingTransport:
         """Make a transport for `httpx.Client` or `httpx.AsyncClient` that sends each request through `fetch`.
 
-        When this client refuses to pay, the response has the status 402.
+        When this client refuses to pay, the response has the status 402. Identical requests that overlap share one
+        payment and one answer. With `share=False` each is bought by itself, as sampling from a model needs.
         """
-        return PayingTransport(self, self._engine, policy, self._approve)
+        return PayingTransport(self, self._engine, policy, self._approve, share=share)
 
     async def score_many(
         self,
@@ -155,16 +198,25 @@ class AsyncClient(methods.AsyncMethods):
         return await self._run(account)
 
     @overload
-    async def saved(self, *, id: int) -> Result[Any]: ...
+    async def saved(self, *, id: int, to: str | os.PathLike[str] | None = None) -> Result[Any]: ...
     @overload
     async def saved(self, *, offset: int | None = None, limit: int | None = None) -> list[SavedAnswer]: ...
     async def saved(
-        self, *, id: int | None = None, offset: int | None = None, limit: int | None = None
+        self,
+        *,
+        id: int | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+        to: str | os.PathLike[str] | None = None,
     ) -> Result[Any] | list[SavedAnswer]:
-        """Return the whole saved answer with this `id`, verified again. Without `id`, list them, newest first."""
+        """Return the whole saved answer with this `id`, verified again. Without `id`, list them, newest first.
+
+        `to` is a path to which the answer is written. A seller's answer then has no `content` in the result.
+        """
         validate(LOCAL_TOOLS["x402_saved"], {"id": id, "offset": offset, "limit": limit})
         if id is not None:
-            return await self._run(lambda core: core.service.saved.open(id))
+            with nullcontext() if to is None else NewFile(to) as file:
+                return await self._run(lambda core: core.service.saved.read(id, file))
         return await self._run(lambda core: core.service.saved.listing(offset or 0, limit or SAVED_PAGE))
 
     async def watch_list(self) -> list[WatchRecord]:

@@ -1,12 +1,14 @@
 # Written by `make generate` from the class AsyncClient in asynchronous.py. Do not edit.
 """The blocking form of each method that `AsyncClient` defines, with the same signature and docstring."""
 
+import os
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeVar, overload
 
 from x402_trust.client.asynchronous import AsyncClient
+from x402_trust.client.streams import Stream, blocking
 from x402_trust.client.transport import PayingTransport
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.owner.spend import Spend
@@ -15,7 +17,7 @@ from x402_trust.planner.scores import Scores
 from x402_trust.records.calls import Result
 from x402_trust.records.decision import Decision
 from x402_trust.records.fetch import FetchResult
-from x402_trust.sellers.request import Body, Headers
+from x402_trust.sellers.request import Body, Files, Headers
 from x402_trust.store.answers import SavedAnswer
 from x402_trust.store.watches import WatchRecord
 from x402_trust_api import methods, models
@@ -77,11 +79,21 @@ class BlockingMethods(methods.SyncMethods):
         unchecked: bool | None = None,
         idempotency_key: str | None = None,
         policy: GatePolicy | None = None,
+        files: Files | None = None,
+        to: str | os.PathLike[str] | None = None,
+        wait_seconds: int | None = None,
+        progress: Progress | None = None,
     ) -> FetchResult:
         """Request a URL. If it answers 402, check the seller and pay once.
 
         Paying needs X402_FETCH_MAX_USD, the cap for one purchase. `max_usd` can lower that cap, but cannot raise it.
-        A `body` that is a mapping or a list is sent as JSON. A dry run pays nothing.
+        A `body` that is a mapping or a list is sent as JSON. With `files`, the request is a multipart form, and `body`
+        may be a mapping of its other fields. A dry run pays nothing.
+
+        `to` is a path to which the answer is written. Use it for an answer of more than 32 MB.
+
+        If the seller answers with a job, `wait_seconds` says how long to wait for its goods. Meanwhile,
+        `progress(waited, wait_seconds)` is called before each pause.
         """
         return self._run(
             self._client.fetch,
@@ -94,14 +106,52 @@ class BlockingMethods(methods.SyncMethods):
             unchecked=unchecked,
             idempotency_key=idempotency_key,
             policy=policy,
+            files=files,
+            to=to,
+            wait_seconds=wait_seconds,
+            progress=progress,
         )
 
-    def transport(self, *, policy: GatePolicy | None = None) -> PayingTransport:
+    def stream(
+        self,
+        url: str,
+        *,
+        method: str | None = None,
+        headers: Headers | None = None,
+        body: Body | None = None,
+        max_usd: Decimal | float | str | None = None,
+        unchecked: bool | None = None,
+        idempotency_key: str | None = None,
+        policy: GatePolicy | None = None,
+        files: Files | None = None,
+        wait_seconds: int | None = None,
+    ) -> Stream:
+        """Like `fetch`, but the answer is read as it arrives. Use the result in a `with` statement.
+
+        If you leave before the end, a paid answer is still saved whole, and the same call gets it again for nothing.
+        """
+        return blocking(
+            self._client.stream(
+                url,
+                method=method,
+                headers=headers,
+                body=body,
+                max_usd=max_usd,
+                unchecked=unchecked,
+                idempotency_key=idempotency_key,
+                policy=policy,
+                files=files,
+                wait_seconds=wait_seconds,
+            )
+        )
+
+    def transport(self, *, policy: GatePolicy | None = None, share: bool = True) -> PayingTransport:
         """Make a transport for `httpx.Client` or `httpx.AsyncClient` that sends each request through `fetch`.
 
-        When this client refuses to pay, the response has the status 402.
+        When this client refuses to pay, the response has the status 402. Identical requests that overlap share one
+        payment and one answer. With `share=False` each is bought by itself, as sampling from a model needs.
         """
-        return self._client.transport(policy=policy)
+        return self._client.transport(policy=policy, share=share)
 
     def score_many(
         self,
@@ -136,16 +186,24 @@ class BlockingMethods(methods.SyncMethods):
         return self._run(self._client.spend)
 
     @overload
-    def saved(self, *, id: int) -> Result[Any]: ...
+    def saved(self, *, id: int, to: str | os.PathLike[str] | None = None) -> Result[Any]: ...
 
     @overload
     def saved(self, *, offset: int | None = None, limit: int | None = None) -> list[SavedAnswer]: ...
 
     def saved(
-        self, *, id: int | None = None, offset: int | None = None, limit: int | None = None
+        self,
+        *,
+        id: int | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+        to: str | os.PathLike[str] | None = None,
     ) -> Result[Any] | list[SavedAnswer]:
-        """Return the whole saved answer with this `id`, verified again. Without `id`, list them, newest first."""
-        return self._run(self._client.saved, id=id, offset=offset, limit=limit)
+        """Return the whole saved answer with this `id`, verified again. Without `id`, list them, newest first.
+
+        `to` is a path to which the answer is written. A seller's answer then has no `content` in the result.
+        """
+        return self._run(self._client.saved, id=id, offset=offset, limit=limit, to=to)
 
     def watch_list(self) -> list[WatchRecord]:
         """List the watches in this client's state, newest first and without their secrets."""

@@ -147,6 +147,7 @@ class _Worker:
 
     async def _wind_down(self) -> None:
         try:
+            self.core.transport.wind_down()
             if calls := set(filter(None, self._calls)):
                 await asyncio.wait(calls)
             with suppress(TimeoutError):

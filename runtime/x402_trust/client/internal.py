@@ -2,16 +2,22 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from x402_trust.base.files import NewFile
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.engine import Work
+from x402_trust.client.streams import Stream
 from x402_trust.core import Core
+from x402_trust.payment.outcome import Outcome
 from x402_trust.records.calls import Result
 from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
+from x402_trust.sellers.incoming import Incoming
 from x402_trust.service.request import build, validate
+from x402_trust.service.saved import SavedAnswers
 from x402_trust_api.operations import Operation
 
 P = ParamSpec("P")
@@ -29,9 +35,12 @@ class InternalClient(AsyncClient):
     def tier_of(self, operation: Operation, arguments: Mapping[str, object]) -> int | None:
         return build(operation, validate(operation, arguments), self.settings.api_base).route.capacity
 
-    async def buy(self, call: Fetch) -> FetchResult:
+    async def buy(self, call: Fetch, to: NewFile | None = None) -> FetchResult:
         """Like `fetch`, but the caller builds the call, and so chooses how a person is asked for approval."""
-        return await self._run(lambda core: core.sellers.fetch(call))
+        return await self._run(lambda core: core.buyer.fetch(call, to))
+
+    def buy_as_a_stream(self, call: Fetch) -> Stream:
+        return Stream(self, self._engine, replace(call, is_live=True))
 
     async def keep(self, operation: Operation, arguments: Mapping[str, object], result: Result[Any]) -> int | None:
         """Save a free answer, so that it can be read in parts."""
@@ -39,11 +48,7 @@ class InternalClient(AsyncClient):
         return await self._run(lambda core: core.service.saved.keep(core.service.request_for(operation, valid), result))
 
     async def keep_fetched(self, call: Fetch, result: FetchResult) -> int | None:
-        return await self._run(lambda core: core.sellers.keep(call.request, result))
-
-    async def read_on(self, answer_id: int, previous: Result[Any] | None) -> Result[Any]:
-        """Like `saved`, but the answer is not verified again if `previous` has exactly the same bytes."""
-        return await self._run(lambda core: core.service.saved.open(answer_id, previous))
+        return await self._run(lambda core: core.buyer.keep(call.request, result))
 
 
 class ServerClient(InternalClient):
@@ -61,9 +66,16 @@ class ServerClient(InternalClient):
         client._core = self._core.acting_as(agent)
         return client
 
+    @property
+    def saved_answers(self) -> SavedAnswers:
+        return self._core.service.saved
+
+    async def open(self, call: Fetch) -> Outcome[Incoming]:
+        return await self._core.buyer.open(call)
+
     async def drain(self) -> None:
         """Wait until every payment in progress has been saved."""
-        await self._core.payer.drain()
+        await self._core.drain()
 
     async def aclose(self) -> None:
         await self._core.aclose()

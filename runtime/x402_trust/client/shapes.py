@@ -131,6 +131,7 @@ def saved_goods_json(saved: Result[Json], header_limit: int = MAX_SHOWN_BYTES) -
         "status": saved.data["status"],
         "contentType": content_type and plain(content_type, 100),
         "bytes": len(saved.content),
+        **({} if saved.data.get("complete", True) else {"complete": False}),
         **headers_json(saved.data.get("headers", {}), header_limit),
         **_STRANGERS,
     }
@@ -147,7 +148,8 @@ def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json
         return _refusal(with_facts(refusal, **facts)) | marks
     payment, decision = result.payment, result.decision
     document: Json = {"paid": payment is not None, "status": result.status_code}
-    document |= {"contentType": media_type(result.headers.get("content-type")) or None, "bytes": len(result.content)}
+    document |= {"contentType": media_type(result.headers.get("content-type")) or None}
+    document["bytes"] = len(result.content) if result.size is None else result.size
     if payment:
         document |= {"priceUsd": float(payment.amount_usd or 0), "checkUsd": float(result.check_usd)}
         record = payment.to_json()
@@ -156,12 +158,18 @@ def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json
         document["decision"] = {"decision": decision.decision, "reasons": [why.code for why in decision.reasons]}
     location = result.headers.get("location") if 300 <= result.status_code < 400 else None
     document |= _present(savedId=result.saved_id, location=location and plain(location, 2048))
+    document |= _present(job=result.job and {"url": result.job.url}, file=result.file and str(result.file))
     return document | headers_json(by_name(result.headers), header_limit) | marks | _STRANGERS
 
 
 def fetch_error_json(error: X402TrustError, header_limit: int = MAX_SHOWN_BYTES) -> Json:
     document = _refusal(error) if isinstance(error, PaymentRequiredError) else _failure(error, header_limit)
     return document | _warnings(error.warnings)
+
+
+def error_for_an_sdk(error: X402TrustError) -> Json:
+    """The body of an HTTP response that stands for an error. Libraries for JSON APIs show its `error.message`."""
+    return fetch_error_json(error) | {"error": {"code": error.reason, "message": str(error)}}
 
 
 def _warnings(warnings: Sequence[str]) -> Json:

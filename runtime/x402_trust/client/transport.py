@@ -1,6 +1,10 @@
 """An httpx transport that sends each request through `fetch`, so that any library with an httpx client can pay."""
 
 import json
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +13,18 @@ import httpx
 from x402_trust.base import urls
 from x402_trust.base.content_type import codec_for, media_type
 from x402_trust.client.engine import Engine
-from x402_trust.client.shapes import fetch_error_json
+from x402_trust.client.shapes import error_for_an_sdk
+from x402_trust.client.streams import Reader
+from x402_trust.core import Core
 from x402_trust.errors import ArgumentError, PaymentRequiredError, ServiceError, SettingsError, X402TrustError
 from x402_trust.gate.rules import GatePolicy
-from x402_trust.http.transport import BrokenExchange
+from x402_trust.http.reply import MAX_BODY_BYTES, BrokenExchange
 from x402_trust.payment.outcome import Outcome
 from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers import request as requests
 from x402_trust.sellers.consent import Approver
 from x402_trust.sellers.fetch import Fetch
+from x402_trust.sellers.visit import is_at_most
 
 # httpx2 works with any transport, but its type hints accept only its own. Type checkers also accept a subclass of Any.
 if TYPE_CHECKING:
@@ -40,26 +47,43 @@ _EXCEPTIONS = {"timeout": "ReadTimeout", "unreachable": "ConnectError", "connect
 class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Transport):  # type: ignore[misc]
     """A transport for the blocking and async clients of httpx and httpx2. Closing it does not close our client."""
 
-    def __init__(self, client: object, engine: Engine, policy: GatePolicy | None, approver: Approver | None) -> None:
+    def __init__(
+        self, client: object, engine: Engine, policy: GatePolicy | None, approver: Approver | None, *, share: bool
+    ) -> None:
         # Keep a reference to the client, because it closes its engine when it is garbage-collected.
         self._client = client
         self._engine = engine
         self._policy = policy
         self._approver = approver
+        self._share = share
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         try:
             call = self._fetch(request, request.read())
-            return _respond(self._engine.block(lambda core: core.sellers.outcome_of(call)), call, request)
+            return _respond(self._engine.block(partial(self._open, call)), call, request)
         except X402TrustError as error:
             return _failure(error, request)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
             call = self._fetch(request, await request.aread())
-            return _respond(await self._engine.run(lambda core: core.sellers.outcome_of(call)), call, request)
+            return _respond(await self._engine.run(partial(self._open, call)), call, request)
         except X402TrustError as error:
             return _failure(error, request)
+
+    async def _open(self, call: Fetch, core: Core) -> Outcome[FetchResult | Reader]:
+        """A document that fits in memory is read whole, so that a failure is known before the response is returned."""
+        opened = await core.buyer.open(call)
+        if isinstance(incoming := opened.value, X402TrustError):
+            return Outcome(incoming, seconds_to_repeat=opened.seconds_to_repeat)
+        if not (incoming.is_whole or is_at_most(incoming.result.headers, MAX_BODY_BYTES)):
+            return Outcome(Reader(self._engine, incoming))
+        try:
+            return Outcome(await incoming.whole())
+        except X402TrustError as error:
+            return Outcome(error, seconds_to_repeat=incoming.seconds_to_repeat)
+        finally:
+            await incoming.close()
 
     def _fetch(self, request: httpx.Request, body: bytes) -> Fetch:
         headers = [f"{name}: {value}" for name, value in request.headers.multi_items()]
@@ -72,16 +96,66 @@ class PayingTransport(httpx.BaseTransport, httpx.AsyncBaseTransport, _Httpx2Tran
             policy=self._policy,
             approver=self._approver,
             seconds=min(request.extensions.get("timeout", {}).get("read") or 0, _MAX_SECONDS),
+            share=self._share,
+            is_live=True,
         )
 
 
-def _respond(outcome: Outcome[FetchResult], call: Fetch, request: httpx.Request) -> httpx.Response:
-    if isinstance(outcome.value, FetchResult):
-        return _answer(outcome.value, request)
-    error, payment = outcome.value, outcome.value.payment
-    # If the payment is too old to be sent again, the calling library's retry would sign a new one.
-    retry_may_pay = payment and payment.state != "void" and not (outcome.seconds_to_repeat or call.idempotency_key)
-    return _final(error, request) if retry_may_pay else _failure(error, request)
+class _Body:
+    """The body of a response that is still arriving. At its end, the response's extension gets the final result."""
+
+    def __init__(self, reader: Reader, response: httpx.Response, request: httpx.Request) -> None:
+        self._reader = reader
+        self._extensions = response.extensions
+        self._request = request
+        # The pieces so far, for the final result. None once they have outgrown memory.
+        self._content: bytearray | None = bytearray()
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._ending():
+            yield from map(self._noted, self._reader.pieces())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with self._ending():
+            async for piece in self._reader.apieces():
+                yield self._noted(piece)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    async def aclose(self) -> None:
+        await self._reader.aclose()
+
+    def _noted(self, piece: bytes) -> bytes:
+        if self._content is not None:
+            self._content += piece
+            self._content = self._content if len(self._content) <= MAX_BODY_BYTES else None
+        return piece
+
+    @contextmanager
+    def _ending(self) -> Iterator[None]:
+        try:
+            yield
+        except X402TrustError as error:
+            self._extensions[EXTENSION] = error
+            raise _exception(error, self._request) from error
+        content, self._content = bytes(self._content or b""), None
+        self._extensions[EXTENSION] = replace(self._reader.incoming.result, content=content)
+
+
+@cache
+def _body_class(library: Any) -> type[_Body]:
+    return type("Body", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
+
+
+def _respond(outcome: Outcome[FetchResult | Reader], call: Fetch, request: httpx.Request) -> httpx.Response:
+    if isinstance(value := outcome.value, X402TrustError):
+        return _final(value, request) if outcome.is_final(call.idempotency_key) else _failure(value, request)
+    if isinstance(value, FetchResult):
+        return _answer(value, request)
+    response = _answer(value.incoming.result, request)
+    response.stream = _body_class(_library_of(request))(value, response, request)  # type: ignore[assignment]
+    return response
 
 
 def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
@@ -98,17 +172,26 @@ def _answer(result: FetchResult, request: httpx.Request) -> httpx.Response:
 
 def _failure(error: X402TrustError, request: httpx.Request) -> httpx.Response:
     """Report an error. Libraries retry after an exception or a 5xx, so use those only if a retry cannot pay again."""
-    if isinstance(error, PaymentRequiredError) or error.reason == "charged_answer_lost":
+    if isinstance(error, PaymentRequiredError):
         return _final(error, request)
     if _follows_a_payment(request):
         return _failed_after_redirect(error.message, request)
     if isinstance(error, ArgumentError | SettingsError):
         raise error
-    cause = error.__cause__ if isinstance(error.__cause__, BrokenExchange) else error
-    if error.response and not isinstance(cause, BrokenExchange):
+    if error.response and not isinstance(_cause(error), BrokenExchange):
         return _response(error.response, request, error, cookies=False)
-    exception = getattr(_library_of(request), _EXCEPTIONS.get(cause.reason, "TransportError"))
-    raise exception(str(error), request=request) from error
+    raise _exception(error, request) from error
+
+
+def _cause(error: X402TrustError) -> X402TrustError:
+    return error.__cause__ if isinstance(error.__cause__, BrokenExchange) else error
+
+
+def _exception(error: X402TrustError, request: httpx.Request) -> Exception:
+    kind: Callable[..., Exception] = getattr(
+        _library_of(request), _EXCEPTIONS.get(_cause(error).reason, "TransportError")
+    )
+    return kind(str(error), request=request)
 
 
 def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response:
@@ -123,8 +206,8 @@ def _failed_after_redirect(cause: str, request: httpx.Request) -> httpx.Response
 
 
 def _final(error: X402TrustError, request: httpx.Request) -> httpx.Response:
-    """Turn the error into a 402, which no library retries. Libraries for JSON APIs show its `error.message`."""
-    content = json.dumps(fetch_error_json(error) | {"error": {"code": error.reason, "message": str(error)}}).encode()
+    """Turn the error into a 402, which no library retries."""
+    content = json.dumps(error_for_an_sdk(error)).encode()
     result = FetchResult(402, httpx.Headers({"content-type": "application/json"}), content)
     return _response(result, request, error, cookies=False)
 

@@ -99,6 +99,10 @@ class SellerGate:
             decision = decision.model_copy(update={"cost_usd": decision.cost_usd + extra_cost})
         return offer, decision
 
+    async def denies(self, url: str, policy: GatePolicy) -> bool:
+        """Whether what we know already rules this endpoint out. No report is bought."""
+        return await denials.find(self._service, url, [Terms()], policy, {}) is not None
+
     async def _denial(self, case: Case, policy: GatePolicy, at_hand: denials.Reports) -> denials.Denial | None:
         """A denial of the URL that answered, or of the URL that redirected to it."""
         denial = await denials.find(self._service, case.url, case.terms, policy, at_hand)

@@ -1,9 +1,13 @@
-"""Unpacks a compressed reply, with limits on the size of the result and on the work."""
+"""Unpacks a compressed reply as it arrives, with a limit on the work for each byte of the result."""
 
+import asyncio
 import re
 import zlib
+from collections.abc import AsyncIterator
 
 import httpx
+
+from x402_trust.http.reply import PIECE_BYTES
 
 # We do not ask for deflate, because servers disagree on its format. We still read it if it comes in the standard
 # format.
@@ -36,36 +40,74 @@ def layers_to_unpack(headers: httpx.Headers) -> int | None:
     return len(codings) if len(codings) <= _MAX_LAYERS and _KNOWN_CODINGS.issuperset(codings) else None
 
 
-def unpack(body: bytes, layers: int, limit: int) -> bytes | None:
-    """The unpacked body, or None if it is larger than `limit`. This can take a second, so call it in a thread."""
-    for _ in range(layers):
+async def unpacked(packed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Undo one layer of compression. The work is done in a thread, so that other calls go on meanwhile."""
+    unpacker = _Unpacker()
+    async for chunk in packed:
+        unpacker.feed(chunk)
+        while unpacker.has_work:
+            if piece := await asyncio.to_thread(unpacker.take):
+                yield piece
+    unpacker.check_end()
+
+
+class _Unpacker:
+    def __init__(self) -> None:
+        # The input that has been fed, and how far we have read it.
+        self._input, self._position = b"", 0
+        self._is_gzip: bool | None = None
+        self._member: zlib._Decompress | None = None
+        self._members = self._bytes_in = self._bytes_out = 0
+        # Whether zlib had to stop because the piece was full. It may then hold more output.
+        self._was_stopped = False
+
+    def feed(self, chunk: bytes) -> None:
+        self._input, self._position = self._input[self._position :] + chunk, 0
+        # Servers mix up the names gzip and deflate, so the body's first bytes decide which of the two it is.
+        if self._is_gzip is None and len(self._input) >= len(_GZIP_MAGIC):
+            self._is_gzip = self._input.startswith(_GZIP_MAGIC)
+
+    @property
+    def has_work(self) -> bool:
+        return self._is_gzip is not None and (self._position < len(self._input) or self._was_stopped)
+
+    def take(self) -> bytes:
+        """Unpack one piece at most."""
+        piece = bytearray()
+        while self.has_work and len(piece) < PIECE_BYTES:
+            start = self._position
+            if member := self._member or self._next_member():
+                piece += self._inflate(member, PIECE_BYTES - len(piece))
+            self._bytes_in += self._position - start
+            if self._bytes_in > _MAX_FILLER_BYTES + _MAX_PACKED_BYTES_PER_BYTE * self._bytes_out:
+                raise DamagedBody
+        return bytes(piece)
+
+    def check_end(self) -> None:
+        if self._member or self._position < len(self._input):
+            raise DamagedBody
+
+    def _next_member(self) -> "zlib._Decompress | None":
+        """Skip the padding after a member, and begin the next. Returns None if the input has only padding so far."""
+        if self._members and (padding := _PADDING.match(self._input, self._position)):
+            self._position = padding.end()
+        if self._position == len(self._input):
+            return None
+        self._members += 1
+        if self._members > (_MAX_MEMBERS if self._is_gzip else 1):
+            raise DamagedBody
+        self._member = zlib.decompressobj(zlib.MAX_WBITS | 16 if self._is_gzip else zlib.MAX_WBITS)
+        return self._member
+
+    def _inflate(self, member: "zlib._Decompress", room: int) -> bytes:
+        chunk = self._input[self._position : self._position + _CHUNK_BYTES]
         try:
-            unpacked = _unpack_layer(body, limit)
+            output = member.decompress(chunk, room)
         except zlib.error:
             raise DamagedBody from None
-        if unpacked is None:
-            return None
-        body = unpacked
-    return body
-
-
-def _unpack_layer(body: bytes, limit: int) -> bytes | None:
-    # Servers mix up the names gzip and deflate, so the body's first bytes decide which of the two it is.
-    is_gzip = body.startswith(_GZIP_MAGIC)
-    unpacked, position = bytearray(), 0
-    for _ in range(_MAX_MEMBERS if is_gzip else 1):
-        member = zlib.decompressobj(zlib.MAX_WBITS | 16 if is_gzip else zlib.MAX_WBITS)
-        while not member.eof:
-            if not (chunk := body[position : position + _CHUNK_BYTES]):
-                raise DamagedBody
-            unpacked += member.decompress(chunk, limit + 1 - len(unpacked))
-            if len(unpacked) > limit:
-                return None
-            position += len(chunk) - len(member.unused_data)
-            if member.eof and (padding := _PADDING.match(body, position)):
-                position = padding.end()
-            if position > _MAX_FILLER_BYTES + _MAX_PACKED_BYTES_PER_BYTE * len(unpacked):
-                raise DamagedBody
-        if position == len(body):
-            return bytes(unpacked)
-    raise DamagedBody
+        self._position += len(chunk) - len(member.unused_data if member.eof else member.unconsumed_tail)
+        self._bytes_out += len(output)
+        self._was_stopped = len(output) == room and not member.eof
+        if member.eof:
+            self._member = None
+        return output

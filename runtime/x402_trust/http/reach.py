@@ -13,7 +13,9 @@ import httpx
 from x402_trust.base import urls
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
-from x402_trust.http.transport import BrokenExchange, Reply, Transport
+from x402_trust.http.download import BodyLimits
+from x402_trust.http.reply import BrokenExchange, Reply
+from x402_trust.http.transport import Transport
 
 _TRUST_IT = "Nothing was sent. If it is your own seller, its owner can add the origin to X402_FETCH_TRUSTED."
 
@@ -29,10 +31,11 @@ class Destination:
         self._transport = transport
         self._addresses = addresses
 
-    async def send(self, request: httpx.Request, seconds: float) -> Reply:
+    async def send(self, request: httpx.Request, seconds: float, goods: BodyLimits) -> Reply:
         while True:
             try:
-                return await self._transport.exchange(request, "seller", seconds=seconds, address=self._addresses[0])
+                address = self._addresses[0]
+                return await self._transport.exchange(request, "seller", seconds=seconds, address=address, goods=goods)
             except BrokenExchange as error:
                 # The connection failed, so nothing was sent, and it is safe to try the host's next address.
                 if error.reason != "unreachable" or len(self._addresses) == 1:

@@ -6,8 +6,8 @@ from typing import Any
 
 from x402_trust.base.text import plain, without
 from x402_trust.errors import ServiceError, VerificationError, with_facts
+from x402_trust.http.reply import Reply
 from x402_trust.http.strict_json import parse_object
-from x402_trust.http.transport import Reply
 
 _MAX_ERROR_BODY_BYTES = 64 * 1024
 _MAX_QUOTED_CHARACTERS = 300
@@ -37,7 +37,7 @@ def remark(reply: Reply, secrets: Collection[str], *more: object) -> str:
 
 def service_error(reply: Reply, secrets: Collection[str]) -> ServiceError:
     status = reply.status
-    wait = _retry_after(reply)
+    wait = retry_after_of(reply)
     later = "Try again later." if wait is None else f"Try again in {wait} s (Retry-After)."
     if status == 429:
         reason, what, hint = "rate_limited", "is limiting the rate of requests", later
@@ -57,7 +57,7 @@ def service_error(reply: Reply, secrets: Collection[str]) -> ServiceError:
     return with_facts(error, retry_after=wait)
 
 
-def _retry_after(reply: Reply) -> int | None:
+def retry_after_of(reply: Reply) -> int | None:
     text = reply.headers.get("retry-after", "").strip()
     if text.isascii() and text.isdigit() and len(text) < 10:
         return int(text)

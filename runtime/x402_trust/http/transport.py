@@ -1,4 +1,4 @@
-"""Sends one HTTP request, with one deadline and a size limit, and without redirects, retries or cookies.
+"""Sends one HTTP request, with a deadline and a size limit, and without redirects, retries or cookies.
 
 We use httpx's transport layer directly, because httpx's client logs every URL, and the URL of an RPC is a secret.
 """
@@ -9,10 +9,8 @@ import os
 import ssl
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import UTC
-from email.utils import parsedate_to_datetime
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Literal
 
 import certifi
@@ -20,16 +18,12 @@ import httpx
 import truststore
 
 from x402_trust.base import urls
-from x402_trust.errors import ServiceError, with_facts
-from x402_trust.http.compression import ACCEPT_ENCODING, DamagedBody, layers_to_unpack, unpack
+from x402_trust.base.threads import program_is_ending
+from x402_trust.http.compression import ACCEPT_ENCODING
+from x402_trust.http.download import NETWORK_ERRORS, BodyLimits, CannotBeUnpacked, Download
 from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
+from x402_trust.http.reply import MAX_BODY_BYTES, MAX_QUOTE_BYTES, BrokenExchange, Reply
 from x402_trust.version import __version__
-
-# This is thirteen times the largest real answer, a bulk answer with 500 rows. It also limits the body after unpacking.
-MAX_BODY_BYTES = 32 * 1024 * 1024
-# Parts of a quote are sent back in a request header, and servers refuse large headers. So we stop reading the body of a
-# 402 at this size, and discard it.
-MAX_QUOTE_BYTES = 64 * 1024
 
 Peer = Literal["service", "seller"]
 # What identifies a connection pool: the scheme, the host and port, the checked IP address, and the proxy.
@@ -37,49 +31,27 @@ _Route = tuple[str, bytes, str | None, Proxy | None]
 
 _HEADERS = {"Accept-Encoding": ACCEPT_ENCODING, "User-Agent": f"x402-trust-python/{__version__}"}
 _WHERE = {"service": "X402_TRUST_API_BASE", "seller": "the URL"}
+_IF_TOO_LARGE = {"service": "No real answer is that large; check X402_TRUST_API_BASE.", "seller": "Ask for less."}
 _MAX_POOLS = 32
 _POOL = httpx.Limits(max_connections=200, max_keepalive_connections=20)
 
 
-@dataclass(frozen=True)
-class Reply:
-    """An HTTP reply. If its headers still have a Content-Encoding, we did not unpack the body."""
-
-    status: int
-    headers: httpx.Headers = field(repr=False)
-    body: bytes = field(repr=False)
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    def time(self, header: str = "date") -> float | None:
-        """The date in a header, in epoch seconds, or None if the header has no valid date."""
-        try:
-            date = parsedate_to_datetime(self.headers.get(header, ""))
-            # An HTTP date is always in UTC, even in the formats that name no time zone.
-            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
-            return None
-
-
-class BrokenExchange(ServiceError):
-    """No complete, readable reply arrived.
-
-    `head` has the reply's status and headers if those arrived, because the headers may include a receipt. It has a body
-    only if the body was read to its end and could not be unpacked.
-    """
-
-    head: Reply | None = None
-
-
 class Transport:
-    def __init__(self, network: httpx.AsyncBaseTransport | None = None) -> None:
-        """If `network` is given, requests go to it and not to the real network. The sandbox uses this."""
+    def __init__(self, network: httpx.AsyncBaseTransport | None = None, grace_seconds: float = 0) -> None:
+        """If `network` is given, requests go to it and not to the real network. The sandbox uses this.
+
+        `grace_seconds` is how long a stream may go on once the client or the program is ending.
+        """
         self._network = network
+        self._grace_seconds = grace_seconds
         # The pools are in order of use, with the most recently used pool last.
         self._pools: dict[_Route, httpx.AsyncBaseTransport] = {}
         self._busy: Counter[_Route] = Counter()
+        # The downloads that are open, and those of them that have no stated length and so may never end.
+        self._downloads: dict[Download, _Route] = {}
+        self._endless: set[Download] = set()
+        self._is_ending = False
+        self._exit_watch: asyncio.TimerHandle | None = None
 
     def resolves(self, url: httpx.URL) -> bool:
         """Whether this machine resolves the URL's host itself, as opposed to a proxy or the sandbox."""
@@ -110,12 +82,16 @@ class Transport:
         seconds: float,
         address: str | None = None,
         max_bytes: int = MAX_BODY_BYTES,
+        goods: BodyLimits | None = None,
     ) -> Reply:
         """Send the request and read its reply, or raise `BrokenExchange`.
 
         If `address` is given, we connect to that IP address. The certificate must still be valid for the URL's host.
+
+        If `goods` is given, the body of a success is not read here. It is returned as a `Download` with those limits,
+        which the caller must read or close.
         """
-        url, head = request.url, None
+        url, deadline = request.url, asyncio.get_running_loop().time() + seconds
         proxy = None if self._network else proxy_for(url)
         route = (url.scheme, url.netloc, address, proxy)
         for name, value in _HEADERS.items():
@@ -128,29 +104,58 @@ class Transport:
                 stream=request.stream,
                 extensions={"sni_hostname": url.raw_host.decode().rstrip(".")},
             )
+        explain = partial(_explain, seconds=seconds, proxy=proxy, peer=peer)
         self._busy[route] += 1
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout_at(deadline):
                 response = await (self._network or await self._pool(route)).handle_async_request(request)
-                try:
-                    # Plain http has no tunnel, so the proxy's refusal arrives as the reply.
-                    if proxy and url.scheme == "http" and response.status_code == 407:
-                        raise httpx.ProxyError("407")
-                    head = Reply(response.status_code, response.headers, b"")
-                    limit = MAX_QUOTE_BYTES if head.status == 402 else max_bytes
-                    body = await _read(response, limit)
-                finally:
+                # Plain http has no tunnel, so the proxy's refusal arrives as the reply.
+                if proxy and url.scheme == "http" and response.status_code == 407:
                     await response.aclose()
-        except BrokenExchange as error:
-            broken = error
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            broken = _explain(error, seconds, proxy, peer)
-        else:
-            # The deadline does not cover unpacking, so a reply that arrived just in time is not thrown away.
-            return await _whole_reply(head, body, limit, peer)
+                    raise httpx.ProxyError("407")
+        except NETWORK_ERRORS as error:
+            raise explain(error) from None
         finally:
             self._busy -= Counter([route])
-        raise with_facts(broken, head=head)
+
+        status = response.status_code
+        # A 202 is read whole, because its body says whether it is a job or only a payment that is pending.
+        if not (200 <= status < 300 and status not in (202, 204) and request.method != "HEAD"):
+            goods = None
+        limits = goods or BodyLimits(MAX_QUOTE_BYTES if status == 402 else max_bytes, _IF_TOO_LARGE[peer])
+        download = Download(response, limits, deadline, explain, self._forget)
+        self._downloads[download] = route
+        if goods:
+            if goods.silence and "content-length" not in response.headers:
+                self._endless.add(download)
+                self._watch_for_the_end()
+            return replace(download.head(), stream=download)
+        try:
+            return await download.whole()
+        except BrokenExchange as broken:
+            # The quote may be in a header, so a 402 is still useful without its body.
+            if status == 402 and (broken.reason == "response_too_large" or isinstance(broken, CannotBeUnpacked)):
+                return Reply(status, response.headers, b"")
+            raise
+
+    def wind_down(self) -> None:
+        """Give the streams that are open, or open later, a last few seconds."""
+        self._is_ending = True
+        self._watch_for_the_end()
+
+    def _watch_for_the_end(self) -> None:
+        """A paid stream delays the program's exit. So while one is open, we check each second for that exit."""
+        if self._exit_watch:
+            self._exit_watch.cancel()
+        if self._is_ending or program_is_ending():
+            for download in self._endless:
+                download.end_within(self._grace_seconds)
+        elif self._endless:
+            self._exit_watch = asyncio.get_running_loop().call_later(1, self._watch_for_the_end)
+
+    def _forget(self, download: Download) -> None:
+        self._downloads.pop(download, None)
+        self._endless.discard(download)
 
     async def aclose(self) -> None:
         while self._pools:
@@ -166,8 +171,10 @@ class Transport:
             proxy=_for_httpx(proxy) if proxy else None,
             limits=_POOL,
         )
-        if len(self._pools) > _MAX_POOLS and (idle := next((r for r in self._pools if r not in self._busy), None)):
-            await self._pools.pop(idle).aclose()
+        if len(self._pools) > _MAX_POOLS:
+            in_use = {*self._busy, *self._downloads.values()}
+            if idle := next((route for route in self._pools if route not in in_use), None):
+                await self._pools.pop(idle).aclose()
         return pool
 
 
@@ -231,52 +238,3 @@ def _json_request(method: str, address: str, body: bytes | None, extra: Mapping[
     if url.userinfo:
         headers["Authorization"] = "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
     return httpx.Request(method, url, content=body, headers=headers)
-
-
-async def _read(response: httpx.Response, limit: int) -> bytes | None:
-    """The body as it was sent, or None if it is larger than `limit`.
-
-    We read the raw bytes, because httpx would unpack them without any limit.
-    """
-    body = bytearray()
-    async for chunk in response.aiter_raw():
-        body += chunk
-        if len(body) > limit:
-            return None
-    return bytes(body)
-
-
-async def _whole_reply(head: Reply, body: bytes | None, limit: int, peer: Peer) -> Reply:
-    """The reply with its body, which is unpacked if we know its encoding."""
-    try:
-        reply = None if body is None else await _unpacked(replace(head, body=body), limit)
-    except DamagedBody:
-        message = "The answer is cut off or damaged: it cannot be unpacked as its Content-Encoding says."
-        broken = BrokenExchange("connection_lost", message, "Try again.")
-        received = replace(head, body=body or b"")
-    else:
-        if reply:
-            return reply
-        broken = BrokenExchange(
-            "response_too_large",
-            f"The answer is too large: over the limit of {limit / 2**20:g} MB.",
-            "Ask for less." if peer == "seller" else "No real answer is that large; check X402_TRUST_API_BASE.",
-        )
-        received = head
-    if head.status == 402:
-        # The quote may be in a header, so a 402 is still useful without its body.
-        return head
-    raise with_facts(broken, head=received)
-
-
-async def _unpacked(reply: Reply, limit: int) -> Reply | None:
-    """The reply with its body unpacked, or None if the unpacked body is larger than `limit`."""
-    if not reply.body or "content-encoding" not in reply.headers or (layers := layers_to_unpack(reply.headers)) is None:
-        return reply
-    body = await asyncio.to_thread(unpack, reply.body, layers, limit)
-    if body is None:
-        return None
-    headers = reply.headers.copy()
-    del headers["content-encoding"]
-    headers["content-length"] = str(len(body))
-    return Reply(reply.status, headers, body)

@@ -10,8 +10,8 @@ from x402_trust.base.money import dollars
 from x402_trust.caps import check as caps
 from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
+from x402_trust.http.reply import Reply
 from x402_trust.http.status import service_error
-from x402_trust.http.transport import Reply
 from x402_trust.owner.levels import levels_in_view, reconcile, wallets_in_view
 from x402_trust.owner.spend import calls_to_repeat
 from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks

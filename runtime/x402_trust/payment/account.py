@@ -1,15 +1,26 @@
 """One wallet with its methods, its ledger and its caps. Every exchange of a client works with the same account."""
 
+import asyncio
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
 from x402_trust.payment.ledger import Ledger
 from x402_trust.payment.method import Authorization, Method
+from x402_trust.payment.order import Delivery
+from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.preflight import Preflight
 from x402_trust.payment.reconciler import Reconciler
 from x402_trust.payment.unsaved import Unsaved
 from x402_trust.settings import Settings
+
+
+class Arrival(NamedTuple):
+    """A paid answer that is still arriving, and the task that saves it."""
+
+    delivery: Delivery
+    ending: asyncio.Task[Outcome[Any]]
 
 
 class Account:
@@ -25,6 +36,8 @@ class Account:
         self.reconciler = Reconciler(ledger, self.methods)
         self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, self.home_network)
         self.unsaved = Unsaved(ledger)
+        # By payment id. An identical call in this process reads such an answer from its start, while it arrives.
+        self.arrivals: dict[int | None, Arrival] = {}
         # The price that each seller was last paid. It is what we expect that seller's next quote to ask.
         self.last_prices: dict[str, int] = {}
         self._settings = settings

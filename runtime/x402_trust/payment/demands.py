@@ -7,8 +7,8 @@ from typing import Any
 from x402_trust.base.money import dollars
 from x402_trust.base.text import plain, without
 from x402_trust.errors import ServiceError
+from x402_trust.http.reply import MAX_QUOTE_BYTES, Reply
 from x402_trust.http.status import remark
-from x402_trust.http.transport import MAX_QUOTE_BYTES, Reply
 from x402_trust.payment.wire import decode_header
 
 _SCHEMES = {"payment": "the Machine Payments Protocol (MPP)", "l402": "Lightning (L402)", "lsat": "Lightning (L402)"}

@@ -3,15 +3,19 @@
 Money is at stake here. So nothing is raised: every error is returned in an outcome, and names the payment.
 """
 
+import asyncio
+import math
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from x402_trust.errors import VerificationError, X402TrustError, with_facts
-from x402_trust.http.transport import BrokenExchange, Reply
+from x402_trust.http.reply import BrokenExchange, Reply
+from x402_trust.http.spool import Spool
 from x402_trust.payment import failures
-from x402_trust.payment.account import Account
+from x402_trust.payment.account import Account, Arrival
+from x402_trust.payment.body import Gathered
 from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, StoreError
 from x402_trust.payment.method import Authorization, Method
@@ -25,6 +29,7 @@ from x402_trust.records.calls import Payment, Verification
 T = TypeVar("T")
 
 _MAY_PAY_AGAIN = "Calling again may pay again."
+_PAID_EARLIER = "An earlier call paid for this answer and never received it. Nothing new was paid."
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,12 @@ class Dispatch(Generic[T]):
 
         return await self._guarded(keep_and_open(), waiting.payment, None)
 
+    async def collect(self, entry: Entry, reply: Reply) -> Outcome[T]:
+        """Keep a reply that took no new payment, such as the result of a job, as an earlier payment's answer."""
+        method = self._account.methods.get(entry.terms.method, self._account.home_method)
+        parcel = Parcel(method, entry.payment, "", entry.terms, is_repeat=True)
+        return await self._guarded(self._receive(parcel, reply, 0), entry.payment, entry.terms)
+
     async def _send(self, parcel: Parcel) -> Outcome[T]:
         # 7. Send the payment, once.
         try:
@@ -72,27 +83,55 @@ class Dispatch(Generic[T]):
                 reply = await self._seller.pay(parcel.header, parcel.seconds_left)
         except BrokenExchange as broken:
             return await self._unanswered(parcel, broken)
+        return await self._receive(parcel, reply, None)
 
+    async def _receive(self, parcel: Parcel, reply: Reply, age: int | None) -> Outcome[T]:
         # 8. If the reply holds no answer, record what it says about the money.
         if (answer := self._seller.answer_in(reply)) is None:
             return await self._unanswered(parcel, reply)
-
-        # 9. Write the answer and the receipt to disk, before anything judges them.
         receipt = parcel.method.read_receipt(
             reply, read_receipt(reply, {}, self._seller.secrets), parcel.payment.amount
         )
-        delivery = await self._keep(answer, parcel.payment, receipt, None)
+        if not isinstance(answer.body, Spool):
+            return await self._keep_and_open(parcel, answer, receipt, age)
+
+        # The caller may read a stream at once. The last two steps go on beside it, whether or not the caller stays.
+        work = self._guarded(self._keep_and_open(parcel, answer, receipt, age), parcel.payment, parcel.terms)
+        delivery = Delivery(answer, failures.with_receipt(parcel.payment, receipt), None, tuple(parcel.warnings), age)
+        arrivals, entry_id = self._account.arrivals, parcel.payment.id
+        arrival = arrivals[entry_id] = Arrival(delivery, asyncio.create_task(work))
+        arrival.ending.add_done_callback(lambda _: arrivals.get(entry_id) is arrival and arrivals.pop(entry_id))
+        return await self._join(arrival)
+
+    async def _keep_and_open(self, parcel: Parcel, answer: Answer, receipt: Receipt, age: int | None) -> Outcome[T]:
+        # 9. Write the answer and the receipt to disk, before anything judges them.
+        try:
+            delivery = await self._keep(answer, parcel.payment, receipt, age)
+        except BrokenExchange as broken:
+            outcome = await self._failed(parcel, broken)
+            assert isinstance(outcome.value, X402TrustError)
+            return replace(outcome, value=failures.cut_off(outcome.value, answer.body.size, broken.saved_id))
 
         # 10. Judge the answer. The payment is closed later, when the outcome has reached a caller: see `handover.py`.
         return await self._open(replace(delivery, warnings=(*parcel.warnings, *delivery.warnings)), parcel.terms)
 
+    async def _join(self, arrival: Arrival) -> Outcome[T]:
+        result, _ = await self._seller.open(arrival.delivery)
+        return Outcome(result, paid=True, ending=arrival.ending)
+
     async def _unanswered(self, parcel: Parcel, failure: Reply | BrokenExchange) -> Outcome[T]:
+        return await self._failed(parcel, failure, may_recover=True)
+
+    async def _failed(
+        self, parcel: Parcel, failure: Reply | BrokenExchange, *, may_recover: bool = False
+    ) -> Outcome[T]:
+        """Without `may_recover` the outcome is always an error, as a caller may have read a part of this reply."""
         callers, repeated = self._flight.callers, parcel.is_repeat
         said = failures.what_was_said(failure, repeated=repeated)
         receipt = failures.receipt_of(failure, self._seller.secrets)
         if head := failure if isinstance(failure, Reply) else failure.head:
             receipt = parcel.method.read_receipt(head, receipt, parcel.payment.amount)
-        payment = failures.with_receipt(parcel.payment, receipt)
+        payment, partial_id = failures.with_receipt(parcel.payment, receipt), None
         if payment.id:
             blame = not repeated and self._seller.is_to_blame(failure)
             with suppress(StoreError):
@@ -101,13 +140,13 @@ class Dispatch(Generic[T]):
                 )
                 if repeated and said in failures.REFUSALS:
                     entry = await self._account.reconciler.resolved(entry)
-                if entry.answer_id:
+                if entry.answer_id and may_recover:
                     # Another process has sent the same payment, and got the answer.
                     return await self._recover(entry)
-                payment = entry.payment
+                payment, partial_id = entry.payment, entry.partial_id
         meaning = failures.meaning(said, repeated=repeated, state=payment.state)
         seconds = self._account.seconds_to_repeat(parcel.terms)
-        error = failures.error(meaning.reason, failure, payment, self._seller, parcel.header, seconds)
+        error = failures.error(meaning.reason, failure, payment, self._seller, parcel.header, seconds, partial_id)
         error.__cause__ = failure if isinstance(failure, BrokenExchange) else None
         to_close = payment if meaning.final else None
         return Outcome(error, paid=True, only_for=callers, to_close=to_close, seconds_to_repeat=seconds)
@@ -115,30 +154,40 @@ class Dispatch(Generic[T]):
     async def _keep(self, answer: Answer, payment: Payment, receipt: Receipt, age: int | None) -> Delivery:
         """Save the answer. If that fails, it waits in memory. `age` is the number of seconds that it has waited."""
         order, warnings = self._seller.order, []
+        spool = answer.body if isinstance(answer.body, Spool) else None
         try:
             with heartbeat(self._ledger, payment):
-                delivery = await self._ledger.keep(order, answer, payment, receipt, age or 0)
+                to_save = replace(answer, body=Gathered(spool)) if spool else answer
+                delivery = await self._ledger.keep(order, to_save, payment, receipt, age or 0)
             self._account.unsaved.discard(order)
         except StoreError as error:
+            if spool:
+                with heartbeat(self._ledger, payment):
+                    await spool.wait_for(math.inf)
+                if spool.error:
+                    raise spool.error from None
             if payment.id:
                 self._account.unsaved.add(Waiting(order, answer, payment, receipt))
             delivery = Delivery(answer, failures.with_receipt(payment, receipt), None)
             warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
         if delivery.payment and delivery.payment.state != "settled":
             warnings.append("The answer came without a readable receipt of success. The payment counts as made.")
-        return replace(delivery, warnings=tuple(warnings), age_seconds=age)
+        return replace(delivery, answer=answer, warnings=tuple(warnings), age_seconds=age)
 
     async def _recover(self, entry: Entry) -> Outcome[T]:
+        if arrival := self._account.arrivals.get(entry.id):
+            shared = replace(arrival.delivery, warnings=(_PAID_EARLIER,), age_seconds=0)
+            return await self._join(arrival._replace(delivery=shared))
         try:
             delivery = await self._ledger.delivery(entry.answer_id or 0)
         except VerificationError as damaged:
             error = failures.paid_for(damaged, entry.payment, entry.answer_id, _MAY_PAY_AGAIN)
             return Outcome(error, paid=True, to_close=entry.payment)
         if delivery is None:
-            return Outcome(failures.answer_lost(entry.payment), paid=True, to_close=entry.payment)
+            lost = failures.answer_lost(entry.payment, partial_id=entry.partial_id)
+            return Outcome(lost, paid=True, to_close=entry.payment)
         if not entry.closed:
-            warning = "An earlier call paid for this answer and never received it. Nothing new was paid."
-            delivery = replace(delivery, warnings=(warning,))
+            delivery = replace(delivery, warnings=(_PAID_EARLIER,))
         return await self._open(delivery, entry.terms)
 
     async def _open(self, delivery: Delivery, terms: Authorization | None) -> Outcome[T]:

@@ -8,13 +8,14 @@ Three rules make a crash at any point safe:
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from x402_trust.base.threads import delay_exit, program_is_ending
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
+from x402_trust.http.reply import Reply
 from x402_trust.payment import demands, offers, policy
 from x402_trust.payment.account import Account
 from x402_trust.payment.clocks import Clocks
@@ -60,6 +61,11 @@ class Exchange(Generic[T]):
         self._delay_exit()
         return await self._dispatch.send(Parcel(self._account.home_method, payment, header))
 
+    async def run_collection(self, entry: Entry, reply: Reply) -> Outcome[T]:
+        """An answer that an earlier payment has bought starts at step 8."""
+        self._delay_exit()
+        return await self._dispatch.collect(entry, reply)
+
     async def _buy(self) -> Outcome[T]:
         # 1. Use an answer that is already here: one that was paid for and reached no caller, or a cached one.
         if waiting := self._account.unsaved.get(self._seller.order):
@@ -92,7 +98,7 @@ class Exchange(Generic[T]):
         if isinstance(found, Waiting):
             return await self._dispatch.resume(found)
         entry, is_repeat = found
-        if entry.answer_id or not entry.header:
+        if entry.answer_id or not entry.header or entry.id in self._account.arrivals:
             return await self._dispatch.recover(entry)
         self._delay_exit()
         return await self._dispatch.send(self._parcel(entry, quote, clocks, is_repeat=is_repeat))
@@ -173,11 +179,8 @@ class Exchange(Generic[T]):
     def _parcel(self, entry: Entry, quote: dict[str, Any], clocks: Clocks, *, is_repeat: bool) -> Parcel:
         terms, method = entry.terms, self._account.methods[entry.terms.method]
         header = self._seller.order.unseal(entry.header or "")
-        # A repeat echoes the quote that it has just fetched, if that quote still has the terms that were signed.
-        for offer in offers.payable(quote, [method]) if is_repeat else ():
-            if (offer.network, offer.amount) == (terms.network, terms.amount) and offer.pays(terms.pay_to):
-                header = method.header_for_repeat(header, offer, was_refused=entry.payment.http_status == 402)
-                break
+        if is_repeat:
+            header = offers.for_a_repeat(header, method, terms, quote, was_refused=entry.payment.http_status == 402)
         seconds_left = terms.expires_at - clocks.at(self._ledger.time()).earliest
         return Parcel(method, entry.payment, header, terms, seconds_left, is_repeat, self._warnings)
 
@@ -222,7 +225,7 @@ class Exchange(Generic[T]):
     def _delay_exit(self) -> None:
         if not self._exit_is_delayed:
             self._exit_is_delayed = True
-            self._flight.task.add_done_callback(delay_exit(asyncio.get_running_loop()))
+            self._flight.task.add_done_callback(partial(_once_saved, delay_exit(asyncio.get_running_loop())))
 
     def _stop_if_nobody_wants_it(self) -> None:
         self._flight.stop_if_abandoned()
@@ -230,3 +233,10 @@ class Exchange(Generic[T]):
             raise PaymentRequiredError(
                 "program_ending", "The program is ending.", "Nothing was sent. Pay before it ends."
             )
+
+
+def _once_saved(allow_exit: Callable[..., None], task: asyncio.Task[Outcome[Any]]) -> None:
+    if not (task.cancelled() or task.exception()) and (ending := task.result().ending):
+        ending.add_done_callback(allow_exit)
+    else:
+        allow_exit()

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentUnknownError, X402TrustError, with_facts
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.status import error_body, remark
-from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.payment.order import Seller
 from x402_trust.payment.wire import Receipt, read_receipt
 from x402_trust.records.calls import Payment, PaymentState
@@ -103,11 +103,12 @@ def error(
     seller: Seller[object],
     header: str,
     seconds_to_repeat: int,
+    partial_id: int | None,
 ) -> X402TrustError:
-    """Build the error for one `reason` of the table."""
+    """Build the error for one `reason` of the table. `partial_id` names a saved part of the payment's answer."""
     status = reply.status if isinstance(reply, Reply) else None
     if reason == "charged_answer_lost":
-        return answer_lost(payment, status)
+        return answer_lost(payment, status, partial_id)
     if isinstance(reply, BrokenExchange):
         cause = reply.message
     elif reply.status == 402 or reply.ok:
@@ -131,16 +132,29 @@ def error(
     )
 
 
-def answer_lost(payment: Payment, status: int | None = None) -> PaymentUnknownError:
+def answer_lost(payment: Payment, status: int | None = None, partial_id: int | None = None) -> PaymentUnknownError:
     settled = "settled earlier" if payment.state == "settled" else "is used, says the seller"
-    return PaymentUnknownError(
+    kept = f" The part that arrived is saved as answer {partial_id}." if partial_id else ""
+    lost = PaymentUnknownError(
         "charged_answer_lost",
-        f"The call was charged, answer lost: {_terms(payment)} {settled}. It cannot be answered again.",
+        f"The call was charged, answer lost: {_terms(payment)} {settled}. It cannot be answered again.{kept}",
         "Nothing new was signed. Another call buys anew, unless it has the same idempotency_key. The nonce and "
         "transaction are your proof for a refund.",
         status=status,
         payment=payment,
     )
+    return with_facts(lost, saved_id=partial_id)
+
+
+def cut_off(error: X402TrustError, size: int, saved_id: int | None) -> X402TrustError:
+    """Add to the error of a paid answer that broke off how much of it arrived, and where that is."""
+    kept = f"are saved as answer {saved_id}, marked as not complete" if saved_id else "could not be saved"
+    hint = (
+        "Repeating the call signs nothing new. It gets the whole answer if the seller sends it again, and otherwise "
+        "ends with `charged_answer_lost`."
+    )
+    message = f"{error.message} {size:,} bytes had arrived, and {kept}."
+    return with_facts(error, message=message, hint=hint if saved_id else error.hint, saved_id=saved_id, arrived=size)
 
 
 def not_sent_again(payment: Payment, why: str, left: int) -> PaymentUnknownError:

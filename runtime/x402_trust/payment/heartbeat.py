@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from x402_trust.payment.ledger import Ledger, StoreError
 from x402_trust.records.calls import Payment
 
-_HEARTBEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 1
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
 
     async def beat() -> None:
         while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
             with suppress(StoreError):
                 await ledger.heartbeat(payment)
 

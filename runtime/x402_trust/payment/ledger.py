@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from x402_trust.caps.cap import Usage
-from x402_trust.errors import SettingsError
+from x402_trust.errors import PaymentRequiredError, SettingsError
 from x402_trust.payment.method import Authorization, Offer, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
@@ -41,6 +41,8 @@ class Entry:
     terms: Authorization
     payment: Payment
     answer_id: int | None
+    # A saved answer that was cut off, or is still arriving.
+    partial_id: int | None
     # The last heartbeat of a call that worked on this entry, in epoch milliseconds. It is 0 once the call has given up.
     heartbeat_at: int
     header: str | None = field(repr=False)
@@ -79,7 +81,8 @@ class Search:
     - the payment with the id `seen`;
     - the newest payment for the order with an id above `since`.
 
-    The last three count only if they have an answer, are still valid at `now`, or are still being worked on.
+    The last three count only if they have an answer or a part of one, are still valid at `now`, or are still being
+    worked on. For an order with a claim, they must also have that claim.
 
     A call gets `seen` and `since` from its first search. With them it shares a purchase that another process closes
     while this call is under way, but no purchase that was closed before.
@@ -100,6 +103,14 @@ class SearchResult(NamedTuple):
     last_payee: str | None
 
 
+class Claimed(NamedTuple):
+    """The claim on an open payment. `renewed_at` is in epoch milliseconds, and is 0 if nobody holds the claim."""
+
+    entry_id: int
+    name: str | None
+    renewed_at: int
+
+
 class Ledger(Protocol):
     """Each method is one transaction, and raises `StoreError` if the database fails."""
 
@@ -114,6 +125,9 @@ class Ledger(Protocol):
         """What counts against the caps that apply to this order."""
 
     async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]: ...
+
+    async def refusals_for_space(self, agent: str | None) -> list[PaymentRequiredError]:
+        """The refusal that a reservation would meet because too many answers are unread, or an empty list."""
 
     async def is_frozen(self, wallet: str) -> bool:
         """For a client without a wallet, this says whether any wallet is frozen."""
@@ -153,6 +167,14 @@ class Ledger(Protocol):
     async def take_over(self, entry: Entry, order: Order) -> bool:
         """Start to work on an entry, and give it the order's idempotency key. False if another call was quicker."""
 
+    async def claims(self, wallet: str, order: Order) -> list[Claimed]:
+        """One for each open payment that a repeat of the order could use, oldest first."""
+
+    async def adopt(self, found: Claimed, name: str) -> bool:
+        """Take a claim under this name. False if it has been renewed or adopted since it was found."""
+
+    async def renew_claim(self, order: Order, *, is_held: bool) -> None: ...
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         """Record that sending the payment brought no answer. `blame` holds that against the seller."""
 
@@ -163,6 +185,10 @@ class Ledger(Protocol):
         """Write the answer and the receipt to disk together. The answer came `age` seconds ago.
 
         A payment that was sent twice may have an answer already. Only one with a receipt of success replaces that.
+        Any answer replaces a 202, which only names a seller's job.
+
+        A body that is still arriving is saved as it comes. If it breaks off, its `BrokenExchange` is raised, with the
+        id of the incomplete answer.
         """
 
     async def delivery(self, answer_id: int) -> Delivery | None:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from x402_trust.http.transport import Reply
+from x402_trust.http.reply import Reply
 from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.wire import Receipt
 

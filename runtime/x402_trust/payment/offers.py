@@ -6,9 +6,9 @@ from typing import Any
 from x402_trust.base.money import usd
 from x402_trust.base.text import valid_unicode
 from x402_trust.errors import PaymentRequiredError, VerificationError
+from x402_trust.http.reply import MAX_QUOTE_BYTES, Reply
 from x402_trust.http.strict_json import parse_object
-from x402_trust.http.transport import MAX_QUOTE_BYTES, Reply
-from x402_trust.payment.method import Method, Offer, Skip
+from x402_trust.payment.method import Authorization, Method, Offer, Skip
 from x402_trust.payment.wire import decode_header, version_of
 from x402_trust.records.calls import Quote
 
@@ -29,6 +29,14 @@ def body_of(reply: Reply) -> dict[str, Any] | None:
         return parse_object(reply.body, lone_surrogates=True)
     except VerificationError:
         return None
+
+
+def for_a_repeat(header: str, method: Method, terms: Authorization, quote: dict[str, Any], *, was_refused: bool) -> str:
+    """A payment that is sent again echoes the newest quote, if that quote still has the terms that were signed."""
+    for offer in payable(quote, [method]) if quote else ():
+        if (offer.network, offer.amount) == (terms.network, terms.amount) and offer.pays(terms.pay_to):
+            return method.header_for_repeat(header, offer, was_refused=was_refused)
+    return header
 
 
 def payable(

@@ -9,7 +9,7 @@ from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
 from x402_trust.errors import ServiceError, VerificationError
-from x402_trust.http.transport import BrokenExchange, Reply
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.payment.body import Body
 from x402_trust.payment.method import Offer
 from x402_trust.records.calls import Payment, Verification
@@ -50,6 +50,10 @@ class Order:
     # For a call that has waited for a person: the newest signed payment at the start of that wait. The call shares any
     # later payment for the same order.
     shares_after: int | None = None
+    # For a call that shares no payment with identical calls: the name of its claim. See `claims.py`.
+    claim: str | None = None
+    # For any seller but the service: a digest of the agent, the method and the URL without its query.
+    route: str | None = None
     # 32 bytes that only a caller with the same request can know. Stored text that may repeat the request is encrypted
     # with them.
     secret: bytes | None = field(default=None, repr=False)
@@ -57,22 +61,30 @@ class Order:
     @property
     def identity(self) -> str:
         """Calls whose orders have the same identity share one payment."""
-        return f"{self.digest} {self.idempotency_key}"
+        return f"{self.digest} {self.idempotency_key or self.claim}"
 
     @property
     def approval_id(self) -> str | None:
         return self.decision.approval_id if self.decision else None
 
     def seal(self, text: str) -> str:
-        return SecretBox(self.secret).encrypt(text.encode()).hex() if self.secret else text
+        return seal(self.secret, text) if self.secret else text
 
     def unseal(self, text: str) -> str:
-        try:
-            return SecretBox(self.secret).decrypt(bytes.fromhex(text)).decode() if self.secret else text
-        except (CryptoError, ValueError):
-            raise VerificationError(
-                "saved_answer_changed", "What was saved for this call was changed on disk.", "It is not used."
-            ) from None
+        return unseal(self.secret, text) if self.secret else text
+
+
+def seal(secret: bytes, text: str) -> str:
+    return SecretBox(secret).encrypt(text.encode()).hex()
+
+
+def unseal(secret: bytes, sealed: str) -> str:
+    try:
+        return SecretBox(secret).decrypt(bytes.fromhex(sealed)).decode()
+    except (CryptoError, ValueError):
+        raise VerificationError(
+            "saved_answer_changed", "What was saved for this call was changed on disk.", "It is not used."
+        ) from None
 
 
 def digest_of_key(idempotency_key: str | None, agent: str | None) -> str | None:
@@ -92,8 +104,8 @@ class Answer:
     body: Body
     question: Mapping[str, Any] = field(repr=False)
     status: int = 200
-    # Further writes that belong with the answer. This gets the transaction that saves the answer, and the answer's id.
-    on_save: Callable[[Any, int], None] | None = field(default=None, repr=False)
+    # Further writes that belong with the answer. This gets the saving transaction, the answer's id and its payment.
+    on_save: Callable[[Any, int, Payment | None], None] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -135,7 +147,10 @@ class Seller(Protocol[T_co]):
         """The offer to sign. Raises `PaymentRequiredError` if none may be signed."""
 
     async def pay(self, header: str, seconds_left: int) -> Reply:
-        """Make the request with a payment, which can be redeemed for `seconds_left`."""
+        """Make the request with a payment, which can be redeemed for `seconds_left`.
+
+        If the reply has a `stream`, that is a `Spool`.
+        """
 
     def answer_in(self, reply: Reply) -> Answer | None:
         """The answer in a reply to a payment, if it has one."""

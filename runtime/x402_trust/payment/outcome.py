@@ -1,5 +1,6 @@
 """What an exchange returns: what happened, and what remains to be done about it."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -23,9 +24,19 @@ class Outcome(Generic[T]):
     seconds_to_repeat: int = 0
     # If the refusal came after the amount had been reserved: the reservation that was given up.
     released: Payment | None = None
+    # If the answer's body is still arriving or being saved: the task that does so, and returns the final outcome.
+    ending: "asyncio.Task[Outcome[T]] | None" = None
 
     def is_shared_with(self, caller: Caller) -> bool:
         return self.paid and (self.only_for is None or caller in self.only_for)
+
+    def is_final(self, idempotency_key: str | None) -> bool:
+        """For an error: whether a library must not retry by itself, because the retry could sign a new payment."""
+        assert isinstance(self.value, X402TrustError)
+        payment, is_repeatable = self.value.payment, self.seconds_to_repeat or idempotency_key
+        return self.value.reason == "charged_answer_lost" or bool(
+            payment and payment.state != "void" and not is_repeatable
+        )
 
     def result(self) -> T:
         """The result, or else the error is raised."""

@@ -55,6 +55,7 @@ class Preflight:
         `first` is the price of a payment to the service that would have to come before this one.
         """
         refusals, method = await self._refusals(order, offer.amount, first), offer.method
+        refusals += await self._ledger.refusals_for_space(order.agent)
         with suppress(RpcError):
             if method.payer:
                 balance = await method.balance(offer.network)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from x402_trust.errors import ArgumentError
 from x402_trust.payment import failures
@@ -49,20 +50,25 @@ class Recovery:
         return None
 
     async def take_over(self, clocks: Clocks) -> Entry | None:
-        """The order's payment, once no other call works on it. If it has no answer, this call is to send it again."""
+        """The order's payment, once no other call works on it.
+
+        If it has no answer and still has its header, this call is to send it again.
+        """
         last_heartbeat, give_up = None, 0.0
         while entry := (await self._find(now := clocks.at(self._ledger.time())))[0]:
             if entry.heartbeat_at != last_heartbeat:
                 # The wall clock may have been set back, so the wait also has a limit by the monotonic clock.
                 last_heartbeat, give_up = entry.heartbeat_at, time.monotonic() + HEARTBEAT_TIMEOUT_SECONDS
             is_in_use = entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, self._ledger.time())
-            if entry.answer_id or entry.closed:
+            if entry.answer_id or entry.closed or entry.id in self._account.arrivals:
                 if await self._has_our_idempotency_key(entry):
                     return entry
             elif is_in_use and time.monotonic() < give_up:
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
                 await self._ledger.release(entry)
+            elif entry.partial_id and await self._was_charged_long_ago(entry, now):
+                return replace(entry, header=None)
             elif await self._can_be_sent(entry, now) and await self._ledger.take_over(entry, self._seller.order):
                 return entry
         return None
@@ -82,6 +88,12 @@ class Recovery:
         has_it = self._seller.order.idempotency_key in (None, entry.idempotency_key)
         return has_it or await self._ledger.take_over(entry, self._seller.order)
 
+    async def _was_charged_long_ago(self, entry: Entry, clocks: Clocks) -> bool:
+        """Whether the payment has expired, and is not known to have gone unused."""
+        if entry.terms.expires_at > clocks.earliest:
+            return False
+        return (await self._account.reconciler.resolved(entry)).state != "void"
+
     async def _can_be_sent(self, entry: Entry, clocks: Clocks) -> bool:
         """False if the payment turns out to be void or answered. Raises if it may be charged, but must not be sent."""
         terms, method = entry.terms, self._account.methods.get(entry.terms.method)
@@ -92,7 +104,7 @@ class Recovery:
             if entry.state == "void" or entry.answer_id:
                 return False
             if entry.state == "settled":
-                raise failures.answer_lost(entry.payment)
+                raise failures.answer_lost(entry.payment, partial_id=entry.partial_id)
             why = "It is too old to be sent again."
         elif not method.is_allowed(terms):
             why = "Its chain or payee is no longer allowed."

@@ -83,7 +83,8 @@ class Unsaved:
     async def _save(self, *, everything: bool) -> None:
         for waiting in list(self._waiting.values()):
             order, age = waiting.order, waiting.age_seconds
-            is_due = everything or not waiting.handed_over or age > MAX_VALIDITY_SECONDS
+            # A seller's job is saved at once, because until then a poll of its URL could be paid for.
+            is_due = everything or not waiting.handed_over or age > MAX_VALIDITY_SECONDS or waiting.answer.status == 202
             # A repeat of the call may have saved this answer in the meantime.
             if is_due and self.get(order) is waiting:
                 with suppress(StoreError), heartbeat(self._ledger, waiting.payment):

@@ -10,8 +10,8 @@ from typing import Any
 
 from x402_trust.base.text import plain, without
 from x402_trust.errors import VerificationError
+from x402_trust.http.reply import Reply
 from x402_trust.http.strict_json import parse_object
-from x402_trust.http.transport import Reply
 
 PAYMENT_HEADER = "PAYMENT-SIGNATURE"
 

@@ -121,7 +121,7 @@ class _Batch:
         for answer_id, spellings in saved.items():
             resources = [self._wanted[spelling] for spelling in spellings]
             try:
-                result = await self._service.saved.open(answer_id)
+                result = await self._service.saved.read(answer_id)
                 await self._take(result, resources)
                 if result.payment and result.payment.id:
                     # The call that bought this answer may have been cancelled. A caller gets the answer now, so its

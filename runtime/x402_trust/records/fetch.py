@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -21,6 +22,13 @@ _NOT_UNPACKED = (
 
 
 @dataclass(frozen=True)
+class Job:
+    """Work that a seller was paid for and has not finished. For 24 hours, fetching `url` pays nothing new."""
+
+    url: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class FetchResult:
     """A seller's answer. A stranger wrote it, and no signature covers it.
 
@@ -29,6 +37,9 @@ class FetchResult:
 
     A dry run of a paid request has the status 402 and no content. It has `quote`, `input`, and the `obstacles` that
     would stop the real call.
+
+    `job` is set if the goods are not ready yet. If the answer was written to a file, `file` is its path, `size` is the
+    number of its bytes, and `content` is empty.
     """
 
     status_code: int
@@ -44,12 +55,16 @@ class FetchResult:
     warnings: tuple[str, ...] = ()
     sandbox: bool = False
     obstacles: tuple[Obstacle, ...] = ()
+    job: Job | None = None
+    file: Path | None = None
+    size: int | None = None
     # The origin that gave this reply. After a redirect, it may differ from the one that the caller asked.
     _origin: str | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # The warning is derived from the headers here, so that a saved answer gets it as well as a new one.
-        if self.content and "content-encoding" in self.headers and _NOT_UNPACKED not in self.warnings:
+        is_packed = (self.content or self.size) and "content-encoding" in self.headers
+        if is_packed and _NOT_UNPACKED not in self.warnings:
             object.__setattr__(self, "warnings", (*self.warnings, _NOT_UNPACKED))
 
     @property

@@ -54,6 +54,7 @@ ReasonCode = Literal[
     "payee_changed",
     "payee_on_another_chain",
     "above_ask_price",
+    "job_needs_payment",
 ]
 
 # A review for this reason can be approved only with the owner's `approve` command. A policy, a callback or an MCP

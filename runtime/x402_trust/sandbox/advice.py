@@ -8,7 +8,7 @@ def for_the_sandbox(error: X402TrustError, how_to_be_asked: str) -> X402TrustErr
     if not (isinstance(error, PaymentRequiredError) and error.approval):
         return error
     reasons = error.approval.reasons.keys()
-    changes = ["with X402_GATE_ON_REVIEW=allow"] if reasons - {"above_ask_price"} else []
+    changes = ["with X402_GATE_ON_REVIEW=allow"] if reasons - {"above_ask_price", "job_needs_payment"} else []
     changes += ["without X402_FETCH_ASK_USD"] if "above_ask_price" in reasons else []
     hint = (
         f"Nothing was paid to the seller. The `approve` command cannot reach the sandbox. {how_to_be_asked} "

@@ -74,10 +74,8 @@ def _is_signed(proof: Json) -> bool:
     signature = bytes.fromhex(proof["signature"].removeprefix("0x"))
     if not accounts.is_well_formed(signature):
         return False
-    account = accounts.load()
-    from eth_account.messages import encode_defunct
-
-    return bool(account.recover_message(encode_defunct(text=_text(proof)), signature=signature) == proof["address"])
+    signer = accounts.load().recover_message(accounts.text_message(_text(proof)), signature=signature)
+    return bool(signer == proof["address"])
 
 
 def _text(proof: Json) -> str:

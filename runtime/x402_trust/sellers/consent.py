@@ -37,6 +37,7 @@ ASK_SECONDS = 300
 _MOST_OPEN = 50
 _MOST_OPEN_WHILE_ASKING = 200
 _VARIES = "This seller names another payee from one quote to the next. An approval covers any payee that it names."
+_SECOND_PAYMENT = "This job was paid for already, and the seller asks for another payment at the job's URL."
 
 
 def may_ask_in_the_call(approval: Approval) -> bool:
@@ -51,6 +52,8 @@ class Consent:
         self._ask_above = ask_above
         self._can_ask = can_ask
         self._record: DecisionRecord | None = None
+        # Whether the 402 came from the URL of a job that has been paid for already.
+        self.is_for_a_job = False
 
     def doubts(self, offer: Offer, decision: Decision | None) -> dict[str, str]:
         """Why a person has to approve this payment, by reason code. Nobody can approve a denial, so it has none."""
@@ -60,6 +63,8 @@ class Consent:
         if self._ask_above is not None and offer.amount > self._ask_above:
             message = f"The price is above the {dollars(self._ask_above)} that may be paid without asking."
             found.append(reason("above_ask_price", "review", message))
+        if self.is_for_a_job:
+            found.append(reason("job_needs_payment", "review", _SECOND_PAYMENT))
         return {doubt.code: doubt.message for doubt in found}
 
     async def objection(
@@ -72,7 +77,7 @@ class Consent:
             found = await self._database.read(approvals.find, wanted)
             if not (found and found.status in ("once", "always")):
                 message = f"A person must approve this payment. {' '.join(wanted.reasons.values())}"
-                return PaymentRequiredError("approval_required", message, "The real call asks for that.")
+                return PaymentRequiredError(self._reason, message, "The real call asks for that.")
         return None
 
     async def to_pay(
@@ -103,13 +108,17 @@ class Consent:
             raise _rejected()
         if approval and approval.status == "pending":
             refusal = PaymentRequiredError(
-                "approval_required",
+                self._reason,
                 f"A person must approve this payment. {' '.join(approval.reasons.values())}",
-                f"Nothing was paid to the seller. Within an hour, the wallet's owner can run `x402-trust approve "
-                f"{approval.id}`; then repeat this call.",
+                f"Nothing {'more ' if self.is_for_a_job else ''}was paid to the seller. Within an hour, the wallet's "
+                f"owner can run `x402-trust approve {approval.id}`; then repeat this call.",
             )
             raise with_facts(refusal, approval=approval)
         return replace(order, decision=self._record)
+
+    @property
+    def _reason(self) -> str:
+        return "job_needs_payment" if self.is_for_a_job else "approval_required"
 
     def _wanted(
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision | None, payee_varies: bool

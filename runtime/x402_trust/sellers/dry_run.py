@@ -4,19 +4,27 @@ import httpx
 
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.gate.sellers import REPORT_PRICE
-from x402_trust.http.transport import Reply
+from x402_trust.http.reply import Reply
 from x402_trust.payment import demands, offers, policy
 from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.method import Offer
 from x402_trust.records.fetch import FetchResult
+from x402_trust.sellers.goods import Goods
 from x402_trust.sellers.sale import Sale, on_a_long_description
 
 # A dry run lists these and still succeeds. They are not about the request, or they are for a person to settle.
-_ONLY_LISTED = ("no_wallet", "insufficient_balance", "clock_skew", "gate_denied", "approval_required")
+_ONLY_LISTED = (
+    "no_wallet",
+    "insufficient_balance",
+    "clock_skew",
+    "gate_denied",
+    "approval_required",
+    "job_needs_payment",
+)
 
 
-async def dry_run(sale: Sale) -> FetchResult | X402TrustError:
+async def dry_run(sale: Sale) -> Goods | X402TrustError:
     """The quote with its obstacles. If the request or a setting is among them, it is a refusal that lists them all."""
     try:
         reply = await sale.ask()
@@ -25,7 +33,7 @@ async def dry_run(sale: Sale) -> FetchResult | X402TrustError:
     return await (_examine(sale, reply) if reply.status == 402 else sale.without_payment(reply))
 
 
-async def _examine(sale: Sale, challenge: Reply) -> FetchResult | X402TrustError:
+async def _examine(sale: Sale, challenge: Reply) -> Goods | X402TrustError:
     if (quote := offers.read_payment_required(challenge)) is None:
         return demands.without_a_quote(challenge, sale.role, sale.secrets)
     methods = sale.payer.methods.values()
@@ -47,7 +55,8 @@ async def _examine(sale: Sale, challenge: Reply) -> FetchResult | X402TrustError
     obstacles, noticed = policy.obstacles_in(refusals), tuple(filter(None, warnings))
     if refusals and refusals[0].reason not in _ONLY_LISTED:
         return with_facts(refusals[0], status=402, quote=shown, obstacles=obstacles, warnings=noticed)
-    return FetchResult(402, httpx.Headers(), b"", quote=shown, input=sale.input, obstacles=obstacles, warnings=noticed)
+    result = FetchResult(402, httpx.Headers(), b"", quote=shown, input=sale.input, obstacles=obstacles)
+    return Goods(result).with_warnings(*noticed)
 
 
 async def _of_the_offers(sale: Sale, payable: list[Offer]) -> tuple[Offer, list[PaymentRequiredError]]:

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import httpx
 
 from x402_trust.base.text import without
-from x402_trust.http.transport import Reply
-from x402_trust.payment.body import InMemory, read_all
+from x402_trust.http.download import Download
+from x402_trust.http.reply import PIECE_BYTES, Reply
+from x402_trust.http.spool import Spool
+from x402_trust.payment.body import Body, InMemory, read_all
 from x402_trust.payment.order import Answer, Delivery, Order
-from x402_trust.records.fetch import FetchResult
+from x402_trust.records.fetch import FetchResult, Job
 from x402_trust.sellers.headers import by_name
 from x402_trust.sellers.masking import Secrets
 
@@ -23,6 +25,17 @@ _NEVER_MASKED = ("content-type", "content-encoding")
 _PATH_PARAMETERS = re.compile(r'(/[^\s/;?#<>"]*;)[^\s/?#<>",]+')
 
 
+@dataclass(frozen=True)
+class Goods:
+    """A seller's answer. If `body` is set, the bytes are there, and not in the result."""
+
+    result: FetchResult
+    body: Body | Download | None = None
+
+    def with_warnings(self, *warnings: str) -> "Goods":
+        return replace(self, result=replace(self.result, warnings=(*self.result.warnings, *warnings)))
+
+
 def result_of(reply: Reply) -> FetchResult:
     """The reply as a result. Transfer-Encoding is dropped, because the body is no longer in chunks."""
     headers = reply.headers.copy()
@@ -30,24 +43,32 @@ def result_of(reply: Reply) -> FetchResult:
     return FetchResult(reply.status, headers, reply.body)
 
 
-def to_save(reply: Reply, order: Order, secrets: Secrets) -> Answer:
+def to_save(reply: Reply, order: Order, secrets: Secrets, job: httpx.URL | None) -> Answer:
     result = result_of(reply)
     # The exact headers can contain cookies and the caller's query. They are encrypted, so that only a repeat of the
     # same request can read them.
     sealed = order.seal(json.dumps(result.headers.multi_items()))
-    return Answer(InMemory(reply.body), _in_the_clear(result, secrets) | {"headers": sealed}, status=reply.status)
+    question = _in_the_clear(result, secrets) | {"headers": sealed}
+    if job:
+        question["job"] = order.seal(str(job))
+    body = reply.stream if isinstance(reply.stream, Spool) else InMemory(reply.body)
+    return Answer(body, question, status=reply.status)
 
 
 def free_to_save(result: FetchResult, secrets: Secrets) -> Answer:
     return Answer(InMemory(result.content), _in_the_clear(result, secrets))
 
 
-async def delivered(delivery: Delivery, order: Order) -> FetchResult:
-    answer = delivery.answer
-    # The body is read first, because reading it also checks that the saved answer was not changed on disk.
-    content = await read_all(answer.body)
+async def delivered(delivery: Delivery, order: Order) -> Goods:
+    answer, body = delivery.answer, delivery.answer.body
+    # A saved body is read first, because reading it also checks that the answer was not changed on disk.
+    is_whole = isinstance(body, InMemory) or not (isinstance(body, Spool) or body.size > PIECE_BYTES)
+    content = await read_all(body) if is_whole else b""
+    if not (is_whole or isinstance(body, Spool)):
+        async for _ in body.pieces():
+            pass
     pairs = json.loads(order.unseal(answer.question["headers"]))
-    return FetchResult(
+    result = FetchResult(
         status_code=answer.question["status"],
         headers=httpx.Headers([(name, value) for name, value in pairs], encoding="utf-8"),
         content=content,
@@ -55,7 +76,9 @@ async def delivered(delivery: Delivery, order: Order) -> FetchResult:
         charged=delivery.age_seconds is None,
         saved_id=delivery.saved_id,
         warnings=delivery.warnings,
+        job=Job(order.unseal(answer.question["job"])) if "job" in answer.question else None,
     )
+    return Goods(result, None if is_whole else body)
 
 
 def failed(reply: Reply, secrets: Sequence[str]) -> FetchResult:

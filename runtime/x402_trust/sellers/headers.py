@@ -14,7 +14,7 @@ from x402_trust.base.text import plain
 MAX_SHOWN_BYTES = 16_000
 
 # These headers describe only the connection.
-_HOP_BY_HOP = r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*"
+HOP_BY_HOP = r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*"
 # The result already has the content of these headers, in `payment` or `quote`.
 _PAYMENT = r"(x-)?payment(-(required|signature|response|receipt))?|extension-responses"
 # These headers are meant for browsers and caches, or only name the software that served the reply.
@@ -26,7 +26,7 @@ _ROUTINE = (
     r"|x-(content-type|download|frame)-options|x-xss-protection|x-dns-prefetch-control"
     r"|x-permitted-cross-domain-policies|cf-(ray|cache-status)|x-amz-cf-.*|x-vercel-(id|cache)"
 )
-_NOT_SHOWN = re.compile(f"{_HOP_BY_HOP}|{_PAYMENT}|{_ROUTINE}")
+_NOT_SHOWN = re.compile(f"{HOP_BY_HOP}|{_PAYMENT}|{_ROUTINE}")
 
 
 def worth_showing(headers: httpx.Headers) -> list[tuple[str, str]]:

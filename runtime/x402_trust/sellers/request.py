@@ -63,6 +63,11 @@ class SellerRequest:
     def secrets(self) -> Secrets:
         return Secrets(self.url, self.headers, self.body)
 
+    @property
+    def route(self) -> str:
+        """A digest of the method and the URL without its query. A seller that offers sign-in sells access by these."""
+        return hashlib.sha256(f"{self.method} {self.endpoint}".encode()).hexdigest()
+
     def fingerprint(self) -> bytes:
         """A hash that is the same when the caller repeats the request."""
         headers = sorted((name, value) for name, value in self.headers.multi_items() if not _VOLATILE.fullmatch(name))

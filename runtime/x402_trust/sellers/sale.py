@@ -3,12 +3,11 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from email.utils import formatdate
-from typing import Any, ClassVar
-
-import httpx
+from typing import Any, ClassVar, NamedTuple
 
 from x402_trust.base import urls
 from x402_trust.base.text import valid_unicode, without
@@ -16,26 +15,29 @@ from x402_trust.caps.call import CallCap
 from x402_trust.errors import PaymentRequiredError, ServiceError
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.sellers import Case, SellerGate
-from x402_trust.http.reach import Destination, reach
+from x402_trust.http.download import OUR_LIMITS, Download
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.status import remark
-from x402_trust.http.transport import BrokenExchange, Reply, Transport
 from x402_trust.payment import demands, failures, offers
+from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import Offer
-from x402_trust.payment.order import Answer, Delivery, Order
+from x402_trust.payment.order import Answer, Delivery, Order, for_agent
 from x402_trust.payment.payer import Payer
 from x402_trust.payment.wire import header_name
+from x402_trust.records.calls import Payment
 from x402_trust.records.decision import Decision
 from x402_trust.records.declared import DeclaredInput
-from x402_trust.records.fetch import FetchResult
-from x402_trust.sellers import declared, goods, input_check
+from x402_trust.records.fetch import FetchResult, Job
+from x402_trust.sellers import declared, goods, input_check, jobs
 from x402_trust.sellers.consent import Consent
+from x402_trust.sellers.goods import Goods
+from x402_trust.sellers.history import SIGNED_IN, History
 from x402_trust.sellers.request import SellerRequest
 from x402_trust.sellers.templates import template_of
+from x402_trust.sellers.visit import Visit
 from x402_trust.settings import FetchLimits
+from x402_trust.store.database import Transaction
 
-MAX_REDIRECTS = 5
-# A seller does its work only once it is paid. So a paid request gets at least this many times an unpaid one's time.
-PAID_TIMEOUT_FACTOR = 3
 # A seller may settle at the last moment, and then still has to send its answer.
 MARGIN_SECONDS = 20
 # Some facilitators refuse a payment whose quote has a longer description, and give no reason.
@@ -43,7 +45,8 @@ _MAX_DESCRIPTION = 500
 _NO_REASON = re.compile(
     r"|.*payment.*required|invalid.(payload|request)|.*verif.*fail.*|.*fail.*verif.*", re.IGNORECASE
 )
-_REDIRECTS = (301, 302, 303, 307, 308)
+# With these, a seller says that it does not accept a sign-in, or a job's own payment.
+_REFUSALS = (400, 401, 402, 403)
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,14 @@ class Options:
     # None in a dry run, which buys no report.
     for_reports: CallCap | None
     policy: GatePolicy
-    seconds: float
     unchecked: bool
+
+
+class Owed(NamedTuple):
+    """A reply that took no new payment, and holds the goods of this earlier one."""
+
+    entry: Entry
+    reply: Reply
 
 
 @dataclass
@@ -61,29 +70,40 @@ class Sale:
     role: ClassVar[str] = "seller"
     takes_presigned_payment: ClassVar[bool] = False
 
-    request: SellerRequest
+    visit: Visit
     order: Order
     options: Options
     limits: FetchLimits
-    transport: Transport
     payer: Payer
     gate: SellerGate
     consent: Consent
+    history: History
 
     # What the sale has found out so far. It goes into the result or the error.
     input: DeclaredInput | None = None
     decision: Decision | None = None
     check_usd: Decimal = Decimal(0)
     payee_varies: bool = False
+    owed: Owed | None = None
 
     def __post_init__(self) -> None:
         self.secrets = self.request.secrets
         self._first_endpoint = self.request.endpoint
-        self._destination: Destination | None = None
         # The last 402 and when it came. Then the last reply to a payment, and the header that carried the payment.
         self._challenge: tuple[Reply, float] | None = None
         self._paid_reply: tuple[Reply, str] | None = None
         self._keeps_its_quote = False
+        self._has_signed_in = False
+
+    @property
+    def request(self) -> SellerRequest:
+        return self.visit.request
+
+    def take_the_place_of(self, order: Order, entry: Entry) -> None:
+        """Act for the order that made this earlier payment, so that a repeat of that order finds these goods."""
+        self.order = replace(order, digest=entry.order_digest)
+        if job := self.history.job:
+            self.order = replace(self.order, secret=bytes.fromhex(job.purchase.secret), subject=job.purchase.subject)
 
     def keep_the_quote(self) -> None:
         """Make the next attempt pay the quote that a person has just seen. A new quote would name another payee."""
@@ -95,20 +115,20 @@ class Sale:
     async def ask(self) -> Reply:
         if self._keeps_its_quote and self._challenge:
             return _as_of_now(*self._challenge)
-        for _ in range(MAX_REDIRECTS + 1):
-            # Only public https addresses are reached, at every redirect too.
-            lists = (self.limits.trusted, self.limits.blocked)
-            self._destination = await reach(self.request.url, self.transport, *lists, self.options.seconds)
-            reply = await self._send({}, self.options.seconds)
-            location = reply.headers.get("location")
-            if not (location and reply.status in _REDIRECTS and self.request.method in ("GET", "HEAD")):
-                self._challenge = (reply, time.monotonic()) if reply.status == 402 else None
+        visit, history = self.visit, self.history
+        while True:
+            await visit.connect()
+            reply = await (visit.ask_for_what_was_paid({}) if history.job else visit.ask())
+            self._challenge = (reply, time.monotonic()) if reply.status == 402 else None
+            if reply.status in (202, 402):
+                await history.look_for_a_job(visit.requests)
+            if self._challenge and self.options.for_reports:
+                reply = await self._as_a_known_buyer(*self._challenge)
+            if self._has_signed_in or not visit.follows(reply):
                 return reply
-            self.request = self.request.redirected(location)
-            self.order = replace(self.order, seller=self.request.origin, host=urls.host(self.request.url))
-        raise ServiceError(
-            "too_many_redirects", f"The seller redirected more than {MAX_REDIRECTS} times.", "Nothing was paid."
-        )
+            request, agent = self.request, self.order.agent
+            route = for_agent(request.route, agent)
+            self.order = replace(self.order, seller=request.origin, host=urls.host(request.url), route=route)
 
     async def pay(self, header: str, seconds_left: int) -> Reply:
         """Send the payment to the URL that asked for it. No redirect is followed after that.
@@ -116,9 +136,8 @@ class Sale:
         We wait for as long as the payment can be redeemed. If we hung up earlier, the seller could charge for goods
         that nobody receives.
         """
-        seconds = max(self.options.seconds * PAID_TIMEOUT_FACTOR, seconds_left + MARGIN_SECONDS)
         try:
-            reply = await self._send({header_name(header): header}, seconds)
+            reply = await self.visit.pay({header_name(header): header}, seconds_left + MARGIN_SECONDS)
         except BrokenExchange as broken:
             # Bytes that were paid for and cannot be unpacked still go to the caller, in the error.
             if broken.head and broken.head.body:
@@ -127,13 +146,25 @@ class Sale:
         self._paid_reply = (reply, header)
         return reply
 
-    async def without_payment(self, reply: Reply) -> FetchResult:
-        result = goods.result_of(reply)
+    async def without_payment(self, reply: Reply) -> Goods:
+        result, history = goods.result_of(reply), self.history
         if warning := demands.of_an_mcp_tool(reply):
-            return replace(result, warnings=(warning, *result.warnings))
-        return result
+            result = replace(result, warnings=(warning, *result.warnings))
+        if self._has_signed_in and reply.status < 400:
+            result = replace(result, warnings=(*result.warnings, SIGNED_IN))
+        if job := history.job:
+            result = replace(result, payment=job.entry.payment)
+            if jobs.is_unfinished(reply):
+                if (url := jobs.named_in(reply, self.request)) and url != job.url:
+                    await history.note_another_url(url)
+                result = replace(result, job=Job(str(url or job.url)))
+        if not isinstance(reply.stream, Download) and (entry := history.answered_by(self.request, reply)):
+            self.owed = Owed(entry, reply)
+        return Goods(result, reply.stream)
 
     async def choose(self, quote: dict[str, Any]) -> Offer:
+        if self.history.failure:
+            raise self.history.failure
         offer = await self._judge(quote)
         assert self.decision is not None
         if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
@@ -145,7 +176,10 @@ class Sale:
 
     def read(self, quote: dict[str, Any], accepted: dict[str, Any]) -> PaymentRequiredError | None:
         """Learn what the quote says about the request. Returns the refusal if the request lacks something."""
-        self.order = replace(self.order, subject=self._endpoint(quote))
+        self.consent.is_for_a_job = self.history.job is not None
+        self.order = replace(self.order, subject=self._paid_endpoint or self._endpoint(quote))
+        if self._paid_endpoint:
+            return None
         body = offers.body_of(self._challenge[0]) if self._challenge else None
         self.input = declared.declared_input(*valid_unicode((quote, accepted, body)))
         if self.options.unchecked or not (misses := list(input_check.misses(self.request, self.input))):
@@ -159,9 +193,9 @@ class Sale:
     async def consult_the_gate(self, payable: Sequence[Offer]) -> Offer:
         """The best offer that the report confirms."""
         options = self.options
-        case = Case(
-            self.order, self._first_endpoint, self.request.endpoint, payable, self._is_trusted, options.for_reports
-        )
+        paid = self._paid_endpoint
+        first, last = paid or self._first_endpoint, paid or self.request.endpoint
+        case = Case(self.order, first, last, payable, self._is_trusted, options.for_reports)
         offer, self.decision = await self.gate.judge(case, options.policy)
         if self.decision is not None:
             self.order = replace(self.order, subject=self.decision.resource)
@@ -174,13 +208,24 @@ class Sale:
         """The goods in a reply. Sellers charge for any status under 400, so a redirect or a 304 counts as delivered."""
         if not 200 <= reply.status < 400 or (reply.status == 202 and failures.is_only_pending(reply)):
             return None
-        return goods.to_save(reply, self.order, self.secrets)
+        order, url = self.order, jobs.named_in(reply, self.request)
+        answer = goods.to_save(reply, order, self.secrets, url)
+        if url is None:
+            return answer
+        header = self._paid_reply[1] if self._paid_reply else None
+        purchase = jobs.Purchase(order.subject, self.request.origin, (order.secret or b"").hex(), header)
+
+        def on_save(db: Transaction, answer_id: int, payment: Payment | None) -> None:
+            if payment and payment.id:
+                jobs.save(db, url, order.agent, payment.id, purchase)
+
+        return replace(answer, on_save=on_save)
 
     def is_to_blame(self, failure: Reply | BrokenExchange) -> bool:
         """Whether the failure is the seller's. A timeout is, because we waited until the payment had expired."""
-        return isinstance(failure, Reply) or failure.reason != "response_too_large"
+        return isinstance(failure, Reply) or failure.reason not in OUR_LIMITS
 
-    async def open(self, delivery: Delivery) -> tuple[FetchResult, None]:
+    async def open(self, delivery: Delivery) -> tuple[Goods, None]:
         return await goods.delivered(delivery, self.order), None
 
     def error_for(self, reply: Reply, header: str) -> ServiceError:
@@ -207,6 +252,26 @@ class Sale:
     def _is_trusted(self) -> bool:
         return self.request.origin in self.limits.trusted
 
+    @property
+    def _paid_endpoint(self) -> str | None:
+        """A job's URL has no report and may be secret, so it is judged and logged as the endpoint that was paid."""
+        job = self.history.job
+        return job.purchase.subject if job and job.purchase.origin == self.request.origin else None
+
+    async def _as_a_known_buyer(self, challenge: Reply, came_at: float) -> Reply:
+        """Meet a 402 with what an earlier payment entitles us to. If the seller accepts none of it, the 402 stands."""
+        history, was_tried = self.history, False
+        tries = history.credentials(
+            self.request, self.order, challenge, self.options.policy, is_trusted=self._is_trusted
+        )
+        async with aclosing(tries):
+            async for credentials in tries:
+                reply, was_tried = await self.visit.ask_for_what_was_paid(credentials), True
+                if reply.status not in _REFUSALS:
+                    self._challenge, self._has_signed_in = None, history.job is None
+                    return reply
+        return _as_of_now(challenge, came_at) if was_tried else challenge
+
     async def _judge(self, quote: dict[str, Any]) -> Offer:
         if not (payable := offers.payable(quote, self.payer.methods.values())):
             raise offers.unpayable(quote, self.payer.methods.values())
@@ -221,7 +286,8 @@ class Sale:
 
     async def _with_a_second_quote(self, offer: Offer) -> Offer:
         """Ask for a second quote to see whether the payee varies. A trusted origin has no report that would say so."""
-        first, reply = self._challenge, await self._send({}, self.options.seconds)
+        first, reply = self._challenge, await self.visit.ask()
+        await self.visit.drop()
         self._challenge = (reply, time.monotonic())
         if reply.status != 402 or not (second := self._quoted_offers()):
             self._challenge = first
@@ -245,13 +311,6 @@ class Sale:
     async def _check_room(self, offer: Offer) -> None:
         await self.payer.preflight.check_call_cap(self.order, offer.amount, self.options.cap)
         await self.payer.preflight.check_caps(self.order, offer.amount)
-
-    async def _send(self, payment: dict[str, str], seconds: float) -> Reply:
-        request = self.request
-        assert self._destination is not None
-        outgoing = httpx.Request(request.method, request.url, headers=request.headers, content=request.body)
-        outgoing.headers.update(payment)
-        return await self._destination.send(outgoing, seconds)
 
 
 def on_a_long_description(payable: Sequence[Offer]) -> str | None:

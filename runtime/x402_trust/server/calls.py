@@ -19,7 +19,6 @@ from x402_trust.client.shapes import (
     answer_json,
     decision_json,
     fetch_error_json,
-    fetch_json,
     marked,
     scores_json,
     x402_quote_json,
@@ -33,8 +32,10 @@ from x402_trust.sandbox.advice import for_the_sandbox
 from x402_trust.sellers.fetch import describe
 from x402_trust.server import brief, reading, summary
 from x402_trust.server.coercion import coerce
+from x402_trust.server.delivery import Delivery
 from x402_trust.server.elicitation import ANSWERED_BY, Elicitation
-from x402_trust.server.fetching import RESOURCE_PREFIX, BodyPresenter, as_resource, supported_in
+from x402_trust.server.fetching import RESOURCE_PREFIX, supported_in
+from x402_trust.server.files import Files
 from x402_trust.server.listing import FETCH
 from x402_trust.server.progress import reporting_the_wait
 from x402_trust.server.results import LoggedCall, ToolResult
@@ -56,8 +57,10 @@ class ToolCalls:
         self._limit = (settings if isinstance(settings, Settings) else Settings).max_result_bytes
         self._last_read: Result[Any] | None = None
         self._opened = settings if isinstance(settings, SettingsError) else _open(settings, sandbox=sandbox)
-        is_local = isinstance(self._opened, ServerClient) and not over_http
-        self._bodies = BodyPresenter(self._limit, self._client().settings._state_path / "files" if is_local else None)
+        files = None
+        if isinstance(self._opened, ServerClient) and not over_http:
+            files = Files(self._opened.settings._state_path / "files", self._opened.settings.max_store_bytes)
+        self._delivery = Delivery(self._limit, files)
         self._monitor: Monitor | None = None
         if over_http:
             from x402_trust.server import monitoring
@@ -73,10 +76,10 @@ class ToolCalls:
             await self._opened.aclose()
 
     async def agent_with(self, token: str) -> str | None:
-        return await self._client().do(agents.named_by, token)
+        return await self.client().do(agents.named_by, token)
 
     async def gauges(self) -> spend.Gauges:
-        return await self._client().do(spend.gauges)
+        return await self.client().do(spend.gauges)
 
     async def metrics(self) -> bytes:
         assert self._monitor is not None
@@ -89,8 +92,9 @@ class ToolCalls:
         """Return a seller's saved answer as an MCP resource, or None if the URI names none."""
         if found := re.fullmatch(rf"{RESOURCE_PREFIX}([0-9]{{1,15}})", uri):
             with suppress(X402TrustError):
-                saved = await self._client(agent).read_on(int(found[1]), None)
-                return as_resource(uri, saved) if isinstance(saved.data, dict) else None
+                client = self.client(agent)
+                if (stored := await client.saved_answers.find(int(found[1]))).tool == FETCH:
+                    return await self._delivery.as_resource(client, stored, uri)
         return None
 
     async def run(
@@ -105,10 +109,13 @@ class ToolCalls:
             call.outcome = "asking"
             return result
         finally:
-            if self._monitor:
-                self._monitor.record(call, time.monotonic() - started)
+            self.record(call, time.monotonic() - started)
 
-    def _client(self, agent: str | None = None) -> ServerClient:
+    def record(self, call: LoggedCall, seconds: float) -> None:
+        if self._monitor:
+            self._monitor.record(call, seconds)
+
+    def client(self, agent: str | None = None) -> ServerClient:
         if isinstance(self._opened, SettingsError):
             raise self._opened.with_traceback(None)
         return self._opened.acting_as(agent)
@@ -117,7 +124,7 @@ class ToolCalls:
         self, tool: Tool, call: LoggedCall, context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> ToolResult | mcp_types.InputRequiredResult:
         try:
-            client, arguments = self._client(call.agent), coerce(tool, params.arguments or {}, params.meta or {})
+            client, arguments = self.client(call.agent), coerce(tool, params.arguments or {}, params.meta or {})
             if tool.name == FETCH:
                 with reporting_the_wait(context.session):
                     return await self._fetch(
@@ -126,7 +133,7 @@ class ToolCalls:
             return await self._dispatch(client, tool, arguments, context.session.report_progress)
         except X402TrustError as error:
             document = self._marked(
-                fetch_error_json(error, self._bodies.header_limit) if tool.name == FETCH else error.to_json()
+                fetch_error_json(error, self._delivery.header_limit) if tool.name == FETCH else error.to_json()
             )
             # The official x402 SDK pays any quote that it finds in a result. Only the service's own tools can accept
             # such a payment, so only they return a quote in that format.
@@ -144,21 +151,13 @@ class ToolCalls:
         call.host = fetch.request.url.host
         await elicitation.take_answer()
         try:
-            result = await client.buy(fetch)
+            return await self._delivery.of_a_purchase(client, fetch)
         except PaymentRequiredError as refusal:
             if refusal.approval and (question := await elicitation.question(refusal.approval, fetch.request)):
                 return question
             if self._sandbox:
                 raise for_the_sandbox(refusal, "A host that shows forms asks its user during the call.") from None
             raise
-        head = fetch_json(result, self._bodies.header_limit)
-        if result.quote:
-            return ToolResult(head)
-        if not result.payment and self._bodies.needs_saving(head, result):
-            head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(fetch, result)) else {}
-        content_type = result.headers.get("content-type")
-        document, blocks = await asyncio.to_thread(self._bodies.attach, head, result.content, content_type)
-        return ToolResult(document, payment=result.payment if result.charged else None, blocks=blocks, whole=True)
 
     async def _dispatch(
         self, client: ServerClient, tool: Tool, arguments: dict[str, Any], progress: Progress
@@ -225,10 +224,12 @@ class ToolCalls:
 
     async def _saved(self, client: ServerClient, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
         if "id" in arguments:
-            result = self._last_read = await client.read_on(arguments["id"], self._last_read)
-            if isinstance(result.data, dict):
-                document, blocks = await asyncio.to_thread(self._bodies.from_saved, result, arguments.get("offset", 0))
-                return ToolResult(self._marked(document), blocks=blocks, whole=True)
+            if (stored := await client.saved_answers.find(arguments["id"])).tool == FETCH:
+                goods = await self._delivery.of_a_saved_answer(client, stored, arguments.get("offset", 0))
+                return replace(goods, document=self._marked(goods.document))
+            result = self._last_read = await client.saved_answers.open(stored, self._last_read)
+            if stored.unread and stored.payment and stored.payment.id:
+                await client.saved_answers.mark_read(stored.id)
             return ToolResult(self._marked(await asyncio.to_thread(reading.read, result, arguments, self._limit)))
         if arguments.keys() & {"verdict", "pointer"}:
             raise invalid(tool, "verdict and pointer need the id of a saved answer")

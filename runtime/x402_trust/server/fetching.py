@@ -5,12 +5,6 @@ file, or offered as an MCP resource if the server runs over HTTP.
 """
 
 import base64
-import hashlib
-import mimetypes
-import os
-import tempfile
-import time
-from pathlib import Path
 
 import mcp_types
 from mcp_types.version import is_version_at_least
@@ -20,48 +14,52 @@ from x402_trust.client.shapes import Json, saved_goods_json
 from x402_trust.records.calls import Result
 from x402_trust.records.fetch import FetchResult, text_of
 from x402_trust.sellers.headers import MAX_SHOWN_BYTES
+from x402_trust.server.files import Files
 from x402_trust.server.sizing import compact, fits, largest
-from x402_trust.store.answers import RETENTION_DAYS
 
 RESOURCE_PREFIX = "x402-trust://saved/"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # Claude Desktop is reported to refuse a result over 1 MB. The rest is left for the receipt and the protocol's fields.
 _MAX_BYTES_WITH_AN_IMAGE = 995_000
 _FIRST_VERSION_WITH_LINKS = "2025-06-18"
-# Only these types get a matching file ending. The seller chooses the type, so we must never use an ending that a
-# desktop would run as a program.
-_TYPES_WITH_ENDINGS = ("image/", "audio/", "video/", "application/pdf", "application/zip")
+_NOT_KEPT = (
+    "This free answer is too large for one result, and could not be saved, so a part of it or all of it is missing. "
+    "The store may be full of unread answers."
+)
 
 Block = mcp_types.ImageContent | mcp_types.ResourceLink
 
 
 class BodyPresenter:
-    """Puts a seller's body into a result. `directory` is None if the MCP host may be on another machine."""
+    """Puts a seller's body into a result. `files` is None if the MCP host may be on another machine."""
 
-    def __init__(self, limit: int, directory: Path | None) -> None:
+    def __init__(self, limit: int, files: Files | None) -> None:
         self._limit = limit
-        self._directory = directory
+        self._files = files
         # Headers get at most half of a result, so that there is always room for some of the body.
         self.header_limit = min(MAX_SHOWN_BYTES, limit // 2) if limit else MAX_SHOWN_BYTES
 
     def needs_saving(self, head: Json, result: FetchResult) -> bool:
         text = text_of(result.content, result.headers.get("content-type"))
-        return self._directory is None if text is None else not fits(head | {"body": text}, self._limit)
+        return self._files is None if text is None else not fits(head | {"body": text}, self._limit)
 
     def attach(self, head: Json, content: bytes, content_type: str | None, offset: int = 0) -> tuple[Json, list[Block]]:
-        """Add the body to `head`. An unsaved body is given whole, because the rest could not be read later."""
+        """Add the body to `head`. A paid body that is not saved is given whole, as the rest could not be read later."""
         saved_id, kind = head.get("savedId"), media_type(content_type)
+        must_be_whole = head.get("paid") and not saved_id
         if (text := text_of(content, content_type)) is not None:
-            return self._page(head, text, offset) if saved_id else head | {"body": text}, []
+            return head | {"body": text} if must_be_whole else self._page(head, text, offset), []
         links: list[Block] = []
-        if self._directory and (path := _write(self._directory, content, kind)):
+        if self._files and (path := self._files.write(content, kind)):
             document = head | {"file": str(path)}
-        elif saved_id and not self._directory:
+        elif saved_id and not self._files:
             uri = f"{RESOURCE_PREFIX}{saved_id}"
             link = mcp_types.ResourceLink(name=f"answer-{saved_id}", uri=uri, mime_type=kind or None, size=len(content))
             document, links = head | {"file": uri}, [link]
-        else:
+        elif must_be_whole or saved_id or not self._limit or len(content) < self._limit // 2:
             document = head | {"bodyBase64": base64.b64encode(content).decode()}
+        else:
+            return head | {"hint": _NOT_KEPT}, []
         return document, [*_embedded(content, kind, document), *links]
 
     def from_saved(self, saved: Result[Json], offset: int) -> tuple[Json, list[Block]]:
@@ -74,13 +72,20 @@ class BodyPresenter:
     def _page(self, head: Json, text: str, offset: int) -> Json:
         def build(count: int) -> Json:
             page, end = head | {"body": text[offset : offset + count]}, offset + count
-            more = {"nextOffset": end, "hint": f"Read on, free: x402_saved with id {head['savedId']} and offset {end}."}
+            more: Json = {"hint": _NOT_KEPT}
+            if saved_id := head.get("savedId"):
+                more = {"nextOffset": end, "hint": f"Read on, free: x402_saved with id {saved_id} and offset {end}."}
             return page | more if end < len(text) else page
 
         rest = max(0, len(text) - offset)
         if (not self._limit or rest < self._limit) and fits(whole := build(rest), self._limit):
             return whole
         return largest(build, rest, self._limit) or build(1)
+
+
+def is_all_there(document: Json) -> bool:
+    """Whether the host has had the end of the answer, or a file of it. If not, the saved answer is still needed."""
+    return "nextOffset" not in document and not document.get("file", "").startswith(RESOURCE_PREFIX)
 
 
 def supported_in(version: str, blocks: list[Block]) -> list[Block]:
@@ -102,21 +107,3 @@ def _embedded(content: bytes, kind: str, document: Json) -> list[Block]:
 def as_resource(uri: str, saved: Result[Json]) -> mcp_types.BlobResourceContents:
     kind = media_type(saved.data["contentType"]) or None
     return mcp_types.BlobResourceContents(uri=uri, mime_type=kind, blob=base64.b64encode(saved.content).decode())
-
-
-def _write(directory: Path, content: bytes, kind: str) -> Path | None:
-    """Write the content to a private file that is named after its hash. It is kept as long as a saved answer is."""
-    ending = mimetypes.guess_extension(kind) if kind.startswith(_TYPES_WITH_ENDINGS) else None
-    path = directory / f"{hashlib.sha256(content).hexdigest()[:24]}{ending or '.bin'}"
-    try:
-        directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        directory.mkdir(mode=0o700, exist_ok=True)
-        for old in directory.iterdir():
-            if old.stat().st_mtime < time.time() - RETENTION_DAYS * 86_400:
-                old.unlink(missing_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=directory)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-        return Path(draft).replace(path)
-    except OSError:
-        return None

@@ -1,4 +1,4 @@
-"""Serving Streamable HTTP at /mcp.
+"""Serving Streamable HTTP at /mcp, and purchases for any HTTP client at /via.
 
 The server checks the Host and Origin headers on whichever address it listens, and limits the size of a request. When it
 is told to stop, it first finishes the payments in flight.
@@ -7,7 +7,7 @@ is told to stop, it first finishes the payments in flight.
 import asyncio
 import signal
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from x402_trust.errors import SettingsError
 from x402_trust.server.app import App
+from x402_trust.server.connections import Connections, live_transport, was_sent_in_full
 from x402_trust.server.handovers import UNWRITTEN, PendingResult
 from x402_trust.server.router import Router
 
@@ -48,12 +49,17 @@ def address(listener: socket.socket) -> str:
 async def serve(app: App, listener: socket.socket, token: str | None, names: list[str], *, stateless: bool) -> None:
     hosts = [f"{_in_url(name)}{port}" for name in (*_LOOPBACK_NAMES, *names) for port in ("", ":*")]
     origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+    security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
     mcp = app.server.streamable_http_app(
-        transport_security=TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins),
+        transport_security=security,
         max_request_body_size=MAX_REQUEST_BYTES,
         stateless_http=stateless,
     )
-    router = Router(app, _handing_over(mcp, lambda: server.server_state.connections), token)
+
+    def connections() -> Iterable[Any]:
+        return server.server_state.connections
+
+    router = Router(app, _handing_over(mcp, connections), token, security, connections)
     config = uvicorn.Config(
         router,
         log_config=None,
@@ -88,11 +94,8 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-def _handing_over(mcp: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASGIApp:
-    """Wrap the app so that a paid result counts as handed over only if it was written to a live connection.
-
-    ASGI's `send` does not report that the host has disconnected, so we check the socket itself.
-    """
+def _handing_over(mcp: ASGIApp, connections: Connections) -> ASGIApp:
+    """Wrap the app so that a paid result counts as handed over only if it was written to a live connection."""
 
     async def watched(scope: Scope, receive: Receive, send: Send) -> None:
         unwritten: list[PendingResult] = []
@@ -100,27 +103,15 @@ def _handing_over(mcp: ASGIApp, connections: Callable[[], Iterable[Any]]) -> ASG
         async def send_and_tell(message: Message) -> None:
             if not (unwritten and b'"result":' in message.get("body", b"")):
                 return await send(message)
-            live = [c.transport for c in connections() if c.client == scope["client"] and not c.transport.is_closing()]
+            live = live_transport(connections, scope)
             await send(message)
-            if live and await _was_sent_in_full(live[0]):
+            if live and await was_sent_in_full(live):
                 unwritten.pop().written()
             return None
 
         await mcp({**scope, UNWRITTEN: unwritten} if scope["type"] == "http" else scope, receive, send_and_tell)
 
     return watched
-
-
-async def _was_sent_in_full(transport: asyncio.Transport) -> bool:
-    try:
-        # If the host has closed the connection, it answers our write with a reset, and `getpeername` then fails.
-        with transport.get_extra_info("socket").dup() as connection:
-            while transport.get_write_buffer_size():
-                await asyncio.sleep(0.01)
-            connection.getpeername()
-    except OSError:
-        return False
-    return True
 
 
 def _in_url(host: str) -> str:

@@ -23,6 +23,7 @@ INSTRUCTIONS = (
 FETCH_INSTRUCTIONS = (
     " To buy from an endpoint, call x402_fetch: it checks and pays in one step. With a status other than 402, "
     "paid:false is a free answer. On approval_required, tell the user, and repeat the call once they have approved."
+    " A result with `job` is not ready: fetch job.url with wait_seconds, which pays nothing new."
 )
 SANDBOX_INSTRUCTIONS = " This is the sandbox: all data is invented, and the money is play money."
 

@@ -42,5 +42,8 @@ class LoggedCall:
         decision = document.get("decision")
         decision = decision.get("decision") if isinstance(decision, dict) else decision
         self.decision = decision if decision in ("allow", "review", "deny") else None
-        if payment := result.payment:
+        self.note_payment(result.payment)
+
+    def note_payment(self, payment: Payment | None) -> None:
+        if payment:
             self.payment_id, self.paid_usd = payment.id, float(payment.amount_usd or 0)

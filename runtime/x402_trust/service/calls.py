@@ -17,6 +17,7 @@ from x402_trust.service.watches import Watches
 from x402_trust.settings import Settings
 from x402_trust.store import watches
 from x402_trust.store.database import Database
+from x402_trust.store.saving import Saver
 from x402_trust_api.operations import OPERATIONS, Operation
 
 
@@ -29,6 +30,7 @@ class TrustService:
         agent: str | None,
         transport: Transport,
         database: Database,
+        saver: Saver,
         payer: Payer,
         decoder: Decoder,
     ) -> None:
@@ -39,7 +41,7 @@ class TrustService:
         self.payer = payer
         self.decoder = decoder
         self.connection = Connection(settings, transport, decoder)
-        self.saved = SavedAnswers(settings.api_base, agent, database, decoder)
+        self.saved = SavedAnswers(settings.api_base, agent, database, saver, decoder)
         self.watches = Watches(settings.api_base, agent, self.connection, database)
 
     def now_ms(self) -> int:

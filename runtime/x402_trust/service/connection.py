@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from x402_trust.errors import ServiceError
+from x402_trust.http.reply import Reply
 from x402_trust.http.status import service_error
-from x402_trust.http.transport import Reply, Transport
+from x402_trust.http.transport import Transport
 from x402_trust.records.calls import Result
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request

@@ -9,8 +9,8 @@ from x402_trust.base.money import dollars
 from x402_trust.base.text import without
 from x402_trust.caps.call import CallCap
 from x402_trust.errors import ServiceError, X402TrustError, with_facts
+from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.status import error_body, service_error
-from x402_trust.http.transport import BrokenExchange, Reply
 from x402_trust.methods.eip3009 import presigned
 from x402_trust.payment import failures, offers
 from x402_trust.payment.body import read_all

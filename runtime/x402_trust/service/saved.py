@@ -1,10 +1,13 @@
 """Serves saved answers. We do not trust the database, so an answer is verified again each time it is served."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from x402_trust.base.files import NewFile
 from x402_trust.errors import ArgumentError, VerificationError, X402TrustError, with_facts
+from x402_trust.http.reply import MAX_BODY_BYTES
 from x402_trust.http.strict_json import parse_object
 from x402_trust.payment.body import InMemory, read_all
 from x402_trust.payment.ledger import StoreError
@@ -12,9 +15,10 @@ from x402_trust.payment.order import Answer
 from x402_trust.records.calls import UNSIGNED_BY_DESIGN, Payment, Result, Verification
 from x402_trust.service.decoding import Decoder
 from x402_trust.service.request import Request
-from x402_trust.store import answers, bodies, watches
+from x402_trust.store import answers, bodies, retention, watches
 from x402_trust.store.answers import SavedAnswer, Stored
 from x402_trust.store.database import Database, Transaction, Work
+from x402_trust.store.saving import Saver
 from x402_trust.verification.envelope import UNKNOWN_KEY
 from x402_trust_api.operations import LOCAL_TOOLS, OPERATIONS
 
@@ -22,7 +26,8 @@ T = TypeVar("T")
 
 
 class SavedAnswers:
-    def __init__(self, api_base: str, agent: str | None, database: Database, decoder: Decoder) -> None:
+    def __init__(self, api_base: str, agent: str | None, database: Database, saver: Saver, decoder: Decoder) -> None:
+        self.saver = saver
         self._api_base = api_base
         self._agent = agent
         self._database = database
@@ -45,15 +50,61 @@ class SavedAnswers:
     async def bought_with(self, request: Request, nonce: str | None) -> Result[Any] | None:
         return await self._first_that_holds(request, [], answers.bought_with, nonce)
 
-    async def open(self, answer_id: int, previous: Result[Any] | None = None) -> Result[Any]:
+    async def read(self, answer_id: int, to: NewFile | None = None) -> Result[Any]:
+        """The whole answer, which then counts as read. With `to`, its bytes are written to that file."""
+        stored = await self.find(answer_id)
+        if to and stored.tool in LOCAL_TOOLS:
+            result, body = _of_a_seller(stored, b""), stored.body
+        else:
+            result = await self.open(stored)
+            body = InMemory(result.content)
+        if to:
+            async for piece in body.pieces():
+                await asyncio.to_thread(to.write, piece)
+            await asyncio.to_thread(to.finish)
+        if stored.unread and stored.payment and stored.payment.id:
+            await self.mark_read(answer_id)
+        return result
+
+    async def describe(self, answer_id: int) -> tuple[Result[Any], int]:
+        """The answer and its size. A seller's answer is checked, but comes without its bytes and stays unread."""
+        if (stored := await self.find(answer_id)).tool not in LOCAL_TOOLS:
+            return await self.read(answer_id), stored.body.size
+        async for _ in stored.body.pieces():
+            pass
+        return _of_a_seller(stored, b""), stored.body.size
+
+    async def find(self, answer_id: int) -> Stored:
+        return self._own(
+            answer_id, await self._database.read_latest(answers.load, self._database, self._api_base, answer_id)
+        )
+
+    async def mark_read(self, answer_id: int) -> None:
+        await self.mark(answer_id, retention.READ)
+
+    async def mark(self, answer_id: int, unread: int) -> None:
+        with suppress(StoreError):
+            await self._database.write_unsynced(retention.mark, answer_id, unread)
+
+    async def delete(self, answer_id: int) -> None:
+        if self._agent:
+            raise ArgumentError("owner_only", "Only the wallet's owner can delete an answer.", "Unset X402_AGENT.")
+        if not await self._database.write(answers.delete, self._api_base, answer_id):
+            self._own(answer_id, None)
+        await bodies.sweep(self._database)
+
+    async def open(self, stored: Stored, previous: Result[Any] | None = None) -> Result[Any]:
         """`previous` spares a reader who is paging through one answer the verification of the very same bytes."""
-        found = await self._database.read_latest(answers.load, self._database, self._api_base, answer_id)
-        stored = self._own(answer_id, found)
+        answer_id = stored.id
+        if stored.body.size > MAX_BODY_BYTES:
+            message = f"Answer {answer_id} has {stored.body.size:,} bytes, which is too large for memory."
+            hint = f"Write it to a file: `to=` in Python, or `x402-trust saved {answer_id} --export FILE`."
+            raise with_facts(ArgumentError("response_too_large", message, hint), saved_id=answer_id)
         content = await read_all(stored.body)
         if previous and previous.saved_id == answer_id and previous.content == content:
             return _as_saved(previous, stored)
         if stored.tool in LOCAL_TOOLS:
-            return _as_saved(_of_a_seller(stored, content), stored)
+            return _of_a_seller(stored, content)
         if stored.tool not in OPERATIONS:
             raise ArgumentError("not_saved", f"Answer {answer_id} is of a tool that this release lacks.", "Upgrade.")
         try:
@@ -65,7 +116,7 @@ class SavedAnswers:
     async def keep(self, request: Request, result: Result[Any]) -> int | None:
         """Save an answer that cost nothing, if there is room."""
         answer = to_save(request, result.content, result.verification)
-        return await answers.save_free(self._database, self._api_base, request.order, answer)
+        return await self.saver.save_free(request.order, answer)
 
     async def _first_that_holds(
         self, request: Request, warnings: list[str], find: Work[[Database, str, T], dict[int, Stored | None]], by: T
@@ -96,7 +147,7 @@ class SavedAnswers:
             raise ArgumentError(
                 "not_saved",
                 f"There is no saved answer {answer_id} from this service.",
-                f"Omit the id to list them. Answers are kept for {answers.RETENTION_DAYS} days.",
+                f"Omit the id to list them. Answers are kept for {retention.RETENTION_DAYS} days.",
             )
         return replace(stored, payment=seen_by(self._agent, stored.payment))
 
@@ -104,7 +155,7 @@ class SavedAnswers:
 def to_save(request: Request, content: bytes, verification: Verification | None = None) -> Answer:
     """The service's answer, with what is saved together with it: the URLs that it scores, and a watch's secret."""
 
-    def on_save(db: Transaction, answer_id: int) -> None:
+    def on_save(db: Transaction, answer_id: int, payment: Payment | None) -> None:
         answers.index_scores(db, request.api_base, request.scored_urls, answer_id)
         if verification:
             answers.record_verification(db, answer_id, verification)
@@ -137,7 +188,13 @@ def _of_a_seller(stored: Stored, content: bytes) -> Result[Any]:
     # An answer that release 0.1 saved has only sealed headers, which cannot be read here.
     if headers := stored.question.get("shownHeaders"):
         about["headers"] = headers
-    return Result(about, about, content, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
+    result: Result[Any] = Result(about, about, content, Verification(verified=False, reason=UNSIGNED_BY_DESIGN))
+    if not stored.complete:
+        about["complete"] = False
+        result = replace(
+            result, warnings=("This is only the start of the answer. It was cut off, or is still arriving.",)
+        )
+    return _as_saved(result, stored)
 
 
 def _as_saved(result: Result[Any], stored: Stored) -> Result[Any]:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import Settings
-from x402_trust.store.database import FORMAT_VERSION, Database, Snapshot, insertion
+from x402_trust.store.database import BODY_TABLES, FORMAT_VERSION, Database, Snapshot, insertion
 from x402_trust.store.migrate import tables_of
 from x402_trust.store.sqlite import FILE_NAME, SqliteDatabase
 
@@ -78,9 +78,7 @@ def _load(old: Snapshot, target: Database) -> dict[str, int]:
             new.execute(f"DELETE FROM {table}")
             rows = old.stream(f"SELECT * FROM {table}")
             # An answer's body may be 32 MB, so bodies are copied only a few at a time.
-            while batch := [
-                dict(row) for row in islice(rows, 4 if table in ("answer_bodies", "body_pieces") else 1000)
-            ]:
+            while batch := [dict(row) for row in islice(rows, 4 if table in BODY_TABLES else 1000)]:
                 new.executemany(insertion(table, batch[0]), batch)
             if (had := _count(old, table)) != (has := _count(copied, table)):
                 message = f"The table {table} has {had} rows, and its copy {has}."

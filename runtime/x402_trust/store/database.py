@@ -3,8 +3,8 @@
 The SQL in the other modules is written once, in SQLite's syntax, and uses only features that both databases have.
 
 Only one write runs at a time, so whatever a write has read is still true when it commits. The exceptions are
-`write_one` and `write_one_unsynced`, which sign or close a payment, or add a piece of a body. Stored times always come
-from the database's clock.
+`write_one` and `write_one_unsynced`, which sign or close a payment, or add or delete a piece of a body.
+Stored times always come from the database's clock.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from x402_trust.base.threads import DaemonThreads
 FORMAT_VERSION = 3
 # The condition of the index `payments_unresolved`. SQLite uses that index only for a query that repeats it.
 UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
+BODY_TABLES = ("answer_bodies", "body_pieces")
 
 Values = Sequence[Any] | Mapping[str, Any]
 Kind = Literal["read_latest", "read", "write", "write_unsynced", "write_one", "write_one_unsynced"]

@@ -13,22 +13,24 @@ from pydantic import ValidationError
 from x402_trust.caps import check
 from x402_trust.caps.cap import Usage
 from x402_trust.caps.catalogue import WALLET_DAY
+from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import failures, policy
-from x402_trust.payment.ledger import Entry, Exposure, Funds, Search, SearchResult
+from x402_trust.payment.ledger import Claimed, Entry, Exposure, Funds, Search, SearchResult
 from x402_trust.payment.method import Authorization, Offer, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment, Verification
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, bodies, controls, decisions, holds, payments, usage
+from x402_trust.store import answers, approvals, bodies, claims, controls, decisions, holds, payments, retention, usage
 from x402_trust.store.database import Database, Transaction
+from x402_trust.store.saving import Completion, Saver
 from x402_trust_api.operations import OPERATIONS
 
 
 class SqlLedger:
-    def __init__(self, database: Database, api_base: str) -> None:
+    def __init__(self, database: Database, saver: Saver) -> None:
         self._database = database
-        self._api_base = api_base
+        self._saver = saver
 
     def time(self) -> float:
         return self._database.time()
@@ -48,6 +50,9 @@ class SqlLedger:
 
         return await self._database.read_latest(read)
 
+    async def refusals_for_space(self, agent: str | None) -> list[PaymentRequiredError]:
+        return await self._database.read(retention.refusals, self._saver.max_bytes, agent)
+
     async def is_frozen(self, wallet: str) -> bool:
         return await self._database.read_latest(controls.is_frozen, wallet)
 
@@ -63,6 +68,7 @@ class SqlLedger:
         def hold(db: Transaction) -> None:
             spent = usage.read_for(db, wallet, order).usage
             policy.refuse(check.refusals(spent, limits, offer.amount, first=first))
+            policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
             _check_balance(db, spent, offer.network, offer.amount + first, funds)
             holds.add(db, spent.spender, order, offer.amount, first)
 
@@ -80,6 +86,7 @@ class SqlLedger:
                 return None
             spent, has_hold, has_reports = usage.read_for(db, wallet, order)
             policy.refuse(check.refusals(spent, limits, terms.amount))
+            policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
             _check_balance(db, spent, terms.network, terms.amount, funds)
             if has_hold and order.needed_for:
                 holds.draw(db, wallet, order.needed_for, terms.amount)
@@ -120,6 +127,15 @@ class SqlLedger:
 
         return await self._database.write(take_over)
 
+    async def claims(self, wallet: str, order: Order) -> list[Claimed]:
+        return await self._database.read_latest(claims.on_open_payments, wallet, order)
+
+    async def adopt(self, found: Claimed, name: str) -> bool:
+        return await self._database.write_unsynced(claims.adopt, found, name)
+
+    async def renew_claim(self, order: Order, *, is_held: bool) -> None:
+        await self._database.write_one_unsynced(claims.renew, order, is_held=is_held)
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)
@@ -137,18 +153,27 @@ class SqlLedger:
         )
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
-        def keep(db: Transaction, draft: answers.Draft) -> Delivery:
+        def completing(db: Transaction) -> Completion:
             entry = payments.find(db, payment)
             paid = failures.with_receipt(entry.payment if entry else payment, receipt)
             paid = paid.model_copy(update={"delivered": True, "http_status": answer.status})
-            saved_id = answers.save(db, self._api_base, order, draft, paid, age)
-            if entry and (receipt.success or not entry.answer_id):
-                delivered = {"answer_id": saved_id, "answer_status": answer.status, "answer_sha256": draft.body.sha256}
-                payments.change(db, entry.id, **_said(paid, receipt), **delivered, attended_at=db.now_ms, undelivered=0)
-            return Delivery(answer, paid, saved_id)
+            if entry is None or not (receipt.success or not entry.answer_id or entry.payment.http_status == 202):
+                return Completion(paid, False, lambda *_: None)
 
-        async with answers.drafted(self._database, answer) as draft:
-            return await self._database.write(keep, draft)
+            def record(saved_id: int, sha256: str) -> None:
+                delivered = {"answer_id": saved_id, "answer_status": answer.status, "answer_sha256": sha256}
+                said = _said(paid, receipt)
+                payments.change(
+                    db, entry.id, **said, **delivered, partial_id=None, attended_at=db.now_ms, undelivered=0
+                )
+                for replaced in {entry.answer_id, entry.partial_id} - {saved_id}:
+                    if replaced:
+                        retention.mark(db, replaced, retention.READ)
+
+            return Completion(paid, not entry.closed, record)
+
+        saved_id, paid = await self._saver.save(order, answer, failures.with_receipt(payment, receipt), age, completing)
+        return Delivery(answer, paid, saved_id)
 
     async def delivery(self, answer_id: int) -> Delivery | None:
         def load(db: Transaction) -> answers.Stored | None:

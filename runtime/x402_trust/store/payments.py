@@ -35,10 +35,14 @@ LAST_PAYEE = (
     " ORDER BY id DESC LIMIT 1"
 )
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
-# A repeat can use a payment that has a saved answer, or that can still be sent again.
-REUSABLE = f"state != 'void' AND (valid_before > :now OR {_ANSWERED})"
+# A repeat can use a payment that can still be sent again, or that has a saved answer. A part of an answer counts too,
+# because a stream can break off long after its payment has expired, and its repeat must not pay again unwarned.
+REUSABLE = (
+    "state != 'void' AND"
+    " (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = coalesce(answer_id, partial_id)))"
+)
 # A slow seller may answer after the payment has expired. So a payment also counts while a call still waits for it.
-_STANDS = f"({REUSABLE} OR state != 'void' AND attended_at > :alive)"
+STANDS = f"({REUSABLE} OR state != 'void' AND attended_at > :alive)"
 # An idempotency key keeps its answer, even if the seller never redeemed the payment.
 _WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
 
@@ -72,6 +76,9 @@ def insert(db: Transaction, wallet: str, order: Order, terms: Authorization, dec
         "subject": order.subject,
         "for_host": order.needed_for.host if order.needed_for else None,
         "idempotency_key": order.idempotency_key,
+        "route_key": order.route,
+        "claim": order.claim,
+        "claimed_at": db.now_ms if order.claim else None,
         **{name: getattr(order, name) for name in ("host", "agent", "approval_id")},
         "decision_id": decision_id,
         "wallet": wallet,
@@ -126,7 +133,7 @@ def naming(payment: Payment) -> dict[str, object]:
 
 def find_reusable(db: Transaction, search: Search) -> SearchResult:
     order = search.order
-    same_order = f"request_key = :key AND {_STANDS}"
+    same_order = f"request_key = :key AND {STANDS}" + (" AND claim = :claim" if order.claim else "")
     queries = [f"INDEXED BY payments_open WHERE closed = 0 AND {same_order}"]
     if search.seen is not None:
         queries.append(f"WHERE id = :seen AND {same_order}")
@@ -135,8 +142,8 @@ def find_reusable(db: Transaction, search: Search) -> SearchResult:
     if order.idempotency_key:
         queries = [f"{query} AND idempotency_key IS NULL" for query in queries]
         queries.insert(0, _WITH_KEY)
-    values = {"key": order.digest, "own": order.idempotency_key, "now": search.now}
-    values |= {"seen": search.seen, "since": search.since, "alive": db.now_ms - HEARTBEAT_TIMEOUT_SECONDS * 1000}
+    values: dict[str, object] = {"key": order.digest, "own": order.idempotency_key, "claim": order.claim}
+    values |= {"seen": search.seen, "since": search.since, **moments(db, search.now)}
     newest = (
         f"SELECT {n} AS n, * FROM (SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
         for n, query in enumerate(queries)
@@ -145,6 +152,21 @@ def find_reusable(db: Transaction, search: Search) -> SearchResult:
     statement = f"SELECT *, ({LAST_PAYEE}) AS last_payee FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
     row = db.execute(statement, {**values, "wallet": search.wallet, "seller": order.seller}).fetchone()
     return SearchResult(entry_of(row) if row["id"] else None, row["newest"], row["last_payee"])
+
+
+def moments(db: Transaction, now: int) -> dict[str, int]:
+    """The values for `STANDS`. `now` is in epoch seconds."""
+    return {"now": now, "alive": db.now_ms - HEARTBEAT_TIMEOUT_SECONDS * 1000}
+
+
+def has_paid_for(db: Transaction, wallet: str, route: str | None) -> bool:
+    """Whether a payment was sent for this `Order.route`, and is not known to have expired unused."""
+    row = db.execute(
+        "SELECT 1 FROM payments INDEXED BY payments_by_route"
+        " WHERE route_key = ? AND wallet = ? AND state NOT IN ('reserved', 'void') LIMIT 1",
+        (route, wallet),
+    )
+    return row.fetchone() is not None
 
 
 def key_is_taken(db: Transaction, wallet: str, idempotency_key: str) -> bool:
@@ -265,7 +287,10 @@ def entry_of(row: Row | Mapping[str, Any]) -> Entry:
         amount_usd=usd(terms.amount),
     )
     return Entry(
-        **{name: row[name] for name in ("id", "wallet", "state", "idempotency_key", "answer_id", "header")},
+        **{
+            name: row[name]
+            for name in ("id", "wallet", "state", "idempotency_key", "answer_id", "partial_id", "header")
+        },
         closed=bool(row["closed"]),
         order_digest=row["request_key"],
         seller=row["api_base"],

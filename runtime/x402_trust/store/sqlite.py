@@ -19,13 +19,24 @@ from pydantic import ValidationError
 
 from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
-from x402_trust.store.database import FORMAT_VERSION, SYNCED, Database, Kind, Row, Snapshot, Transaction, insertion
-from x402_trust.store.migrate import APPLICATION_ID, columns_in, columns_of, format_of, migrate
+from x402_trust.store.database import (
+    BODY_TABLES,
+    FORMAT_VERSION,
+    SYNCED,
+    Database,
+    Kind,
+    Row,
+    Snapshot,
+    Transaction,
+    insertion,
+)
+from x402_trust.store.migrate import APPLICATION_ID, columns_in, columns_of, format_of, migrate, tables_of
 
 FILE_NAME = "x402-trust.sqlite3"
 # Other processes hold the write lock only for milliseconds, and never during a network call.
 _BUSY_SECONDS = 10
 _SMALLEST_PAGE_BYTES = 512
+_CHECKED_WHOLE_BYTES = 256 * 1024 * 1024
 
 
 class _Connection(sqlite3.Connection):
@@ -203,11 +214,17 @@ class SqliteDatabase(Database):
         # SQLite fills an incomplete last page with zeros. That is harmless only while the log still has the whole page.
         if self.path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0] and not self._log_bytes():
             raise self._damaged("its end is cut off")
-        if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        if any(db.execute(f"PRAGMA quick_check({what})").fetchone()[0] != "ok" for what in self._to_check(db)):
             raise self._damaged("it fails SQLite's integrity check")
         if not columns_in(db) >= columns_of(format_of(db)):
             raise self._damaged("a table or a column is missing")
         return format_of(db)
+
+    def _to_check(self, db: sqlite3.Connection) -> list[str]:
+        """The arguments for `quick_check`. Reading gigabytes of bodies, which have digests, would delay every start."""
+        if self.path.stat().st_size <= _CHECKED_WHOLE_BYTES:
+            return ["1"]
+        return [table for table in tables_of(format_of(db)) if table not in BODY_TABLES]
 
     def _log_bytes(self) -> int:
         try:

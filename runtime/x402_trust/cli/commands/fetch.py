@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import base64
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from x402_trust.base.files import NewFile
 from x402_trust.base.text import plain
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
@@ -20,15 +22,15 @@ from x402_trust.cli.views.declared import declared
 from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP
 from x402_trust.cli.waiting import DelayedNote
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError, with_facts
-from x402_trust.payment import handover
 from x402_trust.sandbox.advice import for_the_sandbox
 
 if TYPE_CHECKING:
-    from x402_trust import Approval, FetchResult
+    from x402_trust import Approval, FetchResult, Stream
     from x402_trust.records.approval import Choice
     from x402_trust.sellers.fetch import Fetch
 
 _STILL_WAITING = "Still waiting for an answer. A seller that has been paid may take about five minutes."
+_PROGRESS_SECONDS = 10
 # A dry run signs nothing. So if the user has set no cap, it is safe to run it with a cap that no price reaches.
 _NO_CAP_USD = "1000000"
 
@@ -45,10 +47,14 @@ def fetch(
     data: Annotated[
         list[str] | None, typer.Option("--data", "-d", metavar="TEXT", help="The body; @FILE reads it, and @- stdin.")
     ] = None,
+    form: Annotated[
+        list[str] | None, typer.Option("--form", "-F", metavar="NAME=VALUE", help="A form field; NAME=@FILE uploads.")
+    ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the body here.")] = None,
     include: Annotated[bool, typer.Option("--include", "-i", help="Print the status and headers first.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the price, the input and any obstacles.")] = False,
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Skip the check of the declared input.")] = False,
+    wait: Annotated[int | None, typer.Option(metavar="SECONDS", help="Wait this long for a seller's job.")] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Check a seller, pay it once, and print its answer.
@@ -56,65 +62,100 @@ def fetch(
     --max-usd limits the seller's price. A report on the seller costs {x402_trust_score} on top, and is then reused.
     --dry-run pays nothing, and needs neither a wallet nor a cap.
     """
-    from x402_trust.client.shapes import fetch_json
-    from x402_trust.records.fetch import text_of
+    from x402_trust.cli import forms
     from x402_trust.sellers.fetch import describe
     from x402_trust.sellers.request import MAX_BODY_BYTES
 
     session.is_fetch = True
-    screen, path = session.screen, None if output in (None, files.STANDARD_STREAM) else Path(str(output))
-    body = _body(data or [], MAX_BODY_BYTES // 2**20)
-    call = describe(url, method, header, body, dry_run=dry_run, unchecked=unchecked, idempotency_key=idempotency_key)
-    if path:
-        files.check_writable(path)
-    screen.warn(*session.settings.warnings)
+    if data and form:
+        raise ArgumentError("invalid_arguments", "-d and -F cannot be used together.", "Give each field with -F.")
+    screen, body = session.screen, _body(data or [], MAX_BODY_BYTES // 2**20)
+    switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key, "wait_seconds": wait}
+    call = describe(url, method, header, body, files=forms.parse(form or []), **switches)
     prints_headers = include and not screen.as_json
-    try:
-        lacks_cap = session.settings.fetch_max_usd is None and not session.sandbox
-        result = _dry_run_without_a_cap(session, call) if dry_run and lacks_cap else _buy(session, call)
-    except X402TrustError as error:
-        if isinstance(error, PaymentRequiredError) and error.quote and (dry_run or error.reason == "invalid_input"):
-            screen.tell(declared(error.input))
-        if prints_headers and error.response:
-            _print_head(session, error.response)
-        if session.sandbox:
-            raise for_the_sandbox(error, "In a terminal, this command asks you.") from None
-        raise
-    screen.warn(*result.warnings)
+    with ExitStack() as stack:
+        file = stack.enter_context(NewFile(output)) if output and output != files.STANDARD_STREAM else None
+        screen.warn(*session.settings.warnings)
+        try:
+            if dry_run or file or screen.as_json:
+                result = _fetch_whole(session, call, file, prints_headers=prints_headers)
+            else:
+                result = _fetch_live(session, call, prints_headers=prints_headers)
+        except X402TrustError as error:
+            if isinstance(error, PaymentRequiredError) and error.quote and (dry_run or error.reason == "invalid_input"):
+                screen.tell(declared(error.input))
+            if prints_headers and error.response:
+                _print_head(session, error.response)
+            if session.sandbox:
+                raise for_the_sandbox(error, "In a terminal, this command asks you.") from None
+            raise
+    if not result.quote:
+        screen.tell(fetching.fetched(result, kept=not session.sandbox))
+        if result.status_code >= 400:
+            raise typer.Exit(Exit.SERVICE)
 
-    text = text_of(result.content, result.headers.get("content-type"))
+
+def _fetch_whole(session: Session, call: Fetch, file: NewFile | None, *, prints_headers: bool) -> FetchResult:
+    from x402_trust.client.shapes import fetch_json
+    from x402_trust.records.fetch import text_of
+
+    screen, lacks_cap = session.screen, session.settings.fetch_max_usd is None and not session.sandbox
+    result = _dry_run_without_a_cap(session, call, file) if call.dry_run and lacks_cap else _buy(session, call, file)
+    screen.warn(*result.warnings)
     if result.quote:
         screen.json(fetch_json(result)) if screen.as_json else screen.show(fetching.dry_run(result))
-        return
+        return result
     if prints_headers:
         _print_head(session, result)
-    if path:
-        _save(path, result)
     if screen.as_json:
+        text = text_of(result.content, result.headers.get("content-type"))
         goods = {"bodyBase64": base64.b64encode(result.content).decode()} if text is None else {"body": text}
-        screen.json(fetch_json(result) | ({"file": str(path)} if path else goods))
-    elif not path:
-        _print(session, result, text)
-    screen.tell(fetching.fetched(result, kept=not session.sandbox))
-    if result.status_code >= 400:
-        raise typer.Exit(Exit.SERVICE)
+        screen.json(fetch_json(result) | ({} if file else goods))
+    elif not file:
+        _print_whole(session, result)
+    return result
 
 
-def _buy(session: Session, call: Fetch) -> FetchResult:
-    screen = session.screen
+def _fetch_live(session: Session, call: Fetch, *, prints_headers: bool) -> FetchResult:
+    with ExitStack() as stack:
+        with _asking_and_waiting(session, call) as call:
+            answer = stack.enter_context(session.internal.buy_as_a_stream(call))
+        session.screen.warn(*(at_first := answer.result.warnings))
+        if prints_headers:
+            _print_head(session, answer.result)
+        _print_live(session, answer)
+    session.screen.warn(*(warning for warning in answer.result.warnings if warning not in at_first))
+    return answer.result
+
+
+def _buy(session: Session, call: Fetch, file: NewFile | None) -> FetchResult:
+    with _asking_and_waiting(session, call) as call:
+        return session.run(lambda client: client.buy(call, file))
+
+
+@contextmanager
+def _asking_and_waiting(session: Session, call: Fetch) -> Iterator[Fetch]:
+    """Yield the call, changed so that it asks the person at the terminal, and says why it takes long."""
+    screen, next_note = session.screen, 0
     waiting = DelayedNote(screen, 3, _STILL_WAITING)
 
     def ask(approval: Approval) -> Choice | None:
         with waiting.paused():
             return screen.choose(approval.question)
 
-    if screen.interactive:
-        call = replace(call, approver=ask, asked_by="terminal")
+    def progress(waited: int, most: int) -> None:
+        nonlocal next_note
+        waiting.cancel()
+        if waited >= next_note:
+            next_note = waited + _PROGRESS_SECONDS
+            screen.note(f"The seller is working on the job. Waited {waited} of at most {most} s.")
+
+    call = replace(call, progress=progress)
     with waiting:
-        return session.run(lambda client: client.buy(call))
+        yield replace(call, approver=ask, asked_by="terminal") if screen.interactive else call
 
 
-def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
+def _dry_run_without_a_cap(session: Session, call: Fetch, file: NewFile | None) -> FetchResult:
     """Let sellers try their own endpoint without any settings. The missing cap is listed as one more obstacle."""
     from x402_trust import Obstacle
     from x402_trust.payment.policy import obstacles_in
@@ -122,7 +163,7 @@ def _dry_run_without_a_cap(session: Session, call: Fetch) -> FetchResult:
     off = Obstacle(reason="fetch_off", message="A real purchase needs a cap, and none is set.", hint=SET_A_FETCH_CAP)
     session.settings = replace(session.settings, fetch_max_usd=_NO_CAP_USD)
     try:
-        result = _buy(session, call)
+        result = _buy(session, call, file)
     except PaymentRequiredError as refusal:
         raise with_facts(refusal, obstacles=(*obstacles_in([refusal]), off)) from None
     return replace(result, obstacles=(*result.obstacles, off))
@@ -142,15 +183,6 @@ def _body(parts: list[str], megabytes: int) -> str | bytes | None:
     return files.as_text(content) or content
 
 
-def _save(path: Path, result: FetchResult) -> None:
-    try:
-        files.write_bytes(path, result.content)
-    except ArgumentError as error:
-        # The payment stays open, so the same command with another path gets the answer free.
-        handover.keep_open()
-        raise with_facts(error, payment=result.payment, saved_id=result.saved_id) from None
-
-
 def _print_head(session: Session, reply: FetchResult) -> None:
     from x402_trust.sellers.headers import worth_showing
 
@@ -158,12 +190,34 @@ def _print_head(session: Session, reply: FetchResult) -> None:
     session.screen.write("\n".join(head) + "\n\n")
 
 
-def _print(session: Session, result: FetchResult, text: str | None) -> None:
+def _print_live(session: Session, answer: Stream) -> None:
     """Write the exact bytes to a pipe. For a terminal, remove the control characters, which it would act on."""
+    from x402_trust.records.fetch import text_of
+
+    if not sys.stdout.isatty():
+        for piece in answer.iter_bytes():
+            session.screen.write(piece)
+    elif not answer.result.content and text_of(b" ", answer.headers.get("content-type")) is not None:
+        for line in answer.iter_lines():
+            session.screen.write(f"{plain(line)}\n")
+    else:
+        size = sum(map(len, answer.iter_bytes()))
+        _print_whole(session, answer.result) if size == len(answer.result.content) else _not_shown(
+            session, answer.result
+        )
+
+
+def _print_whole(session: Session, result: FetchResult) -> None:
+    from x402_trust.records.fetch import text_of
+
     if not sys.stdout.isatty():
         session.screen.write(result.content)
-    elif text is not None:
+    elif (text := text_of(result.content, result.headers.get("content-type"))) is not None:
         session.screen.write("".join(f"{plain(line)}\n" for line in text.splitlines()))
     else:
-        how = f"`x402-trust saved {result.saved_id} --export FILE` writes it" if result.saved_id else "Use -o FILE"
-        session.screen.note(f"The answer is not text, so it is not shown. {how}.", "")
+        _not_shown(session, result)
+
+
+def _not_shown(session: Session, result: FetchResult) -> None:
+    how = f"`x402-trust saved {result.saved_id} --export FILE` writes it" if result.saved_id else "Use -o FILE"
+    session.screen.note(f"The answer is not text, so it is not shown. {how}.", "")

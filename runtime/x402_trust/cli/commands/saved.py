@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
+from x402_trust.base.files import NewFile
 from x402_trust.base.text import without
 from x402_trust.cli import files
 from x402_trust.cli.options import Limit, Offset
@@ -15,7 +16,6 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views import fetching, history, listings, money, report, scores, watches
 from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
-from x402_trust.owner.files import write_private
 
 if TYPE_CHECKING:
     from x402_trust import Result
@@ -44,17 +44,22 @@ def saved(
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the answer's original bytes to a new, private file.")
     ] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete the answer, even if nobody has read it.")] = False,
     limit: Limit = None,
     offset: Offset = None,
 ) -> None:
-    """List, show or export the answers already paid for."""
+    """List, show, export or delete the answers already paid for."""
     session.note_if_sandbox()
-    if answer_id is None and export:
-        raise ArgumentError(
-            "invalid_arguments", "--export needs the id of an answer.", "`x402-trust saved` lists them."
-        )
+    if answer_id is None and (export or delete):
+        message = f"{'--export' if export else '--delete'} needs the id of an answer."
+        raise ArgumentError("invalid_arguments", message, "`x402-trust saved` lists them.")
+    if export and delete:
+        raise ArgumentError("invalid_arguments", "--export and --delete cannot be used together.", "Export it first.")
     if answer_id is None:
         _list(session, offset or 0, limit)
+    elif delete:
+        session.do(lambda core: core.service.saved.delete(answer_id))
+        session.report({"savedId": answer_id, "deleted": True}, cell(f"Deleted answer {answer_id}."))
     elif export:
         _export(session, answer_id, export)
     else:
@@ -64,23 +69,24 @@ def saved(
 def _show(session: Session, answer_id: int) -> None:
     from x402_trust.client.shapes import watch_secrets
 
-    result = session.client.saved(id=answer_id)
+    result, size = session.do(lambda core: core.service.saved.describe(answer_id))
     if isinstance(result.data, dict):
-        _show_seller_answer(session, result)
+        _show_seller_answer(session, result, size)
         return
     view = _VIEWS.get(type(result.data).__name__, lambda _: cell("Read this answer with --json."))
     raw = without({name: value for name, value in result.raw.items() if name != "secret"}, watch_secrets(result.raw))
     session.present(replace(result, raw=raw), view, spends=True)
 
 
-def _show_seller_answer(session: Session, saved: "Result[dict[str, Any]]") -> None:
+def _show_seller_answer(session: Session, saved: "Result[dict[str, Any]]", size: int) -> None:
     from x402_trust.client.shapes import saved_goods_json
 
     screen, about = session.screen, saved.data
     if screen.as_json:
-        screen.json(screen.marked(saved_goods_json(saved)))
+        screen.json(screen.marked(saved_goods_json(saved) | {"bytes": size}))
         return
-    screen.show(cell(f"A seller's answer of {len(saved.content):,} bytes. --export FILE writes it."))
+    screen.warn(*saved.warnings)
+    screen.show(cell(f"A seller's answer of {size:,} bytes. --export FILE writes it."))
     # These lines are not wrapped, so that a long token or URL can be copied.
     head = fetching.head(about["status"], about["contentType"], about.get("headers", {}).items())
     screen.write("".join(f"{line}\n" for line in head))
@@ -98,14 +104,15 @@ def _list(session: Session, offset: int, limit: int | None) -> None:
 
 
 def _export(session: Session, answer_id: int, path: Path) -> None:
-    result, screen = session.client.saved(id=answer_id), session.screen
+    screen = session.screen
     if str(path) == files.STANDARD_STREAM:
         raise ArgumentError("invalid_arguments", "--export writes only to a file.", "Name one, or use --json.")
-    write_private(path, result.content)
+    with NewFile(path, private=True) as file:
+        result = session.do(lambda core: core.service.saved.read(answer_id, file))
     screen.warn(*result.warnings)
     if "secret" in result.raw:
         screen.warn("The file holds the watch's secret. Do not share it.")
     if screen.as_json:
         screen.json({"savedId": answer_id, "file": str(path), "verification": result.verification.to_json()})
     else:
-        screen.show(cell(f"Wrote {len(result.content):,} bytes to {path}."), money.footer(result, kept=True))
+        screen.show(cell(f"Wrote {path.stat().st_size:,} bytes to {path}."), money.footer(result, kept=True))

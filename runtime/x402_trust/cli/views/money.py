@@ -103,11 +103,16 @@ def saved(answers: list[SavedAnswer]) -> RenderableType:
             price(answer.payment.amount_usd if answer.payment else None),
             COMMANDS.get(answer.tool, answer.tool),
             _signature(answer),
-            cell(answer.subject, "dim"),
+            cell(f"{answer.subject}{_state(answer)}", "dim"),
         )
         for answer in answers
     )
     return records((">Id", "Saved", ">Paid", "Command", "Signature"), rows, "No answers are saved.")
+
+
+def _state(answer: SavedAnswer) -> str:
+    notes = [note for note, holds in (("unread", answer.unread), ("not complete", not answer.complete)) if holds]
+    return f" ({', '.join(notes)}; {answer.size:,} bytes)" if notes else ""
 
 
 def _signature(answer: SavedAnswer) -> Text:

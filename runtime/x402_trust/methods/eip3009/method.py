@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from x402_trust.base.chains import CHAINS, NETWORKS
-from x402_trust.http.transport import Reply
+from x402_trust.http.reply import Reply
 from x402_trust.methods import addresses
 from x402_trust.methods.eip3009 import mppx, offers
 from x402_trust.methods.eip3009.transfer import Transfer

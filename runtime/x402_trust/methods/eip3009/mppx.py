@@ -8,7 +8,7 @@ from typing import Any
 import rfc8785
 
 from x402_trust.base.text import valid_unicode
-from x402_trust.http.transport import Reply
+from x402_trust.http.reply import Reply
 from x402_trust.payment import wire
 
 _EXTENSION = "mppx"

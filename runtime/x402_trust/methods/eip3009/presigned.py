@@ -5,7 +5,7 @@ from typing import Any
 
 from x402_trust.base.clock import now_ms
 from x402_trust.base.money import usd
-from x402_trust.http.transport import MAX_QUOTE_BYTES
+from x402_trust.http.reply import MAX_QUOTE_BYTES
 from x402_trust.payment.order import Order
 from x402_trust.payment.wire import decode_header
 from x402_trust.records.calls import Payment

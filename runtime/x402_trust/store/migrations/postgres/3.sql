@@ -58,18 +58,49 @@ CREATE INDEX unconfirmed_terms_by_resource ON unconfirmed_terms (resource, noted
 DELETE FROM scored_urls WHERE url LIKE '%#%';
 
 CREATE TABLE body_pieces (
-    body_id TEXT NOT NULL, number BIGINT NOT NULL, written_at BIGINT NOT NULL, content BYTEA NOT NULL,
-    PRIMARY KEY (body_id, number)
+    body_id TEXT NOT NULL, number BIGINT NOT NULL, content BYTEA NOT NULL, PRIMARY KEY (body_id, number)
 );
+-- Large answers are mostly media, which PostgreSQL would try to compress in vain.
+ALTER TABLE body_pieces ALTER COLUMN content SET STORAGE EXTERNAL;
 ALTER TABLE answers ADD COLUMN body_id TEXT;
 CREATE INDEX answers_in_pieces ON answers (body_id) WHERE body_id IS NOT NULL;
-CREATE FUNCTION release_pieces() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE TABLE discarded_bodies (body_id TEXT PRIMARY KEY);
+CREATE FUNCTION discard_body() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM body_pieces WHERE body_id = old.body_id;
+    INSERT INTO discarded_bodies VALUES (old.body_id) ON CONFLICT DO NOTHING;
     RETURN NULL;
 END $$;
-CREATE TRIGGER release_pieces AFTER DELETE ON answers
-    FOR EACH ROW WHEN (old.body_id IS NOT NULL) EXECUTE FUNCTION release_pieces();
+CREATE TRIGGER discard_body AFTER DELETE ON answers
+    FOR EACH ROW WHEN (old.body_id IS NOT NULL) EXECUTE FUNCTION discard_body();
+CREATE FUNCTION recount_answer() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE answer_totals SET bytes = bytes + new.size - old.size;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER recount_answer AFTER UPDATE OF size ON answers FOR EACH ROW EXECUTE FUNCTION recount_answer();
+ALTER TABLE answers ADD COLUMN complete INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE payments ADD COLUMN partial_id BIGINT;
+
+ALTER TABLE answers ADD COLUMN unread INTEGER NOT NULL DEFAULT 0;
+UPDATE answers SET unread = 1 WHERE id IN (SELECT answer_id FROM payments WHERE closed = 0);
+CREATE INDEX answers_unread ON answers (agent) WHERE unread != 0;
+CREATE FUNCTION hand_over_answer() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE answers SET unread = 1 - new.closed WHERE id IN (new.answer_id, new.partial_id) AND unread = new.closed;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments
+    FOR EACH ROW WHEN (new.closed != old.closed) EXECUTE FUNCTION hand_over_answer();
+
+ALTER TABLE payments ADD COLUMN route_key TEXT;
+CREATE INDEX payments_by_route ON payments (route_key) WHERE route_key IS NOT NULL;
+ALTER TABLE payments ADD COLUMN claim TEXT;
+ALTER TABLE payments ADD COLUMN claimed_at BIGINT;
+
+CREATE TABLE seller_jobs (
+    url_key TEXT PRIMARY KEY, payment_id BIGINT NOT NULL, sealed TEXT NOT NULL, created_at BIGINT NOT NULL
+);
+CREATE INDEX seller_jobs_by_time ON seller_jobs (created_at);
 
 DROP TABLE run_totals, minute_totals;
 CREATE TABLE usage (

@@ -62,16 +62,41 @@ CREATE TABLE unconfirmed_terms (
 CREATE INDEX unconfirmed_terms_by_resource ON unconfirmed_terms (resource, noted_at);
 DELETE FROM scored_urls WHERE url LIKE '%#%';
 
--- A body's first piece is in answer_bodies. The others are here, and are written before the answer is.
+-- A small body is in answer_bodies. A large or streamed one is here, and its row there is empty.
 CREATE TABLE body_pieces (
-    body_id TEXT NOT NULL, number INTEGER NOT NULL, written_at INTEGER NOT NULL, content BLOB NOT NULL,
-    PRIMARY KEY (body_id, number)
+    body_id TEXT NOT NULL, number INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (body_id, number)
 );
-ALTER TABLE answers ADD COLUMN body_id TEXT;  -- NULL if the body has only one piece
+ALTER TABLE answers ADD COLUMN body_id TEXT;  -- NULL for a small body
 CREATE INDEX answers_in_pieces ON answers (body_id) WHERE body_id IS NOT NULL;
-CREATE TRIGGER release_pieces AFTER DELETE ON answers WHEN old.body_id IS NOT NULL BEGIN
-    DELETE FROM body_pieces WHERE body_id = old.body_id;
+-- The bodies of deleted answers, whose pieces have still to be deleted.
+CREATE TABLE discarded_bodies (body_id TEXT PRIMARY KEY);
+CREATE TRIGGER discard_body AFTER DELETE ON answers WHEN old.body_id IS NOT NULL BEGIN
+    INSERT OR IGNORE INTO discarded_bodies VALUES (old.body_id);
 END;
+CREATE TRIGGER recount_answer AFTER UPDATE OF size ON answers BEGIN
+    UPDATE answer_totals SET bytes = bytes + new.size - old.size;
+END;
+ALTER TABLE answers ADD COLUMN complete INTEGER NOT NULL DEFAULT 1;  -- 0 while it arrives, and if it was cut off
+ALTER TABLE payments ADD COLUMN partial_id INTEGER;  -- the payment's answer that is not complete
+
+-- An unread answer is never deleted to make room. store/retention.py has the values.
+ALTER TABLE answers ADD COLUMN unread INTEGER NOT NULL DEFAULT 0;
+UPDATE answers SET unread = 1 WHERE id IN (SELECT answer_id FROM payments WHERE closed = 0);
+CREATE INDEX answers_unread ON answers (agent) WHERE unread != 0;
+CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments WHEN new.closed != old.closed BEGIN
+    UPDATE answers SET unread = 1 - new.closed WHERE id IN (new.answer_id, new.partial_id) AND unread = new.closed;
+END;
+
+ALTER TABLE payments ADD COLUMN route_key TEXT;  -- a digest of the agent, the method and the URL without its query
+CREATE INDEX payments_by_route ON payments (route_key) WHERE route_key IS NOT NULL;
+ALTER TABLE payments ADD COLUMN claim TEXT;  -- see payment/claims.py
+ALTER TABLE payments ADD COLUMN claimed_at INTEGER;
+
+-- The jobs that sellers have started for a payment. `sealed` holds that payment, encrypted under the job's URL.
+CREATE TABLE seller_jobs (
+    url_key TEXT PRIMARY KEY, payment_id INTEGER NOT NULL, sealed TEXT NOT NULL, created_at INTEGER NOT NULL
+);
+CREATE INDEX seller_jobs_by_time ON seller_jobs (created_at);
 
 -- One table counts the payments that are not void, for every cap. It replaces run_totals and minute_totals.
 DROP TRIGGER count_payment;

@@ -1,0 +1,96 @@
+"""Takes a seller's answer from a purchase or from the store to an MCP result, within a bounded amount of memory."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any
+
+import mcp_types
+
+from x402_trust.base.content_type import media_type
+from x402_trust.client.internal import ServerClient
+from x402_trust.client.shapes import Json, fetch_json, saved_goods_json
+from x402_trust.http.reply import MAX_BODY_BYTES, PIECE_BYTES
+from x402_trust.records.calls import Result
+from x402_trust.records.fetch import FetchResult
+from x402_trust.sellers.fetch import Fetch
+from x402_trust.sellers.incoming import Incoming
+from x402_trust.server.fetching import Block, BodyPresenter, as_resource, is_all_there
+from x402_trust.server.files import Files
+from x402_trust.server.results import ToolResult
+from x402_trust.store import retention
+from x402_trust.store.answers import Stored
+
+# This many large bodies are in memory at a time. The others wait on disk.
+_LARGE_AT_ONCE = 2
+
+
+class Delivery:
+    """`files` is None if the MCP host may be on another machine."""
+
+    def __init__(self, limit: int, files: Files | None) -> None:
+        self._files = files
+        self._bodies = BodyPresenter(limit, files)
+        self.header_limit = self._bodies.header_limit
+        self._turn = asyncio.Semaphore(_LARGE_AT_ONCE)
+
+    async def of_a_purchase(self, client: ServerClient, call: Fetch) -> ToolResult:
+        incoming = (await client.open(call)).result()
+        blocks: list[Block] = []
+        try:
+            size = await incoming.arrived() or 0
+            if self._files and MAX_BODY_BYTES < size <= self._files.max_bytes:
+                result, document = await self._as_a_file(incoming, size, self._files)
+            else:
+                async with self._memory_for(size):
+                    result = await incoming.whole()
+                    document, blocks = await self._attach(client, call, result)
+        finally:
+            await incoming.close()
+        if result.payment and result.saved_id and not is_all_there(document):
+            await client.saved_answers.mark(result.saved_id, retention.UNTIL_READ_TO_ITS_END)
+        await self._count_files(client, document)
+        payment = result.payment if result.charged else None
+        return ToolResult(document, payment=payment, blocks=blocks, whole=not result.quote)
+
+    async def of_a_saved_answer(self, client: ServerClient, stored: Stored, offset: int) -> ToolResult:
+        saved = client.saved_answers
+        blocks: list[Block] = []
+        if self._files and MAX_BODY_BYTES < stored.body.size <= self._files.max_bytes:
+            kind = media_type(stored.question.get("contentType"))
+            with await asyncio.to_thread(self._files.new, stored.body.size, kind) as file:
+                head = saved_goods_json(await saved.read(stored.id, file), self.header_limit)
+            document = head | {"bytes": stored.body.size, "file": str(file.path)}
+        else:
+            async with self._memory_for(stored.body.size):
+                document, blocks = await asyncio.to_thread(self._bodies.from_saved, await saved.open(stored), offset)
+            if stored.unread and is_all_there(document):
+                await saved.mark_read(stored.id)
+        await self._count_files(client, document)
+        return ToolResult(document, blocks=blocks, whole=True)
+
+    async def as_resource(self, client: ServerClient, stored: Stored, uri: str) -> mcp_types.BlobResourceContents:
+        async with self._memory_for(stored.body.size):
+            saved: Result[Any] = await client.saved_answers.read(stored.id)
+            return await asyncio.to_thread(as_resource, uri, saved)
+
+    async def _attach(self, client: ServerClient, call: Fetch, result: FetchResult) -> tuple[Json, list[Block]]:
+        head = fetch_json(result, self.header_limit)
+        if result.quote:
+            return head, []
+        is_free = result.payment is None or not (result.saved_id or result.charged)
+        if is_free and await asyncio.to_thread(self._bodies.needs_saving, head, result):
+            head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(call, result)) else {}
+        return await asyncio.to_thread(self._bodies.attach, head, result.content, result.headers.get("content-type"))
+
+    async def _as_a_file(self, incoming: Incoming, size: int, files: Files) -> tuple[FetchResult, Json]:
+        kind = media_type(incoming.result.headers.get("content-type"))
+        with await asyncio.to_thread(files.new, size, kind) as file:
+            result = await incoming.write_to(file)
+        return result, fetch_json(result, self.header_limit)
+
+    async def _count_files(self, client: ServerClient, document: Json) -> None:
+        if self._files and "file" in document:
+            await client.saved_answers.saver.make_room(self._files.size)
+
+    def _memory_for(self, size: int) -> AbstractAsyncContextManager[object]:
+        return self._turn if size > PIECE_BYTES else nullcontext()

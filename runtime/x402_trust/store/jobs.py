@@ -1,0 +1,37 @@
+"""The sellers' jobs that we have paid for. A job is found by a digest of its URL, and the URL itself is not stored."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from x402_trust.payment.ledger import Entry
+from x402_trust.store.database import Transaction
+from x402_trust.store.payments import entry_of
+
+JOB_HOURS = 24
+_JOB_MS = JOB_HOURS * 3_600_000
+
+
+class StoredJob(NamedTuple):
+    url_key: str
+    entry: Entry
+    # Encrypted with a secret that is derived from the job's URL.
+    sealed: str
+
+
+def add(db: Transaction, url_key: str, sealed: str, entry_id: int) -> None:
+    db.execute("DELETE FROM seller_jobs WHERE created_at < ?", (db.now_ms - _JOB_MS,))
+    db.execute(
+        "INSERT INTO seller_jobs VALUES (?, ?, ?, ?) ON CONFLICT (url_key)"
+        " DO UPDATE SET payment_id = excluded.payment_id, sealed = excluded.sealed, created_at = excluded.created_at",
+        (url_key, entry_id, sealed, db.now_ms),
+    )
+
+
+def find(db: Transaction, wallet: str, url_keys: Sequence[str]) -> StoredJob | None:
+    row = db.execute(
+        "SELECT p.*, url_key, sealed FROM seller_jobs j JOIN payments p ON p.id = payment_id"
+        f" WHERE url_key IN ({', '.join('?' * len(url_keys))}) AND j.created_at >= ? AND wallet = ?"
+        " ORDER BY p.id DESC LIMIT 1",
+        (*url_keys, db.now_ms - _JOB_MS, wallet),
+    ).fetchone()
+    return StoredJob(row["url_key"], entry_of(row), row["sealed"]) if row else None
