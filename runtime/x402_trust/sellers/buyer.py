@@ -157,12 +157,13 @@ class Buyer:
             return with_facts(value, hint=hint, decision=sale.decision, input=sale.input, check_usd=sale.check_usd)
         if isinstance(value, X402TrustError):
             response = sale.failed_reply()
-            hint = " ".join(filter(None, [sale.why_it_may_have_refused(), value.hint]))
+            hint = " ".join(filter(None, [sale.why_it_may_have_refused(), value.hint, sale.history.note]))
             return with_facts(value, hint=hint, response=response and replace(response, _origin=sale.request.origin))
         of_the_gate = sale.decision.warnings if sale.decision is not None else ()
+        on_sign_in = (sale.history.note,) if sale.history.note and value.result.charged else ()
         result = replace(
             value.result,
-            warnings=(*of_the_gate, *value.result.warnings, *filter(None, [sale.history.note])),
+            warnings=(*of_the_gate, *value.result.warnings, *on_sign_in),
             decision=sale.decision,
             check_usd=sale.check_usd,
             sandbox=self._service.sandbox,
@@ -184,7 +185,7 @@ class Buyer:
         limits, payer = self._limits(), self._payer
         lowered = call.cap is not None and call.cap < limits.per_call
         options = Options(
-            cap=CallCap(call.cap or 0, "max_usd") if lowered else CallCap(limits.per_call, "X402_FETCH_MAX_USD"),
+            cap=CallCap(call.cap or 0, call.cap_name) if lowered else CallCap(limits.per_call, "X402_FETCH_MAX_USD"),
             for_reports=None if call.dry_run else CallCap(payer.limits.per_call),
             policy=call.policy or default_policy(self._settings),
             unchecked=call.unchecked,

@@ -15,6 +15,8 @@ class Fetch:
     request: SellerRequest
     # The call's own cap, which can only lower the one in the settings.
     cap: int | None = None
+    # What the caller calls that cap, for the refusal.
+    cap_name: str = "max_usd"
     dry_run: bool = False
     unchecked: bool = False
     idempotency_key: str | None = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx
 
+from x402_trust.caps import check
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.reply import Reply
@@ -18,7 +19,7 @@ from x402_trust.sellers import jobs
 from x402_trust.sellers.jobs import PaidJob
 from x402_trust.sellers.request import SellerRequest
 from x402_trust.service.calls import TrustService
-from x402_trust.store import payments
+from x402_trust.store import payments, usage
 
 SIGNED_IN = "This was paid for earlier, so the wallet signed in to the seller. Nothing new was paid."
 _SIGN_IN_IS_OFF = (
@@ -63,7 +64,7 @@ class History:
         try:
             if not (job or (sign_in.is_offered(quote) and await self._has_paid_for(order))):
                 return
-            if self._payer.why_off() or await self._payer.ledger.is_frozen(self._payer.wallet):
+            if self._payer.why_off() or await self._is_blocked(order):
                 return
             if not is_trusted and await self._gate.denies(job.purchase.subject if job else request.endpoint, policy):
                 return
@@ -94,6 +95,11 @@ class History:
     async def _has_paid_for(self, order: Order) -> bool:
         wallet = self._payer.wallet
         return bool(wallet) and await self._service.database.read_latest(payments.has_paid_for, wallet, order.route)
+
+    async def _is_blocked(self, order: Order) -> bool:
+        """Whether the owner has frozen the wallet, or has removed the agent."""
+        found = await self._service.database.read_latest(usage.read_for, self._payer.wallet, order)
+        return bool(check.blocks(found.usage))
 
     async def _proof(self, request: SellerRequest, quote: dict[str, Any]) -> str | None:
         if self._service.settings.fetch_sign_in == "off" or self._wallet is None:

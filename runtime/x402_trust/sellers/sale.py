@@ -94,6 +94,8 @@ class Sale:
         self._paid_reply: tuple[Reply, str] | None = None
         self._keeps_its_quote = False
         self._has_signed_in = False
+        # Each sign-in proof or job's payment that was sent. Whoever has one can pass for this wallet.
+        self._credentials: list[str] = []
 
     @property
     def request(self) -> SellerRequest:
@@ -148,6 +150,8 @@ class Sale:
 
     async def without_payment(self, reply: Reply) -> Goods:
         result, history = goods.result_of(reply), self.history
+        if self._credentials and reply.status >= 400 and reply.stream is None:
+            result = goods.failed(reply, self._credentials)
         if warning := demands.of_an_mcp_tool(reply):
             result = replace(result, warnings=(warning, *result.warnings))
         if self._has_signed_in and reply.status < 400:
@@ -209,7 +213,9 @@ class Sale:
         if not 200 <= reply.status < 400 or (reply.status == 202 and failures.is_only_pending(reply)):
             return None
         order, url = self.order, jobs.named_in(reply, self.request)
-        answer = goods.to_save(reply, order, self.secrets, url)
+        # A poll that a person has approved may be paid, and still find the job unfinished.
+        polled = job.url if (job := self.history.job) and jobs.is_unfinished(reply) else None
+        answer = goods.to_save(reply, order, self.secrets, url or polled)
         if url is None:
             return answer
         header = self._paid_reply[1] if self._paid_reply else None
@@ -266,10 +272,12 @@ class Sale:
         )
         async with aclosing(tries):
             async for credentials in tries:
+                self._credentials += credentials.values()
                 reply, was_tried = await self.visit.ask_for_what_was_paid(credentials), True
                 if reply.status not in _REFUSALS:
                     self._challenge, self._has_signed_in = None, history.job is None
                     return reply
+                await self.visit.drop()
         return _as_of_now(challenge, came_at) if was_tried else challenge
 
     async def _judge(self, quote: dict[str, Any]) -> Offer:

@@ -61,7 +61,8 @@ def fetch_for(scope: Scope, body: bytes, tokens: Collection[bytes], settings: Se
         raise _invalid(f"X402-Max-Usd {error}.", "For example, send X402-Max-Usd: 0.05") from None
     request = requests.build(_target(scope, settings), scope["method"], headers, body or None)
     key = given.get("idempotency-key")
-    return Fetch(request=request, cap=cap, idempotency_key=key and f"{request.origin} {key}", share=False, is_live=True)
+    key = key and f"{request.origin} {key}"
+    return Fetch(request=request, cap=cap, cap_name="X402-Max-Usd", idempotency_key=key, share=False, is_live=True)
 
 
 def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, bytes]]:
