@@ -14,7 +14,7 @@ ASYNC_CLIENT = Path("runtime/x402_trust/client/asynchronous.py")
 BLOCKING_METHODS = Path("runtime/x402_trust/client/blocking_methods.py")
 
 # These make a client or close it, which the blocking client does in its own way.
-_WRITTEN_BY_HAND = ("sandbox", "aclose")
+_WRITTEN_BY_HAND = ("sandbox", "job", "aclose")
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 

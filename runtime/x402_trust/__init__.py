@@ -32,6 +32,9 @@ _LAZY = {
     "x402_trust.records.calls": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
     "x402_trust.records.declared": ["DeclaredInput", "InputField"],
     "x402_trust.records.fetch": ["FetchResult", "Job"],
+    "x402_trust.client.job_budgets": ["AsyncJobBudget", "JobBudget"],
+    "x402_trust.client.owner": ["Owner"],
+    "x402_trust.records.owner": ["AgentRecord", "AuditEntry", "JobRecord", "StoredCaps"],
     "x402_trust.client.streams": ["AsyncStream", "Stream"],
     "x402_trust.records.approval": ["Approval"],
     "x402_trust.store.answers": ["SavedAnswer"],
@@ -43,6 +46,8 @@ if TYPE_CHECKING:
     from x402_trust import models
     from x402_trust.client.asynchronous import AsyncClient
     from x402_trust.client.blocking import Client
+    from x402_trust.client.job_budgets import AsyncJobBudget, JobBudget
+    from x402_trust.client.owner import Owner
     from x402_trust.client.streams import AsyncStream, Stream
     from x402_trust.gate.rules import GatePolicy
     from x402_trust.methods.evm.wallet import Signer
@@ -53,6 +58,7 @@ if TYPE_CHECKING:
     from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
     from x402_trust.records.declared import DeclaredInput, InputField
     from x402_trust.records.fetch import FetchResult, Job
+    from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, StoredCaps
     from x402_trust.records.reasons import Reason, ReasonCode
     from x402_trust.settings import Settings
     from x402_trust.store.answers import SavedAnswer
@@ -73,10 +79,13 @@ else:
 
 
 __all__ = [
+    "AgentRecord",
     "Approval",
     "ArgumentError",
     "AsyncClient",
+    "AsyncJobBudget",
     "AsyncStream",
+    "AuditEntry",
     "CapLevel",
     "Caps",
     "Client",
@@ -86,8 +95,11 @@ __all__ = [
     "GatePolicy",
     "InputField",
     "Job",
+    "JobBudget",
+    "JobRecord",
     "Obstacle",
     "OtherOffer",
+    "Owner",
     "Payment",
     "PaymentRequiredError",
     "PaymentUnknownError",
@@ -106,6 +118,7 @@ __all__ = [
     "Signer",
     "Spend",
     "Step",
+    "StoredCaps",
     "Stream",
     "Unscored",
     "Verification",

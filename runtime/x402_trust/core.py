@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import httpx
 
+from x402_trust.caps.cap import JobLimit, Jobs
 from x402_trust.gate.sellers import SellerGate, Turns
 from x402_trust.http.transport import Transport
 from x402_trust.methods import registry
@@ -16,6 +17,7 @@ from x402_trust.sellers.buyer import Buyer
 from x402_trust.service.calls import TrustService
 from x402_trust.service.decoding import Decoder
 from x402_trust.settings import Settings
+from x402_trust.store import audit
 from x402_trust.store.copying import open_database, place_of
 from x402_trust.store.ledger import SqlLedger
 from x402_trust.store.saving import Saver
@@ -33,11 +35,16 @@ class Core:
         settings: Settings,
         signer: Signer | None = None,
         *,
+        operator: str | None = None,
         network: httpx.AsyncBaseTransport | None = None,
         pinned_keys: Mapping[str, bytes] | None = None,
         clean_up: Callable[[], object] = lambda: None,
     ) -> None:
-        """Only the sandbox passes the keyword arguments. They replace the network and the service's signing keys."""
+        """`operator` is the name under which the audit records the owner's changes.
+
+        Only the sandbox passes the other keyword arguments. They replace the network and the service's signing keys.
+        """
+        self._operator = operator
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network, settings.timeout_ms / 1000)
@@ -52,18 +59,36 @@ class Core:
         self._decoder = Decoder(signing_keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
         self._turns = Turns()
         self.clean_up = clean_up
-        self._act_as(settings._agent)
+        self._act_as(settings._agent, Jobs(None, settings._job and JobLimit(settings._agent, *settings._job)))
 
     def acting_as(self, agent: str) -> "Core":
         """Return a copy that acts as this agent. It shares the wallet, the ledger and the connections."""
         core = copy(self)
-        core._act_as(agent)
+        core._act_as(agent, self.jobs)
         return core
 
-    def _act_as(self, agent: str | None) -> None:
-        self.agent = agent
+    def in_job(self, name: str, limit: int | None) -> "Core":
+        """Return a copy whose payments also count for this job. They still count for the one that X402_JOB names."""
+        core, job, outer = copy(self), JobLimit(self.agent, name, limit), self.jobs.of_the_process
+        if outer and outer.key == job.key:
+            lowest = min((each for each in (outer.limit, limit) if each is not None), default=None)
+            jobs = Jobs(None, outer._replace(limit=lowest, may_open=outer.limit is not None))
+        else:
+            jobs = Jobs(job, outer)
+        core._act_as(self.agent, jobs)
+        return core
+
+    async def open_jobs(self) -> None:
+        await self.payer.open_jobs(self.jobs)
+
+    @property
+    def actor(self) -> str:
+        return self._operator or audit.who(self.agent)
+
+    def _act_as(self, agent: str | None, jobs: Jobs) -> None:
+        self.agent, self.jobs = agent, jobs
         self.service = TrustService(
-            self.settings, agent, self.transport, self.database, self.saver, self.payer, self._decoder
+            self.settings, agent, jobs, self.transport, self.database, self.saver, self.payer, self._decoder
         )
         self.buyer = Buyer(self.service, self.transport, SellerGate(self.service, self._turns), self._wallet)
 

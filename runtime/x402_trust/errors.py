@@ -83,6 +83,8 @@ class PaymentRequiredError(X402TrustError):
     check_usd: Decimal = Decimal(0)
     approval: Approval | None = None
     needed_usd: Decimal | None = None
+    # If only caps that free up over time are in the way: when all of them have room, in epoch milliseconds.
+    room_at: int | None = None
     cap: str | None = None
     # Set if more than one thing stops the payment, such as two caps. The first one is the reason for this error.
     obstacles: tuple[Obstacle, ...] = ()
@@ -93,6 +95,8 @@ class PaymentRequiredError(X402TrustError):
             refusal |= {"quote": self.quote.to_json(), "paymentRequired": self.quote.payment_required}
         if self.obstacles:
             refusal["obstacles"] = [obstacle.to_json() for obstacle in self.obstacles]
+        if self.room_at:
+            refusal["roomAt"] = self.room_at
         if self.plan:
             refusal |= {"plan": self.plan.to_json(), "quote": {"amountUsd": float(self.plan.price_usd), "accept": None}}
         return refusal

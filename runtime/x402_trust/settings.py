@@ -61,6 +61,8 @@ VARIABLES = {
     "gate_on_review": "X402_GATE_ON_REVIEW",
     "database_url": "X402_TRUST_DATABASE_URL",
     "agent": "X402_AGENT",
+    "job": "X402_JOB",
+    "job_max_usd": "X402_JOB_MAX_USD",
 }
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
@@ -68,8 +70,8 @@ _PLACEHOLDER = re.compile(r"\$\{.*\}")
 # placeholder in that variable is treated as part of a path.
 _NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|input:)[^}]*|\w+:-)\}")
 # A placeholder in these settings is an error. If it counted as unset, the process would use a separate ledger, or would
-# escape its agent's cap.
-_NEVER_UNSET = ("database_url", "agent")
+# escape the cap of its agent or its job.
+_NEVER_UNSET = ("database_url", "agent", "job", "job_max_usd")
 
 V = TypeVar("V")
 
@@ -137,6 +139,8 @@ class Settings:
     gate_on_review: Literal["allow", "review", "deny"] = "review"
     database_url: str | None = field(default=None, repr=False)
     agent: str | None = None
+    job: str | None = None
+    job_max_usd: Decimal | float | str | None = None
     # The warnings from `from_env`. They are a constructor argument so that `dataclasses.replace` keeps them.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
@@ -152,6 +156,8 @@ class Settings:
     # The arguments of the default `GatePolicy`.
     _gate: dict[str, Any] = field(init=False, repr=False, compare=False)
     _agent: str | None = field(init=False, repr=False)
+    # The name of the process's job, and the budget that this process gives it.
+    _job: tuple[str, int | None] | None = field(init=False, repr=False)
     # The state directory, absolute and expanded.
     _state_path: Path = field(init=False, repr=False)
 
@@ -187,6 +193,7 @@ class Settings:
         self._read_strictly("database_url", parsers.database_url, None)
         # An agent's name that cannot be read becomes "?", which no agent has. None would give it the owner's rights.
         self._set("_agent", None if self.agent is None else self._read_strictly("agent", parsers.agent, "?"))
+        self._set("_job", self._read_job())
         self._set("_state_path", self._find_state_directory())
         self._read_leniently("timeout_ms", parsers.positive)
         self._read_leniently("cache_seconds", parsers.whole)
@@ -218,6 +225,20 @@ class Settings:
             blocked=self._read_strictly("fetch_blocked", parsers.hosts, frozenset()),
         )
         return limits if self.fetch_max_usd is not None and self.problems == problems else None
+
+    def _read_job(self) -> tuple[str, int | None] | None:
+        def name(value: object) -> str:
+            if _PLACEHOLDER.fullmatch(str(value)):
+                raise ValueError("holds a placeholder that the host did not fill in")
+            return parsers.label(value)
+
+        def budget(value: object) -> int:
+            if self.job is None:
+                raise ValueError("is set, but X402_JOB, which names the job, is not")
+            return parsers.units(value)
+
+        job, limit = self._read_strictly("job", name, None), self._read_strictly("job_max_usd", budget, None)
+        return (job, limit) if job else None
 
     def _find_state_directory(self) -> Path:
         chosen = self._read_strictly("state_dir", parsers.path, None) if self.state_dir else None

@@ -183,7 +183,7 @@ class Schedule(Fate):
     def _freeze(self, frozen):
         simulation, witness = self.simulation, self.simulation.witness
         with self._store.transaction("write") as db:
-            (controls.freeze if frozen else controls.unfreeze)(db, simulation.world.wallet)
+            (controls.freeze if frozen else controls.unfreeze)(db, simulation.world.wallet, "the owner")
             witness.committed(simulation.world, db.execute(ROWS), synced=True)
         witness.frozen_at = (witness.frozen_at or witness.now()) if frozen else None
         simulation.log("-", "frozen" if frozen else "unfrozen", count="freeze" if frozen else None)

@@ -13,3 +13,8 @@ def dollars(units: int) -> str:
     """Format an amount, as in `$0.005` or `$1.00`. It has at least two decimals, and is never rounded."""
     whole, fraction = divmod(units, UNITS_PER_USD)
     return f"${whole}.{f'{fraction:06d}'.rstrip('0').ljust(2, '0')}"
+
+
+def usd_number(units: int | None) -> float | None:
+    """An amount that may be missing, as JSON shows it."""
+    return None if units is None else float(usd(units))

@@ -6,20 +6,28 @@ caller puts the variable's name in front.
 
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from x402_trust.base.chains import CHAINS, EVM_ADDRESS
 from x402_trust.base.environment import REFERENCE, expand
 from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.base.text import plain
+from x402_trust.errors import ArgumentError
 
 # The smallest useful result, a summary with its payment and its verification, needs about this many bytes.
 MIN_RESULT_BYTES = 2000
 KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 _SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+T = TypeVar("T")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+_MAX_SECONDS = 100 * 366 * 86_400
 _DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 
 
@@ -45,6 +53,53 @@ def agent(value: object) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,39}", name := str(value).strip().lower()):
         raise ValueError("must be a name of up to 40 letters, digits, dots, dashes and underscores")
     return name
+
+
+def label(value: object) -> str:
+    """A name that the user chooses freely, such as a job's."""
+    if not (isinstance(value, str) and 0 < len(text := value.strip()) <= 100 and text.isprintable()):
+        raise ValueError("must be text of 1 to 100 printable characters")
+    return text
+
+
+def duration(value: object) -> int:
+    """A number of seconds, from a `timedelta` or from text such as `90s`, `15m`, `1h` or `30d`."""
+    if isinstance(value, timedelta):
+        seconds = int(value.total_seconds())
+    elif match := re.fullmatch(r"0|([0-9]{1,9}) ?([smhdw])", str(value).strip().lower()):
+        seconds = int(match[1]) * _SECONDS[match[2]] if match[1] else 0
+    else:
+        raise ValueError("cannot be read: write a whole number and s, m, h, d or w, such as 30m, 1h or 7d")
+    if not 0 <= seconds <= _MAX_SECONDS:
+        raise ValueError("must be between 0 and 100 years")
+    return seconds
+
+
+def expiry(value: object) -> int | None:
+    """A time in the future, in epoch milliseconds, from a length of time or a date. `never` gives None.
+
+    A date or a time without a zone is read as UTC.
+    """
+    if (text := str(value).strip()).lower() in ("never", "none"):
+        return None
+    try:
+        when = datetime.fromisoformat(text) if re.match(r"[0-9]{4}-", text) else None
+        ahead = when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time() if when else duration(value)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            "cannot be read: write a length of time such as 30d, a date such as 2027-06-30, or never"
+        ) from None
+    if not 0 < ahead <= _MAX_SECONDS:
+        raise ValueError("must be in the future, and within 100 years")
+    return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000 if when else (time.time() + ahead) * 1000)
+
+
+def argument(name: str, read: Callable[[Any], T], value: object) -> T:
+    """Parse the argument of a library call with one of these parsers. Raises `ArgumentError` if it is not valid."""
+    try:
+        return read(value)
+    except ValueError as error:
+        raise ArgumentError("invalid_arguments", f"{name} {error}.", "Correct it. Nothing was changed.") from None
 
 
 def _dollars(value: object) -> Decimal:
@@ -148,6 +203,18 @@ def hosts(value: object) -> frozenset[str]:
         return frozenset(urls.host(urls.parse(name)) for name in names)
     except ValueError:
         raise ValueError("must list hosts, such as example.com, separated by commas") from None
+
+
+def sellers(value: object) -> tuple[str, ...]:
+    """The hosts that an agent may pay. The word `any` gives an empty tuple, which means no restriction."""
+    given = [
+        text.lower() for text in _listed(value if isinstance(value, str) else ",".join(map(str, cast(Any, value))))
+    ]
+    if given == ["any"]:
+        return ()
+    if not given or "any" in given:
+        raise ValueError("must list hosts, such as example.com, or be the single word `any`")
+    return tuple(sorted(hosts(given)))
 
 
 def path(value: str | Path) -> Path:

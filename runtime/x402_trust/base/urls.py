@@ -4,6 +4,7 @@ import ipaddress
 import posixpath
 import re
 import socket
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, unquote, unquote_to_bytes
 
@@ -112,6 +113,11 @@ def without_secrets(url: httpx.URL) -> str:
 
 def host(url: httpx.URL) -> str:
     return url.raw_host.decode().lower().rstrip(".")
+
+
+def is_among(host: str, names: Iterable[str]) -> bool:
+    """Whether the host is one of these, or a subdomain of one."""
+    return any(f".{host}".endswith(f".{name}") for name in names)
 
 
 def is_private(url: httpx.URL) -> bool:

@@ -1,12 +1,20 @@
 """How full each cap is, and which caps refuse a payment."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
+from x402_trust.base import urls
 from x402_trust.base.money import dollars
 from x402_trust.caps.cap import Cap, Spender, Usage
 from x402_trust.caps.catalogue import CAPS
-from x402_trust.errors import PaymentRequiredError
+from x402_trust.errors import PaymentRequiredError, with_facts
 from x402_trust.settings import Limits
+
+_MINUTE = 60_000
+# No window but a lifetime is longer than this.
+_LONGEST_WINDOW = 32 * 24 * 60 * _MINUTE
 
 
 @dataclass(frozen=True)
@@ -19,10 +27,13 @@ class Level:
     used: int
     # The part of `used` that is only kept for purchases that are under way.
     held: int = 0
+    # See `Usage.history`.
+    history: Sequence[tuple[int, int]] = ()
+    now_ms: int = 0
 
     @property
     def name(self) -> str:
-        return self.cap.name.format(name=self.spender.name_in(self.cap.meter.scope))
+        return self.cap.name.format(name=self.spender.shown_in(self.cap.meter.scope))
 
     @property
     def left(self) -> int:
@@ -44,7 +55,7 @@ class Level:
 
     def refusal(self, amount: int, report: int = 0) -> PaymentRequiredError:
         message = self.cap.message.format(
-            name=self.spender.name_in(self.cap.meter.scope),
+            name=self.spender.shown_in(self.cap.meter.scope),
             used=self.shown(self.after(report).used if report else self.used),
             limit=self.shown(self.limit),
             more=dollars(amount),
@@ -53,13 +64,34 @@ class Level:
             message += f" That counts the report that would be bought first, for {dollars(report)}."
         if self.held:
             message += f" That counts {self.shown(self.held)} for purchases that are under way."
-        return PaymentRequiredError(self.cap.reason, message, self.cap.hint)
+        if (room_at := self._room_at(amount + report)) is None:
+            return PaymentRequiredError(self.cap.reason, message, self.cap.hint)
+        message += f" That cap has room for it from {_shown(room_at)}."
+        return with_facts(PaymentRequiredError(self.cap.reason, message, self.cap.hint), room_at=room_at)
+
+    def _room_at(self, amount: int) -> int | None:
+        """The first whole minute at which enough has left the window, if nothing more is paid. None means never."""
+        excess = self.after(amount).used - self.limit
+        for paid_at, size in self.history:
+            if (excess := excess - size) <= 0:
+                minutes = range(self.now_ms - self.now_ms % _MINUTE, self.now_ms + _LONGEST_WINDOW, _MINUTE)
+                index = bisect_left(minutes, paid_at + 1, key=self.cap.meter.window.start)
+                return minutes[index] if index < len(minutes) else None
+        return None
 
 
 def levels(usage: Usage, limits: Limits) -> list[Level]:
     """The caps in force, in the catalogue's order. Of two caps on the same meter, the lower comes first."""
     in_force = [
-        Level(cap, usage.spender, limit, usage.used[cap.meter] + usage.held(cap.meter), usage.held(cap.meter))
+        Level(
+            cap,
+            usage.spender,
+            limit,
+            usage.used[cap.meter] + usage.held(cap.meter),
+            usage.held(cap.meter),
+            usage.history.get(cap.meter, ()),
+            usage.now_ms,
+        )
         for cap in CAPS
         if cap.meter in usage.used and (limit := cap.limit(limits, usage.controls)) is not None
     ]
@@ -98,11 +130,21 @@ def _of_a_host(level: Level, own_reports: int, amount: int, calls: int, first: i
 
 
 def blocks(usage: Usage) -> list[PaymentRequiredError]:
-    """The refusals that hold at any price: a freeze, and an agent whom the owner does not know."""
+    """The refusals that hold at any price: a freeze, and an agent that is unknown, expired or not allowed this host."""
     found = [frozen()] if usage.controls.frozen else []
     if usage.agent_is_unknown:
         hint = "Check X402_AGENT, or add the agent with `x402-trust agents add`."
         found.append(PaymentRequiredError("unknown_agent", f"There is no agent named {usage.spender.agent}.", hint))
+    if rules := usage.controls.agent:
+        agent, host = usage.spender.agent, usage.spender.host
+        if rules.expires_at is not None and rules.expires_at <= usage.now_ms:
+            message = f"The agent {agent} expired at {_shown(rules.expires_at)}."
+            hint = f"The wallet's owner can extend it with `x402-trust agents set {agent} --expires`."
+            found.append(PaymentRequiredError("agent_expired", message, hint))
+        if host and rules.sellers and not urls.is_among(host, rules.sellers):
+            message = f"The agent {agent} may pay only {', '.join(rules.sellers)}, and this seller is not among them."
+            hint = f"Use one of those. The wallet's owner can change them with `x402-trust agents set {agent} --allow`."
+            found.append(PaymentRequiredError("seller_not_allowed", message, hint))
     return found
 
 
@@ -110,3 +152,7 @@ def frozen() -> PaymentRequiredError:
     return PaymentRequiredError(
         "frozen", "This wallet is frozen, and pays nothing.", "Its owner can lift that with `x402-trust unfreeze`."
     )
+
+
+def _shown(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%Y-%m-%d %H:%M} UTC"

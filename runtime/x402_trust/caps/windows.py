@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Protocol
 
 
@@ -27,5 +28,16 @@ class Lifetime:
         return 0
 
 
+@dataclass(frozen=True)
+class CalendarMonth:
+    """The month in UTC, so that every machine of a fleet agrees on when it ends."""
+
+    def start(self, now_ms: int) -> int:
+        now = datetime.fromtimestamp(now_ms // 1000, UTC)
+        return int(datetime(now.year, now.month, 1, tzinfo=UTC).timestamp()) * 1000
+
+
+LAST_HOUR = Rolling(3600)
+THIS_MONTH = CalendarMonth()
 LAST_24_HOURS = Rolling(86_400)
 LIFETIME = Lifetime()

@@ -10,12 +10,13 @@ import typer
 
 from x402_trust.cli import show_version
 from x402_trust.cli.commands import (
+    agents,
+    budgets,
     bulk,
     config,
     discover,
     doctor,
     fetch,
-    fleet,
     judge,
     oversight,
     saved,
@@ -72,7 +73,8 @@ register(
 )
 register(
     app,
-    *(oversight.approvals, oversight.approve, oversight.reject, oversight.freeze, oversight.unfreeze, fleet.budget),
+    *(oversight.approvals, oversight.approve, oversight.reject, oversight.freeze, oversight.unfreeze, budgets.budget),
+    *(budgets.jobs, budgets.audit),
     *(spending.spend, oversight.decisions, spending.receipt, verify.verify, saved.saved),
     panel=_OWNER,
 )
@@ -83,7 +85,16 @@ _group(
     *(watch.create, watch.list_, watch.events, watch.edit, watch.renew, watch.cancel),
     panel=_PAID,
 )
-_group("agents", "Give agents a cap and a token each.", fleet.add, fleet.list_, fleet.remove, panel=_OWNER)
+_group(
+    "agents",
+    "Give agents caps and a token each.",
+    agents.add,
+    agents.set_,
+    agents.rotate,
+    agents.list_,
+    agents.remove,
+    panel=_OWNER,
+)
 _group("wallet", "Make a wallet, and see its address, balance and caps.", wallet.new, wallet.show, panel=_SETUP)
 _group("state", "Back up or move the ledger and all else that is stored.", state.copy, panel=_SETUP)
 

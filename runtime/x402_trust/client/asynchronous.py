@@ -9,13 +9,16 @@ import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any, Self, TypeVar, overload
 
+from x402_trust.base import parsers
 from x402_trust.base.files import NewFile
 from x402_trust.client.engine import Engine, Work
+from x402_trust.client.job_budgets import AsyncJobBudget
 from x402_trust.client.streams import AsyncStream
 from x402_trust.client.transport import PayingTransport
 from x402_trust.core import Core
@@ -70,6 +73,7 @@ class AsyncClient(methods.AsyncMethods):
 
     def _start(self, build: Callable[[], Core], approve: Approver | None) -> None:
         self._approve = approve
+        self._origin: object = None
         self._engine = Engine(build)
         self.settings = self._engine.settings
         weakref.finalize(self, self._engine.close).atexit = False
@@ -170,6 +174,22 @@ class AsyncClient(methods.AsyncMethods):
         payment and one answer. With `share=False` each is bought by itself, as sampling from a model needs.
         """
         return PayingTransport(self, self._engine, policy, self._approve, share=share)
+
+    def job(self, name: str, *, max_usd: Decimal | float | str | None = None) -> AsyncJobBudget:
+        """Open a job's budget, in a `with` statement. What is bought through it, reports too, stays within `max_usd`.
+
+        The budget is kept in the ledger under this name, and can only be lowered. Without `max_usd`, the job must have
+        been opened before.
+        """
+        return AsyncJobBudget(self._in_job(name, max_usd))
+
+    def _in_job(self, name: str, max_usd: object) -> Self:
+        limit = None if max_usd is None else parsers.argument("max_usd", parsers.units, max_usd)
+        view = copy(self)
+        view._engine = self._engine.in_job(parsers.argument("name", parsers.label, name), limit)
+        # Keep a reference to this client, because it closes its engine when it is garbage-collected.
+        view._origin = self
+        return view
 
     async def score_many(
         self,

@@ -1,10 +1,13 @@
 """The blocking client. It wraps an `AsyncClient`, from whose source most of its methods are generated."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from copy import copy
+from decimal import Decimal
 from typing import Any, Self, TypeVar
 
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.blocking_methods import BlockingMethods
+from x402_trust.client.job_budgets import JobBudget
 from x402_trust.methods.evm.wallet import Signer
 from x402_trust.records.calls import Result
 from x402_trust.sellers.consent import Approver
@@ -53,6 +56,16 @@ class Client(BlockingMethods):
 
     def _call(self, tool: str, arguments: dict[str, object]) -> Result[Any]:
         return self._run(self._client._call, tool, arguments)
+
+    def job(self, name: str, *, max_usd: Decimal | float | str | None = None) -> JobBudget:
+        """Open a job's budget, in a `with` statement. What is bought through it, reports too, stays within `max_usd`.
+
+        The budget is kept in the ledger under this name, and can only be lowered. Without `max_usd`, the job must have
+        been opened before.
+        """
+        view = copy(self)
+        view._start(self._client._in_job(name, max_usd))
+        return JobBudget(view)
 
     def close(self) -> None:
         """Close the client, after the payments in progress have finished and been saved."""

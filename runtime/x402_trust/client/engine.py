@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
 from typing import Any, TypeVar
 
 from x402_trust.base.threads import DaemonThreads, callers_loop
@@ -39,15 +40,23 @@ class Engine:
     def __init__(self, build: Callable[[], Core]) -> None:
         self._build = build
         self._by_process: dict[int, _Worker] = {}
-        self._closed = False
+        self._closed = threading.Event()
+        # The name and the budget of the job for which this engine's work pays.
+        self._job: tuple[str, int | None] | None = None
         self.settings = self._worker().core.settings
+
+    def in_job(self, name: str, limit: int | None) -> "Engine":
+        """Return a view of this engine, which shares its workers and is closed with it."""
+        view = copy(self)
+        view._job = (name, limit)
+        return view
 
     def block(self, work: Work[T]) -> T:
         worker = self._worker()
         if threading.current_thread() is worker.thread:
             raise SettingsError("client_busy", "A callback has called its own client.", "Use another client there.")
         with worker.handing_over():
-            future = worker.submit(work, None)
+            future = worker.submit(self._with_the_job(work), None)
             try:
                 return future.result()
             finally:
@@ -57,21 +66,25 @@ class Engine:
     async def run(self, work: Work[T]) -> T:
         worker = self._by_process.get(os.getpid())
         if worker and threading.current_thread() is worker.thread:
-            return await work(worker.core)
+            return await self._with_the_job(work)(worker.core)
         worker = self._worker()
         with worker.handing_over():
-            return await asyncio.wrap_future(worker.submit(work, _running_loop()))
+            return await asyncio.wrap_future(worker.submit(self._with_the_job(work), _running_loop()))
 
     def close(self) -> Future[None] | None:
         """Start closing, from any thread. The future is done when every payment in progress has been saved."""
-        self._closed = True
+        self._closed.set()
         worker = self._by_process.pop(os.getpid(), None)
         stopped = worker.stop() if worker else None
         # Closing waits for the calls in progress. If one of their callbacks waited for it, neither would finish.
         return None if _working_for.get() is worker else stopped
 
+    def _with_the_job(self, work: Work[T]) -> Work[T]:
+        job = self._job
+        return work if job is None else lambda core: work(core.in_job(*job))
+
     def _worker(self) -> "_Worker":
-        if self._closed:
+        if self._closed.is_set():
             raise _closed()
         pid = os.getpid()
         return self._by_process.get(pid) or self._by_process.setdefault(pid, _Worker(self._build()))

@@ -66,6 +66,13 @@ class ServerClient(InternalClient):
         client._core = self._core.acting_as(agent)
         return client
 
+    async def in_job(self, name: str, limit: int | None) -> Self:
+        """Return a copy whose payments count for this job, after storing the job's budget."""
+        client = copy(self)
+        client._core = self._core.in_job(name, limit)
+        await client._core.open_jobs()
+        return client
+
     @property
     def saved_answers(self) -> SavedAnswers:
         return self._core.service.saved

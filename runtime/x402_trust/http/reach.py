@@ -47,7 +47,7 @@ async def reach(
     url: httpx.URL, transport: Transport, trusted: Collection[str], blocked: Collection[str], seconds: float
 ) -> Destination:
     host = urls.host(url)
-    if any(f".{host}".endswith(f".{name}") for name in blocked):
+    if urls.is_among(host, blocked):
         raise ArgumentError("blocked_host", f"{plain(host)} is listed in X402_FETCH_BLOCKED.", "Nothing was sent.")
     if urls.origin(url) in trusted:
         return Destination(transport, [None])

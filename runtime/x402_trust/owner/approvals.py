@@ -19,7 +19,7 @@ async def get(core: Core, approval_id: str) -> Approval:
 
 
 async def answer(core: Core, approval_id: str, choice: Choice, by: str) -> Approval:
-    return await core.database.write(approvals.answer, approval_id, choice, by)
+    return await core.database.write(approvals.answer, approval_id, choice, by, core.actor)
 
 
 async def issue_ticket(core: Core, approval_id: str) -> str | None:
@@ -36,6 +36,6 @@ async def answer_with_ticket(core: Core, ticket: str, choice: Choice | None, by:
     def record(db: Transaction) -> None:
         if (approval_id := approvals.use_ticket(db, ticket, core.agent)) and choice:
             with suppress(ArgumentError):
-                approvals.answer(db, approval_id, choice, by)
+                approvals.answer(db, approval_id, choice, by, core.actor)
 
     await core.database.write(record)

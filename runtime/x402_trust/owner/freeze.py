@@ -26,7 +26,7 @@ class Freeze(NamedTuple):
 
 
 async def freeze(core: Core) -> Freeze:
-    await core.database.write(controls.freeze, covered_wallet(core))
+    await core.database.write(controls.freeze, covered_wallet(core), core.actor)
     scope, give_up = statements.Filter(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
@@ -46,4 +46,4 @@ async def freeze(core: Core) -> Freeze:
 
 async def unfreeze(core: Core) -> bool:
     """Allow payments again, and return whether there was a freeze."""
-    return await core.database.write(controls.unfreeze, covered_wallet(core))
+    return await core.database.write(controls.unfreeze, covered_wallet(core), core.actor)

@@ -45,9 +45,7 @@ def levels_in_view(db: Transaction, core: Core, reading: Usage) -> list[Level]:
         return [level for level in levels if level.cap.meter.scope == scope]
 
     own = [level for level in check.levels(reading, limits) if core.payer.address or level.cap.meter.scope != "process"]
-    of_agents = (
-        [] if core.agent else [level for name in agents.daily_caps(db) for level in of_scope("agent", name, None)]
-    )
+    of_agents = [] if core.agent else [level for name in agents.listing(db) for level in of_scope("agent", name, None)]
     of_hosts = [level for host in _hosts(db, core, reading) for level in of_scope("host", core.agent, host)]
     of_hosts.sort(key=lambda level: level.left)
     used_up = sum(not level.left for level in of_hosts)

@@ -137,7 +137,7 @@ async def account(core: Core) -> Spend:
     wallets = await core.database.read(wallets_in_view, core)
 
     def read(db: Transaction) -> tuple[Usage, list[Usage], list[Level], dict[str, Any]]:
-        own = usage.read(db, payer.wallet, core.agent, also=_AGENT_METERS)
+        own = usage.read(db, payer.wallet, core.agent, also=_AGENT_METERS, jobs=core.jobs)
         each = [own] if address else [usage.read(db, wallet, core.agent) for wallet in wallets]
         levels = [level for reading in each or [own] for level in levels_in_view(db, core, reading)]
         return own, each, levels, _payments(db, wallets, core.agent)
@@ -259,7 +259,7 @@ def _described(level: Level) -> CapLevel:
         name=level.name,
         reason=level.cap.reason,
         set_by=level.cap.set_by,
-        wallet=None if level.cap.meter.scope == "process" else level.spender.wallet or None,
+        wallet=None if level.cap.meter.scope in ("process", "job", "process_job") else level.spender.wallet or None,
         unit="calls" if level.counts_calls else "usd",
         limit=figure(level.limit),
         used=figure(level.used),

@@ -1,9 +1,11 @@
 """One wallet with its methods, its ledger and its caps. Every exchange of a client works with the same account."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from x402_trust.caps.cap import JobLimit, Jobs
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
 from x402_trust.payment.ledger import Ledger
@@ -33,6 +35,7 @@ class Account:
         self.address, self.wallet = home.payer, home.spelling(home.payer)
         self.limits = settings._limits
         self.ledger = ledger
+        self._opened_jobs: deque[JobLimit] = deque(maxlen=100)
         self.reconciler = Reconciler(ledger, self.methods)
         self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, self.home_network)
         self.unsaved = Unsaved(ledger)
@@ -41,6 +44,14 @@ class Account:
         # The price that each seller was last paid. It is what we expect that seller's next quote to ask.
         self.last_prices: dict[str, int] = {}
         self._settings = settings
+
+    async def open_jobs(self, jobs: Jobs) -> None:
+        """Store the budgets of these jobs. A budget is never raised, so each is written only once."""
+        for job in jobs:
+            if job and job.limit is not None and job not in self._opened_jobs:
+                await self.ledger.open_job(job)
+                if job.may_open:
+                    self._opened_jobs.append(job)
 
     def why_off(self, *, takes_payment: bool = False) -> PaymentRequiredError | None:
         return policy.why_off(self._settings, has_wallet=bool(self.wallet), takes_payment=takes_payment)

@@ -110,6 +110,7 @@ class Exchange(Generic[T]):
         """
         if refusal := self._account.why_off(takes_payment=self._seller.takes_presigned_payment):
             raise refusal
+        await self._account.open_jobs(self._seller.order.jobs)
         while True:
             with self._flight.cancellable():
                 # 3. If an earlier call has signed a payment for this order, use that one, and sign no other.

@@ -13,7 +13,7 @@ Apart from its state, an entry is open until a caller has been given its outcome
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from x402_trust.caps.cap import Usage
+from x402_trust.caps.cap import JobLimit, Usage
 from x402_trust.errors import PaymentRequiredError, SettingsError
 from x402_trust.payment.method import Authorization, Offer, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
@@ -121,8 +121,13 @@ class Ledger(Protocol):
 
     async def get(self, entry_id: int) -> Entry: ...
 
-    async def usage(self, wallet: str, order: Order) -> Usage:
-        """What counts against the caps that apply to this order."""
+    async def refusals(
+        self, wallet: str, order: Order, limits: Limits, amount: int, first: int
+    ) -> list[PaymentRequiredError]:
+        """What the caps and the owner's controls say against this amount, after a report that costs `first`."""
+
+    async def open_job(self, job: JobLimit) -> None:
+        """Store the job's budget, unless it has a lower one already."""
 
     async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]: ...
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
+from x402_trust.caps.cap import NO_JOBS, Jobs
 from x402_trust.errors import ServiceError, VerificationError
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.payment.body import Body
@@ -40,6 +41,7 @@ class Order:
     # The price that we expect. With it, the balance can be read while the seller is still being asked for its quote.
     listed_price: int | None
     agent: str | None = None
+    jobs: Jobs = NO_JOBS
     # For any seller but the service: the host whose cap counts the payment, and the decision that allows it.
     host: str | None = None
     decision: DecisionRecord | None = None

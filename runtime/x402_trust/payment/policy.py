@@ -58,7 +58,13 @@ def all_of(refusals: Sequence[PaymentRequiredError]) -> PaymentRequiredError:
         " ".join(dict.fromkeys(refusal.hint for refusal in refusals)),
     )
     of_the_call = next((refusal for refusal in refusals if refusal.cap), merged)
-    return with_facts(merged, obstacles=obstacles_in(refusals), needed_usd=of_the_call.needed_usd, cap=of_the_call.cap)
+    times = [refusal.room_at or 0 for refusal in refusals]
+    facts = {
+        "needed_usd": of_the_call.needed_usd,
+        "cap": of_the_call.cap,
+        "room_at": max(times) if all(times) else None,
+    }
+    return with_facts(merged, obstacles=obstacles_in(refusals), **facts)
 
 
 def refuse(refusals: Sequence[PaymentRequiredError]) -> None:

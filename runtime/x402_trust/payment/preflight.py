@@ -133,7 +133,7 @@ class Preflight:
 
     async def _refusals(self, order: Order, amount: int, first: int = 0) -> list[PaymentRequiredError]:
         async def read() -> list[PaymentRequiredError]:
-            return check.refusals(await self._ledger.usage(self._wallet, order), self._limits, amount, first=first)
+            return await self._ledger.refusals(self._wallet, order, self._limits, amount, first)
 
         if not await read():
             return []

@@ -189,7 +189,9 @@ class _Batch:
         service, spent = self._service, None
         if not self._cap.allows(plan.price):
             with suppress(StoreError):
-                spent = await service.database.read_latest(usage.read, service.payer.wallet, service.agent)
+                spent = await service.database.read_latest(
+                    usage.read, service.payer.wallet, service.agent, jobs=service.jobs
+                )
         check_can_start(plan, service.settings, spent, has_wallet=bool(service.payer.wallet))
 
     async def _buy_all(self, requests: list[tuple[Route, list[str]]]) -> None:

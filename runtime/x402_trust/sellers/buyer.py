@@ -88,7 +88,7 @@ class Buyer:
 
     async def keep(self, request: SellerRequest, result: FetchResult) -> int | None:
         """Save a free answer, so that it can be read in parts."""
-        order = _order(request, self._service.agent, None, None)
+        order = _order(request, self._service, None, None)
         return await self._service.saved.saver.save_free(order, goods.free_to_save(result, request.secrets))
 
     async def _start(self, call: Fetch, sale: Sale) -> Outcome[Goods]:
@@ -193,7 +193,7 @@ class Buyer:
         seconds = max(self._settings.timeout_ms / 1000, call.seconds)
         visit = Visit(call.request, self._transport, self._settings, seconds, is_live=call.is_live)
         last_price = payer.last_prices.get(call.request.origin)
-        order = _order(call.request, self._service.agent, call.idempotency_key, last_price)
+        order = _order(call.request, self._service, call.idempotency_key, last_price)
         consent = Consent(self._service.database, payer.wallet, limits.ask_above, can_ask=call.approver is not None)
         return Sale(visit, order, options, limits, payer, self._gate, consent, self._history(job))
 
@@ -213,12 +213,13 @@ class Buyer:
         )
 
 
-def _order(request: SellerRequest, agent: str | None, key: str | None, last_price: int | None) -> Order:
-    secret = request.fingerprint()
+def _order(request: SellerRequest, service: TrustService, key: str | None, last_price: int | None) -> Order:
+    secret, agent = request.fingerprint(), service.agent
     return Order(
         # The zero byte is part of the digests in stored ledgers.
         digest=for_agent(hashlib.sha256(secret + b"\0").hexdigest(), agent),
         agent=agent,
+        jobs=service.jobs,
         seller=request.origin,
         host=urls.host(request.url),
         label=TOOL.name,

@@ -25,7 +25,7 @@ from x402_trust.records.decision import Decision
 from x402_trust.records.reasons import NEEDS_THE_OWNER, reason
 from x402_trust.sellers import fields
 from x402_trust.sellers.request import SellerRequest
-from x402_trust.store import approvals, decisions
+from x402_trust.store import approvals, audit, decisions
 from x402_trust.store.approvals import Wanted
 from x402_trust.store.database import Database
 
@@ -156,7 +156,7 @@ class Consent:
             return refusal
         # Someone else may have answered meanwhile. The first answer counts.
         with suppress(ArgumentError):
-            await self._database.write(approvals.answer, approval.id, choice, by)
+            await self._database.write(approvals.answer, approval.id, choice, by, audit.who(approval.agent))
         if choice != "no":
             return None
         await self._database.write(approvals.mark_told, approval.id)

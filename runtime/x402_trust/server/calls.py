@@ -31,7 +31,7 @@ from x402_trust.records.calls import Result
 from x402_trust.sandbox.advice import for_the_sandbox
 from x402_trust.sellers.fetch import describe
 from x402_trust.server import brief, reading, summary
-from x402_trust.server.coercion import coerce
+from x402_trust.server.coercion import coerce, job_in
 from x402_trust.server.delivery import Delivery
 from x402_trust.server.elicitation import ANSWERED_BY, Elicitation
 from x402_trust.server.fetching import RESOURCE_PREFIX, supported_in
@@ -125,6 +125,8 @@ class ToolCalls:
     ) -> ToolResult | mcp_types.InputRequiredResult:
         try:
             client, arguments = self.client(call.agent), coerce(tool, params.arguments or {}, params.meta or {})
+            if job := job_in(tool, params.meta or {}):
+                client = await client.in_job(*job)
             if tool.name == FETCH:
                 with reporting_the_wait(context.session):
                     return await self._fetch(

@@ -7,11 +7,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from x402_trust.base import parsers
 from x402_trust.payment.wire import encode_header
 from x402_trust.service.request import invalid, no_such_argument
 from x402_trust_api.operations import Parameter, Tool
 
 PAYMENT_META = "x402/payment"
+JOB_META = "x402-trust/job"
 # n8n adds these fields of its own to the arguments of every call, and `action: "sendMessage"` with them.
 _HOST_FIELDS = ("toolCallId", "sessionId", "chatInput")
 # String arguments that hold JSON. A model often sends the object itself.
@@ -38,6 +40,16 @@ def coerce(tool: Tool, given: Mapping[str, Any], meta: Mapping[str, Any]) -> dic
             raise invalid(tool, "it takes no outside payment; buy with x402_trust_score or x402_trust_bulk")
         arguments["payment"] = encode_header(payment) if isinstance(payment, dict) else payment
     return arguments
+
+
+def job_in(tool: Tool, meta: Mapping[str, Any]) -> tuple[str, int | None] | None:
+    """The name and the budget of the job that the host has named for this call."""
+    if (job := meta.get(JOB_META)) is None:
+        return None
+    if not (isinstance(job, dict) and job.keys() <= {"name", "maxUsd"}):
+        raise invalid(tool, f'_meta["{JOB_META}"] must be an object with `name` and `maxUsd`')
+    limit = None if job.get("maxUsd") is None else parsers.argument("The job's maxUsd", parsers.units, job["maxUsd"])
+    return parsers.argument("The job's name", parsers.label, job.get("name")), limit
 
 
 def _is_unset(value: object, parameter: Parameter | None) -> bool:

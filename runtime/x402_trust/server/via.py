@@ -56,6 +56,8 @@ class Via:
         try:
             client = self._calls.client(self._logged.agent)
             call = via_messages.fetch_for(scope, await _body(Request(scope, receive)), self._tokens, client.settings)
+            if job := via_messages.job_in(scope):
+                client = await client.in_job(*job)
         except X402TrustError as error:
             return await self._refuse(Outcome(error), None)
         self._logged.host = call.request.url.host

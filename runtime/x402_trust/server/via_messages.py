@@ -53,16 +53,21 @@ def fetch_for(scope: Scope, body: bytes, tokens: Collection[bytes], settings: Se
         if not (_NOT_TO_THE_SELLER.fullmatch(name) or name in of_the_connection)
         and not any(token in value.encode(given.encoding) for token in tokens)
     ]
-    if "x402-job" in given:
-        raise _invalid("This release has no budgets for jobs, so X402-Job would limit nothing.", "Leave it out.")
-    try:
-        cap = parsers.units(given["x402-max-usd"]) if "x402-max-usd" in given else None
-    except ValueError as error:
-        raise _invalid(f"X402-Max-Usd {error}.", "For example, send X402-Max-Usd: 0.05") from None
+    cap = parsers.argument("X402-Max-Usd", parsers.units, given["x402-max-usd"]) if "x402-max-usd" in given else None
     request = requests.build(_target(scope, settings), scope["method"], headers, body or None)
     key = given.get("idempotency-key")
     key = key and f"{request.origin} {key}"
     return Fetch(request=request, cap=cap, cap_name="X402-Max-Usd", idempotency_key=key, share=False, is_live=True)
+
+
+def job_in(scope: Scope) -> tuple[str, int | None] | None:
+    """The name and the budget of the job that the request names."""
+    given = httpx.Headers(scope["headers"])
+    name, budget = given.get("x402-job"), given.get("x402-job-max-usd")
+    if name is None and budget is None:
+        return None
+    limit = None if budget is None else parsers.argument("X402-Job-Max-Usd", parsers.units, budget)
+    return parsers.argument("X402-Job", parsers.label, name), limit
 
 
 def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, bytes]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from x402_trust.caps.call import CallCap
+from x402_trust.caps.cap import Jobs
 from x402_trust.http.transport import Transport
 from x402_trust.payment.order import Order
 from x402_trust.payment.payer import Payer
@@ -28,6 +29,7 @@ class TrustService:
         self,
         settings: Settings,
         agent: str | None,
+        jobs: Jobs,
         transport: Transport,
         database: Database,
         saver: Saver,
@@ -36,6 +38,7 @@ class TrustService:
     ) -> None:
         self.settings = settings
         self.agent = agent
+        self.jobs = jobs
         self.sandbox = decoder.sandbox
         self.database = database
         self.payer = payer
@@ -48,7 +51,7 @@ class TrustService:
         return int(self.database.time() * 1000)
 
     def request_for(self, operation: Operation, valid: Mapping[str, Any]) -> Request:
-        return build(operation, valid, self.settings.api_base, self.agent)
+        return build(operation, valid, self.settings.api_base, self.agent, self.jobs)
 
     async def call(
         self, tool: str, arguments: Mapping[str, object], cap: CallCap | None = None, needed_for: Order | None = None

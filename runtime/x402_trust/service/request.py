@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from x402_trust.base import urls
 from x402_trust.base.text import plain
+from x402_trust.caps.cap import NO_JOBS, Jobs
 from x402_trust.errors import ArgumentError, with_facts
 from x402_trust.payment.order import Order, digest_of_key, for_agent
 from x402_trust_api import arguments as argument_models
@@ -34,6 +35,7 @@ class Request:
     headers: Mapping[str, str] = field(repr=False)
     api_base: str
     agent: str | None
+    jobs: Jobs
     # The digest is equal for two requests that buy the same thing from the same service. Requests of different agents
     # have the same digest only if the answer may be cached.
     digest: str
@@ -63,6 +65,7 @@ class Request:
             listed_price=self.route.price,
             idempotency_key=digest_of_key(self.arguments.get("idempotency_key"), self.agent),
             agent=self.agent,
+            jobs=self.jobs,
         )
 
     @property
@@ -95,7 +98,9 @@ def validate(tool: Tool, arguments: Mapping[str, object]) -> dict[str, Any]:
     return valid
 
 
-def build(operation: Operation, arguments: Mapping[str, Any], api_base: str, agent: str | None = None) -> Request:
+def build(
+    operation: Operation, arguments: Mapping[str, Any], api_base: str, agent: str | None = None, jobs: Jobs = NO_JOBS
+) -> Request:
     """The request for arguments that `validate` has returned."""
     route = _route(operation, arguments)
     path, query, headers = route.path, {}, {}
@@ -121,7 +126,7 @@ def build(operation: Operation, arguments: Mapping[str, Any], api_base: str, age
     own = for_agent(digest.hexdigest(), None if operation.cacheable else agent)
     subject = operation.subject if operation.name in (SCORE, BULK) else None
     scored_urls = identity[subject.argument] if subject else []
-    return Request(operation, route, arguments, url, content, headers, api_base, agent, own, scored_urls)
+    return Request(operation, route, arguments, url, content, headers, api_base, agent, jobs, own, scored_urls)
 
 
 def invalid(tool: Tool, fault: str | Mapping[str, str]) -> ArgumentError:

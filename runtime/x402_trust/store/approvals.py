@@ -9,6 +9,7 @@ from x402_trust.base.money import usd
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
 from x402_trust.records.approval import Approval, Choice
+from x402_trust.store import audit
 from x402_trust.store.database import Row, Transaction, insertion
 
 _HOUR_MS = 3_600_000
@@ -101,8 +102,8 @@ def get(db: Transaction, approval_id: str) -> Approval:
     return _approval(row)
 
 
-def answer(db: Transaction, approval_id: str, said: Choice, by: str) -> Approval:
-    """Answer a question. `no` also withdraws an approval that was given."""
+def answer(db: Transaction, approval_id: str, said: Choice, by: str, who: str) -> Approval:
+    """Answer a question. `no` also withdraws an approval. `by` is the way of answering, and `who` is for the audit."""
     found, now = get(db, approval_id), db.now_ms
     if found.status != "pending" and (said != "no" or found.status == "rejected"):
         raise ArgumentError(
@@ -114,6 +115,21 @@ def answer(db: Transaction, approval_id: str, said: Choice, by: str) -> Approval
     db.execute(
         "UPDATE approvals SET status = :status, answered_by = :answered_by, expires_at = :expires_at WHERE id = :id",
         {**changes, "id": found.id},
+    )
+    terms = {
+        "endpoint": found.endpoint,
+        "payTo": found.pay_to,
+        "amountUsd": float(found.amount_usd),
+        "agent": found.agent,
+    }
+    action, who = "rejected" if said == "no" else "approved", f"{who}, by {by}"
+    audit.record(
+        db,
+        who,
+        action,
+        f"{found.id} for {found.endpoint}",
+        terms | {"status": found.status},
+        terms | {"status": status},
     )
     return found.model_copy(update=changes)
 

@@ -1,51 +1,68 @@
-"""The controls that a wallet's owner stores for every process to obey: a freeze, and a daily budget."""
+"""The controls that a wallet's owner stores for every process to obey: a freeze, and a budget."""
 
+from collections.abc import Mapping
+
+from x402_trust.caps.cap import Periods
 from x402_trust.errors import ArgumentError
+from x402_trust.store import audit
 from x402_trust.store.database import UNRESOLVED, Transaction
 
 # This replaces the wallet's address when a command runs without a wallet key. A freeze or a budget that is stored under
 # it applies to every wallet.
 EVERY_WALLET = "*"
 
-# SQL for whether `:wallet` is frozen, and for its budget. A wallet's own budget overrides the one for every wallet.
+# SQL for whether `:wallet` is frozen, and for each of its caps. A wallet's own cap overrides the one for every wallet.
 FROZEN = f"EXISTS (SELECT 1 FROM freezes WHERE wallet IN (:wallet, '{EVERY_WALLET}'))"
-BUDGET = (
-    "coalesce((SELECT daily FROM budgets WHERE wallet = :wallet),"
-    f" (SELECT daily FROM budgets WHERE wallet = '{EVERY_WALLET}'))"
-)
+BUDGET = [
+    f"coalesce((SELECT {period} FROM budgets WHERE wallet = :wallet),"
+    f" (SELECT {period} FROM budgets WHERE wallet = '{EVERY_WALLET}'))"
+    for period in Periods._fields
+]
 
 _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
 
 
-def freeze(db: Transaction, wallet: str) -> None:
+def freeze(db: Transaction, wallet: str, by: str) -> None:
     """Freeze the wallet and void its reservations. A signature is therefore committed before the freeze, or never."""
     db.execute(
         "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
         f" WHERE {UNRESOLVED} AND state = 'reserved' AND {_ITS_ROWS}",
         {"wallet": wallet},
     )
-    db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet, db.now_ms))
+    if db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet, db.now_ms)).rowcount:
+        audit.record(db, by, "frozen", _named(wallet), {"frozen": False}, {"frozen": True})
 
 
-def unfreeze(db: Transaction, wallet: str) -> bool:
+def unfreeze(db: Transaction, wallet: str, by: str) -> bool:
     """Lift the freeze, and return whether the wallet was frozen."""
-    was = bool(db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet}).rowcount)
-    if of_wallet(db, wallet)[0]:
+    lifted = [row["wallet"] for row in db.execute(f"SELECT wallet FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet})]
+    db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet})
+    if is_frozen(db, wallet):
         raise _for_every_wallet("freeze")
-    return was
+    for each in lifted:
+        audit.record(db, by, "unfrozen", _named(each), {"frozen": True}, {"frozen": False})
+    return bool(lifted)
 
 
-def set_budget(db: Transaction, wallet: str, daily: int | None) -> None:
-    had_one = db.execute(f"DELETE FROM budgets WHERE {_ITS_ROWS}", {"wallet": wallet}).rowcount
-    if daily is not None:
-        db.execute("INSERT INTO budgets VALUES (?, ?)", (wallet, daily))
-    elif not had_one and of_wallet(db, wallet)[1] is not None:
+def set_budget(db: Transaction, wallet: str, caps: Mapping[str, int | None], by: str) -> None:
+    """Change the caps that are named. A change for every wallet also removes those caps from each single wallet."""
+    stored = budgets(db)
+    for each in {*stored, wallet} if wallet == EVERY_WALLET else [wallet]:
+        before = stored.get(each, Periods())
+        after = before._replace(**(caps if each == wallet else dict.fromkeys(caps)))
+        db.execute("DELETE FROM budgets WHERE wallet = ?", (each,))
+        if after != Periods():
+            db.execute("INSERT INTO budgets (wallet, hourly, daily, monthly) VALUES (?, ?, ?, ?)", (each, *after))
+        audit.record(db, by, "budget_changed", _named(each), before.to_json(), after.to_json())
+    removed, left = [period for period, cap in caps.items() if cap is None], budget_of(db, wallet)
+    if budgets(db) == stored and any(getattr(left, period) is not None for period in removed):
         raise _for_every_wallet("budget")
 
 
-def budgets(db: Transaction) -> dict[str, int]:
+def budgets(db: Transaction) -> dict[str, Periods]:
     """Every stored budget, by the wallet's address or under `EVERY_WALLET`."""
-    return {row["wallet"]: row["daily"] for row in db.execute("SELECT wallet, daily FROM budgets ORDER BY wallet")}
+    rows = db.execute("SELECT wallet, hourly, daily, monthly FROM budgets ORDER BY wallet")
+    return {wallet: Periods(*caps) for wallet, *caps in rows}
 
 
 def wallets(db: Transaction) -> list[str]:
@@ -59,13 +76,16 @@ def is_frozen(db: Transaction, wallet: str) -> bool:
 
     Any freeze applies to a client without a wallet, because it can still pass on or check another wallet's payments.
     """
-    return of_wallet(db, wallet)[0] if wallet else db.execute("SELECT 1 FROM freezes LIMIT 1").fetchone() is not None
+    statement = f"SELECT {FROZEN}" if wallet else "SELECT EXISTS (SELECT 1 FROM freezes)"
+    return bool(db.execute(statement, {"wallet": wallet}).fetchone()[0])
 
 
-def of_wallet(db: Transaction, wallet: str) -> tuple[bool, int | None]:
-    """Whether the wallet is frozen, and its daily budget if it has one."""
-    frozen, budget = db.execute(f"SELECT {FROZEN}, {BUDGET}", {"wallet": wallet}).fetchone()
-    return bool(frozen), budget
+def budget_of(db: Transaction, wallet: str) -> Periods:
+    return Periods(*db.execute(f"SELECT {', '.join(BUDGET)}", {"wallet": wallet}).fetchone())
+
+
+def _named(wallet: str) -> str:
+    return "every wallet" if wallet == EVERY_WALLET else wallet
 
 
 def _for_every_wallet(what: str) -> ArgumentError:

@@ -20,8 +20,17 @@ def add(db: Transaction, spender: Spender, order: Order, price: int, first: int)
     db.execute("DELETE FROM holds WHERE expires_at <= ? OR wallet = ? AND purchase = ?", (db.now_ms, *own))
     room = (price + first, max(price, first), 2)
     db.execute(
-        "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*own, spender.process, spender.agent, spender.host, *room, db.now_ms + _LIFETIME_MS),
+        "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *own,
+            spender.process,
+            spender.agent,
+            spender.host,
+            spender.job,
+            spender.process_job,
+            *room,
+            db.now_ms + _LIFETIME_MS,
+        ),
     )
 
 
@@ -42,7 +51,7 @@ def in_force(db: Transaction) -> dict[tuple[str, str], Hold]:
     """By wallet and by the identity of the order."""
     return {
         (row["wallet"], row["purchase"]): Hold(
-            Spender(row["run"], row["wallet"], row["agent"], row["host"]),
+            Spender(row["run"], row["wallet"], row["agent"], row["host"], row["job"], row["process_job"]),
             max(0, row["units"]),
             max(0, row["host_units"]),
             row["calls"],

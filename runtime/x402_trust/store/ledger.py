@@ -11,7 +11,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from x402_trust.caps import check
-from x402_trust.caps.cap import Usage
+from x402_trust.caps.cap import JobLimit, Usage
 from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import failures, policy
@@ -21,7 +21,19 @@ from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment, Verification
 from x402_trust.settings import Limits
-from x402_trust.store import answers, approvals, bodies, claims, controls, decisions, holds, payments, retention, usage
+from x402_trust.store import (
+    answers,
+    approvals,
+    bodies,
+    claims,
+    controls,
+    decisions,
+    holds,
+    job_budgets,
+    payments,
+    retention,
+    usage,
+)
 from x402_trust.store.database import Database, Transaction
 from x402_trust.store.saving import Completion, Saver
 from x402_trust_api.operations import OPERATIONS
@@ -41,8 +53,16 @@ class SqlLedger:
     async def get(self, entry_id: int) -> Entry:
         return await self._database.read(payments.get, entry_id)
 
-    async def usage(self, wallet: str, order: Order) -> Usage:
-        return (await self._database.read_latest(usage.read_for, wallet, order)).usage
+    async def refusals(
+        self, wallet: str, order: Order, limits: Limits, amount: int, first: int
+    ) -> list[PaymentRequiredError]:
+        def read(db: Transaction) -> list[PaymentRequiredError]:
+            return usage.refusals(db, usage.read_for(db, wallet, order).usage, limits, amount, first)
+
+        return await self._database.read_latest(read)
+
+    async def open_job(self, job: JobLimit) -> None:
+        await self._database.write(job_budgets.open_or_lower, job)
 
     async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]:
         def read(db: Transaction) -> tuple[Usage, Exposure]:
@@ -67,7 +87,7 @@ class SqlLedger:
     ) -> None:
         def hold(db: Transaction) -> None:
             spent = usage.read_for(db, wallet, order).usage
-            policy.refuse(check.refusals(spent, limits, offer.amount, first=first))
+            policy.refuse(usage.refusals(db, spent, limits, offer.amount, first))
             policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
             _check_balance(db, spent, offer.network, offer.amount + first, funds)
             holds.add(db, spent.spender, order, offer.amount, first)
@@ -85,7 +105,7 @@ class SqlLedger:
             if order.approval_id and not approvals.is_in_force(db, order.approval_id):
                 return None
             spent, has_hold, has_reports = usage.read_for(db, wallet, order)
-            policy.refuse(check.refusals(spent, limits, terms.amount))
+            policy.refuse(usage.refusals(db, spent, limits, terms.amount))
             policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
             _check_balance(db, spent, terms.network, terms.amount, funds)
             if has_hold and order.needed_for:

@@ -80,6 +80,7 @@ def insert(db: Transaction, wallet: str, order: Order, terms: Authorization, dec
         "claim": order.claim,
         "claimed_at": db.now_ms if order.claim else None,
         **{name: getattr(order, name) for name in ("host", "agent", "approval_id")},
+        **order.jobs.keys,
         "decision_id": decision_id,
         "wallet": wallet,
         "payer": None if terms.payer == wallet else terms.payer,

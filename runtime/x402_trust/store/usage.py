@@ -12,9 +12,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from x402_trust.caps.cap import Controls, Meter, Scope, Spender, Usage
+from x402_trust.caps import check
+from x402_trust.caps.cap import NO_JOBS, Controls, JobLimit, Jobs, Meter, Periods, Scope, Spender, Usage
 from x402_trust.caps.catalogue import CAPS, WALLET_DAY
+from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.order import Order
+from x402_trust.settings import Limits
 from x402_trust.store import agents, controls, holds
 from x402_trust.store.database import Transaction
 
@@ -29,7 +32,11 @@ _KEYS: dict[Scope, tuple[str, str]] = {
     "host": (":wallet", "coalesce(host, for_host)"),
     "process": ("''", "run"),
     "agent_in_process": ("''", "run || ' ' || agent"),
+    "job": ("''", "job"),
+    "process_job": ("''", "process_job"),
 }
+_JOB_BUDGETS = [f"(SELECT max_units FROM job_budgets WHERE job = :{scope})" for scope in ("job", "process_job")]
+_CONTROLS = [controls.FROZEN, *controls.BUDGET, *_JOB_BUDGETS, *(f"agents.{column}" for column in agents.RULES)]
 # A payment counts for what was signed, until it is known that less was taken.
 _COUNTED = "coalesce(settled_amount, amount)"
 _OWN_REPORTS = (
@@ -53,16 +60,21 @@ class Reading(NamedTuple):
 
 
 def read(
-    db: Transaction, wallet: str, agent: str | None = None, host: str | None = None, also: Iterable[Meter] = ()
+    db: Transaction,
+    wallet: str,
+    agent: str | None = None,
+    host: str | None = None,
+    also: Iterable[Meter] = (),
+    jobs: Jobs = NO_JOBS,
 ) -> Usage:
     """The owner's controls, the wallet's last 24 hours, and the meters of every cap and of `also`."""
-    return _read(db, Spender(this_process(), wallet, agent, host), also, None)[0]
+    return _read(db, Spender(this_process(), wallet, agent, host, **jobs.keys), jobs, also, None)[0]
 
 
 def read_for(db: Transaction, wallet: str, order: Order) -> Reading:
     """As `read`, with the room that other orders hold, and without the order's own reports in its host's meters."""
     usage, any_holds, has_reports = _read(
-        db, Spender(this_process(), wallet, order.agent, order.host), (), order.subject
+        db, Spender(this_process(), wallet, order.agent, order.host, **order.jobs.keys), order.jobs, (), order.subject
     )
     if not any_holds:
         return Reading(usage, False, has_reports)
@@ -71,7 +83,31 @@ def read_for(db: Transaction, wallet: str, order: Order) -> Reading:
     return Reading(replace(usage, holds=list(others.values())), own is not None, has_reports)
 
 
-def _read(db: Transaction, spender: Spender, also: Iterable[Meter], subject: str | None) -> tuple[Usage, bool, bool]:
+def refusals(db: Transaction, usage: Usage, limits: Limits, amount: int, first: int = 0) -> list[PaymentRequiredError]:
+    """As `check.refusals`, but each refusal by a cap also says when that cap will have room."""
+    if not check.refusals(usage, limits, amount, first=first):
+        return []
+    history = {level.cap.meter: _history(db, usage, level.cap.meter) for level in check.levels(usage, limits)}
+    return check.refusals(replace(usage, history=history), limits, amount, first=first)
+
+
+def _history(db: Transaction, usage: Usage, meter: Meter) -> list[tuple[int, int]]:
+    if not (start := meter.window.start(db.now_ms)):
+        return []
+    span = MINUTE if start % DAY or db.now_ms - start <= DAY else DAY
+    rows = db.execute(
+        f"SELECT starts_at, {meter.measure} FROM usage WHERE {_rows_of(meter.scope)} AND name = :name AND span = {span}"
+        " AND starts_at > :start ORDER BY starts_at",
+        {"wallet": usage.spender.wallet, "name": usage.spender.name_in(meter.scope), "start": start},
+    )
+    later = [(starts_at + span - 1, size) for starts_at, size in rows]
+    # The window may begin within a row. What counts of that row is whatever the later rows do not account for.
+    return [(start - start % span + span - 1, usage.used[meter] - sum(size for _, size in later)), *later]
+
+
+def _read(
+    db: Transaction, spender: Spender, jobs: Jobs, also: Iterable[Meter], subject: str | None
+) -> tuple[Usage, bool, bool]:
     """It is all one statement, because every purchase asks for it several times."""
     values: dict[str, object] = {**vars(spender), "subject": subject, "now": db.now_ms}
     has_own_reports = bool(spender.host and subject)
@@ -87,13 +123,31 @@ def _read(db: Transaction, spender: Spender, also: Iterable[Meter], subject: str
                 each = 1 if meter.measure == "calls" else _COUNTED
                 own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
     flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
-    columns = [*flags, controls.FROZEN, controls.BUDGET, agents.DAILY_CAP, *sums.values(), *own_sums.values()]
-    row = db.execute(f"SELECT {', '.join(columns)}", values).fetchone()
-    any_holds, has_reports, frozen, daily, agent_daily, *figures = row
+    columns = ", ".join([*flags, *_CONTROLS, *sums.values(), *own_sums.values()])
+    row = db.execute(f"SELECT {columns} FROM (SELECT 1) AS one LEFT JOIN agents ON agents.name = :agent", values)
+    any_holds, has_reports, frozen, hourly, daily, monthly, job, process_job, *rest = row.fetchone()
+    rules, figures = agents.rules_of(rest[: len(agents.RULES)]), rest[len(agents.RULES) :]
+    budgets = _budget(jobs.own, job), _budget(jobs.of_the_process, process_job)
     own = dict(zip(own_sums, map(int, figures[len(sums) :]), strict=True))
     used = {meter: int(figure) - own.get(meter, 0) for meter, figure in zip(sums, figures, strict=False)}
-    usage = Usage(spender, Controls(bool(frozen), daily, agent_daily), used, own_reports=own)
+    usage = Usage(
+        spender,
+        Controls(bool(frozen), Periods(hourly, daily, monthly), rules, *budgets),
+        used,
+        db.now_ms,
+        own_reports=own,
+    )
     return usage, bool(any_holds), bool(has_reports)
+
+
+def _budget(job: JobLimit | None, stored: int | None) -> int:
+    given = job.limit if job and (job.may_open or stored is not None) else None
+    return min((limit for limit in (given, stored) if limit is not None), default=0)
+
+
+def _rows_of(scope: Scope) -> str:
+    """SQL for the rows of `usage` that count this scope. A job has the same rows, whoever has named it."""
+    return f"scope = '{'job' if scope == 'process_job' else scope}' AND wallet = {_KEYS[scope][0]}"
 
 
 @lru_cache(256)
@@ -103,11 +157,8 @@ def _sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
     That part is looked up among this wallet's payments. So a process that pays from several wallets can have a payment
     counted for up to a minute too long, which is the safe side.
     """
-    wallet, name = _KEYS[scope]
-    rows = (
-        f"SELECT coalesce(sum({measure}), 0) FROM usage WHERE scope = '{scope}' AND wallet = {wallet}"
-        f" AND name = :name{n}"
-    )
+    name = _KEYS[scope][1]
+    rows = f"SELECT coalesce(sum({measure}), 0) FROM usage WHERE {_rows_of(scope)} AND name = :name{n}"
     days = f"({rows} AND span = {DAY} AND starts_at >= :day{n})"
     minutes = f"({rows} AND span = {MINUTE} AND starts_at >= :minute{n} AND starts_at < :day{n})"
     too_old = (

@@ -48,6 +48,8 @@ CREATE TABLE holds (
     run        TEXT    NOT NULL,
     agent      TEXT,
     host       TEXT,
+    job        TEXT,
+    process_job TEXT,
     units      INTEGER NOT NULL,
     host_units INTEGER NOT NULL,  -- a host's cap counts either the report or the purchase, so this is the larger
     calls      INTEGER NOT NULL,
@@ -98,6 +100,45 @@ CREATE TABLE seller_jobs (
 );
 CREATE INDEX seller_jobs_by_time ON seller_jobs (created_at);
 
+-- The stored caps are by hour, day and month, and each may be missing. SQLite cannot drop a NOT NULL in place.
+ALTER TABLE budgets RENAME TO daily_budgets;
+CREATE TABLE budgets (wallet TEXT PRIMARY KEY, daily INTEGER, hourly INTEGER, monthly INTEGER);
+INSERT INTO budgets (wallet, daily) SELECT wallet, daily FROM daily_budgets;
+DROP TABLE daily_budgets;
+ALTER TABLE agents RENAME TO daily_agents;
+CREATE TABLE agents (
+    name             TEXT PRIMARY KEY,
+    daily            INTEGER,
+    token_sha256     TEXT NOT NULL UNIQUE,
+    created_at       INTEGER NOT NULL,
+    hourly           INTEGER,
+    monthly          INTEGER,
+    sellers          TEXT,     -- the only hosts that it may pay, separated by spaces; empty for any
+    expires_at       INTEGER,
+    old_token_sha256 TEXT,     -- the token before the last rotation
+    old_token_until  INTEGER
+);
+INSERT INTO agents (name, daily, token_sha256, created_at) SELECT * FROM daily_agents;
+DROP TABLE daily_agents;
+
+-- `job` is the agent's name, a space, and the job's name. A payment may count for its own job and for X402_JOB.
+CREATE TABLE job_budgets (
+    job TEXT PRIMARY KEY, agent TEXT, name TEXT NOT NULL, max_units INTEGER NOT NULL, created_at INTEGER NOT NULL
+);
+CREATE INDEX job_budgets_by_time ON job_budgets (created_at);
+ALTER TABLE payments ADD COLUMN job TEXT;
+ALTER TABLE payments ADD COLUMN process_job TEXT;
+
+CREATE TABLE audit (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    created_at  INTEGER NOT NULL,
+    actor       TEXT    NOT NULL,
+    action      TEXT    NOT NULL,
+    subject     TEXT    NOT NULL,
+    before_json TEXT    NOT NULL,
+    after_json  TEXT    NOT NULL
+);
+
 -- One table counts the payments that are not void, for every cap. It replaces run_totals and minute_totals.
 DROP TRIGGER count_payment;
 DROP TRIGGER release_payment;
@@ -109,8 +150,8 @@ DROP TABLE minute_totals;
 CREATE TABLE usage (
     scope     TEXT    NOT NULL,  -- whose payments the row counts: see caps/cap.py
     span      INTEGER NOT NULL,  -- the length of time that it covers: a minute or a day
-    wallet    TEXT    NOT NULL,  -- empty for a process, which may pay from several wallets
-    name      TEXT    NOT NULL,  -- the wallet, the agent, the host or the process
+    wallet    TEXT    NOT NULL,  -- empty for a process or a job, which may pay from several wallets
+    name      TEXT    NOT NULL,  -- the wallet, the agent, the host, the job or the process
     starts_at INTEGER NOT NULL,
     units     INTEGER NOT NULL,
     calls     INTEGER NOT NULL,
@@ -118,7 +159,8 @@ CREATE TABLE usage (
 ) WITHOUT ROWID;
 
 -- SQLite has no procedures, so this empty view stands in for one: a row that is inserted here is added to `usage`.
-CREATE VIEW usage_changes (run, wallet, agent, host, created_at, units, calls) AS SELECT 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+CREATE VIEW usage_changes (run, wallet, agent, host, job, process_job, created_at, units, calls)
+    AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
 CREATE TRIGGER add_usage INSTEAD OF INSERT ON usage_changes BEGIN
     INSERT INTO usage
         SELECT scope, span, wallet, name, new.created_at - new.created_at % span, new.units, new.calls
@@ -128,6 +170,8 @@ CREATE TRIGGER add_usage INSTEAD OF INSERT ON usage_changes BEGIN
             UNION ALL SELECT 'host', new.wallet, new.host
             UNION ALL SELECT 'process', '', new.run
             UNION ALL SELECT 'agent_in_process', '', new.run || ' ' || new.agent
+            UNION ALL SELECT 'job', '', new.job
+            UNION ALL SELECT 'job', '', new.process_job
         ), (SELECT 60000 AS span UNION ALL SELECT 86400000)
         WHERE name IS NOT NULL
         ON CONFLICT (scope, span, wallet, name, starts_at)
@@ -135,7 +179,7 @@ CREATE TRIGGER add_usage INSTEAD OF INSERT ON usage_changes BEGIN
 END;
 CREATE TRIGGER count_payment AFTER INSERT ON payments WHEN new.state != 'void' BEGIN
     INSERT INTO usage_changes VALUES (
-        new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.created_at,
+        new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.job, new.process_job, new.created_at,
         coalesce(new.settled_amount, new.amount), 1
     );
 END;
@@ -146,17 +190,17 @@ WHEN old.state != 'void' AND (
     OR coalesce(new.settled_amount, new.amount) != coalesce(old.settled_amount, old.amount)
 ) BEGIN
     INSERT INTO usage_changes VALUES (
-        old.run, old.wallet, old.agent, coalesce(old.host, old.for_host), old.created_at,
+        old.run, old.wallet, old.agent, coalesce(old.host, old.for_host), old.job, old.process_job, old.created_at,
         -coalesce(old.settled_amount, old.amount), -1
     );
     INSERT INTO usage_changes
-        SELECT new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.created_at,
+        SELECT new.run, new.wallet, new.agent, coalesce(new.host, new.for_host), new.job, new.process_job, new.created_at,
             coalesce(new.settled_amount, new.amount), 1
         WHERE new.state != 'void';
 END;
 INSERT INTO usage_changes
-    SELECT run, wallet, agent, host, min(created_at), sum(amount), count(*) FROM payments WHERE state != 'void'
-    GROUP BY run, wallet, agent, host, created_at / 60000;
+    SELECT run, wallet, agent, host, NULL, NULL, min(created_at), sum(amount), count(*) FROM payments
+    WHERE state != 'void' GROUP BY run, wallet, agent, host, created_at / 60000;
 
 -- The payments that were charged and brought no answer.
 CREATE INDEX payments_without_goods ON payments (wallet, created_at) WHERE state = 'settled' AND answer_id IS NULL;

@@ -1,0 +1,126 @@
+"""Views of the owner's controls: the wallet's budget, the agents, the jobs and the audit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from x402_trust.base.money import dollars
+from x402_trust.cli.views.cells import cell, facts, lines, moment, price, table
+
+if TYPE_CHECKING:
+    from x402_trust.caps.cap import AgentRules, Periods
+    from x402_trust.owner.agents import Agent
+    from x402_trust.owner.budgets import Budget
+    from x402_trust.records.owner import AuditEntry, JobRecord
+
+_SPANS = {"hourly": "in an hour", "daily": "in 24 hours", "monthly": "in a month"}
+
+
+def budget(found: Budget, *, has_wallet_key: bool) -> RenderableType:
+    """A shell without the wallet key pays nothing, so the cap that would be in force in that shell is not shown."""
+    if len(found.wallets) > 1:
+        rows = ((address, _caps(stored), dollars(spent.daily or 0)) for address, stored, spent in found.wallets)
+        return table(("Wallet", ">Stored caps", ">Last 24 hours"), rows)
+    wallet, stored = next(iter(found.wallets), None), found.stored
+
+    def of(period: str) -> str | None:
+        cap, spent = getattr(stored, period), getattr(wallet.spent, period) if wallet else 0
+        return None if cap is None else f"{dollars(cap)}, of which {dollars(spent)} is spent"
+
+    return facts(
+        ("Wallet", wallet.address if wallet and not has_wallet_key else None),
+        ("Stored hourly cap", of("hourly")),
+        ("Stored monthly cap", of("monthly")),
+        ("Stored daily cap", _shown(stored.daily)),
+        ("In force here", _shown(found.daily_in_force) if has_wallet_key else None),
+        ("Last 24 hours", dollars(wallet.spent.daily or 0) if wallet else None),
+    )
+
+
+def replaced(before: Mapping[str | None, Periods], caps: Mapping[str, int | None]) -> Iterator[RenderableType]:
+    for wallet, old in before.items():
+        for period, cap in old._asdict().items():
+            if cap is not None:
+                verb, kind = (
+                    "Removed" if caps[period] is None else "Replaced",
+                    "" if period == "daily" else f"{period} ",
+                )
+                yield cell(f"{verb} the {kind}cap of {dollars(cap)} for {wallet or 'every wallet'}.")
+
+
+def rules(given: AgentRules) -> str:
+    """Such as "$2.00 in 24 hours, only to example.com, until 2027-06-30 00:00"."""
+    caps = " and ".join(
+        f"{dollars(cap)} {_SPANS[name]}" for name, cap in given.caps._asdict().items() if cap is not None
+    )
+    return ", ".join([caps, *_restrictions(given)])
+
+
+def agents(found: list[Agent]) -> RenderableType:
+    def row(agent: Agent) -> tuple[RenderableType, ...]:
+        shares = [
+            f"{dollars(units)} from {each}" for each, units in agent.spent.items() if units and len(agent.spent) > 1
+        ]
+        spent = lines(*map(cell, shares or [dollars(sum(agent.spent.values()))]))
+        return agent.name, _caps(agent.rules.caps), spent, lines(*map(cell, _restrictions(agent.rules)))
+
+    width = 4 if any(_restrictions(agent.rules) for agent in found) else 3
+    headings = ("Agent", ">Caps", ">Last 24 hours", "May pay")
+    return table(headings[:width], (row(agent)[:width] for agent in found), "There are no agents.")
+
+
+def jobs(found: list[JobRecord]) -> RenderableType:
+    rows = (
+        (job.name, job.agent or "", price(job.max_usd), price(job.spent_usd), job.payments, moment(job.created_at))
+        for job in found
+    )
+    return table(("Job", "Agent", ">Budget", ">Spent", ">Payments", "Opened"), rows, "No job has a budget.")
+
+
+def audit(found: list[AuditEntry]) -> RenderableType:
+    rows = (
+        (moment(entry.at), entry.by, lines(cell(f"{entry.action.replace('_', ' ')}: {entry.subject}"), *_change(entry)))
+        for entry in found
+    )
+    return table(("When", "Who", "What"), rows, "No control has been changed.")
+
+
+def brief(document: dict[str, Any]) -> dict[str, Any]:
+    """An agent's JSON without the rules that it does not have."""
+    return {name: value for name, value in document.items() if value not in (None, []) or name == "dailyUsd"}
+
+
+def _change(entry: AuditEntry) -> Iterator[Text]:
+    before, after = entry.before or {}, entry.after or {}
+    for name in {**before, **after}:
+        old, new = (_value(name, state.get(name)) for state in (before, after))
+        if old != new:
+            label = re.sub("[A-Z]", lambda letter: f" {letter[0].lower()}", name.removesuffix("Usd").removesuffix("At"))
+            yield cell(f"{label}: from {old} to {new}" if entry.before else f"{label}: {new}", "dim")
+
+
+def _value(name: str, value: Any) -> str:
+    if value in (None, []):
+        return "none"
+    if name.endswith("Usd"):
+        return price(value)
+    return moment(value) if name.endswith("At") else ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def _caps(caps: Periods) -> RenderableType:
+    named = [f"{dollars(cap)} {_SPANS[name]}" for name, cap in caps._asdict().items() if cap is not None]
+    return lines(*map(cell, named or ["none"]))
+
+
+def _restrictions(given: AgentRules) -> list[str]:
+    sellers = [f"only to {', '.join(given.sellers)}"] if given.sellers else []
+    return sellers + ([f"until {moment(given.expires_at)}"] if given.expires_at else [])
+
+
+def _shown(units: int | None) -> str:
+    return "none" if units is None else dollars(units)

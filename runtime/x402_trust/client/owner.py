@@ -1,0 +1,161 @@
+"""The owner's commands, for a program."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from types import EllipsisType
+from typing import Any, Self, TypeVar
+
+from x402_trust.base import parsers
+from x402_trust.caps.cap import AgentRules, Periods
+from x402_trust.client.engine import Engine
+from x402_trust.core import Core
+from x402_trust.methods.evm.wallet import Signer
+from x402_trust.owner import agents, approvals, budgets, freeze, history
+from x402_trust.records.approval import Approval
+from x402_trust.records.calls import Payment
+from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, StoredCaps
+from x402_trust.settings import Settings
+
+T = TypeVar("T")
+Amount = Decimal | float | str
+# For a change: `...` leaves the value as it is, and None removes it.
+NewAmount = Amount | None | EllipsisType
+Expiry = datetime | timedelta | str | None
+
+
+class Owner:
+    """Does what the wallet's owner does at the command line. Never hand it to a model: it can lift every limit.
+
+    It needs the ledger's settings, but no wallet key. With a key or a `signer`, a freeze and a budget cover that
+    wallet; without one, they cover every wallet. `name` says in the audit who acted. The methods block, briefly.
+    """
+
+    def __init__(
+        self, settings: Settings | None = None, *, signer: Signer | None = None, name: str | None = None
+    ) -> None:
+        operator = None if name is None else parsers.argument("name", parsers.label, name)
+        self._engine = Engine(partial(Core, settings or Settings.from_env(), signer, operator=operator))
+        weakref.finalize(self, self._engine.close).atexit = False
+
+    def approvals(self) -> list[Approval]:
+        """The open questions and the approvals that can still be used, newest first."""
+        return self._engine.block(approvals.listing)
+
+    def approve(self, id: str, always: bool = False) -> Approval:
+        """Pass on a person's yes: for one payment, or with `always` for the same terms from now on."""
+        return self._engine.block(lambda core: approvals.answer(core, id, "always" if always else "once", "owner"))
+
+    def reject(self, id: str) -> Approval:
+        """Pass on a person's no, or withdraw an approval."""
+        return self._engine.block(lambda core: approvals.answer(core, id, "no", "owner"))
+
+    def freeze(self) -> list[Payment]:
+        """Stop every new payment. Returns the payments that were signed earlier, and that a seller can still redeem."""
+        return self._engine.block(freeze.freeze).outstanding
+
+    def unfreeze(self) -> bool:
+        """Allow payments again, and return whether there was a freeze."""
+        return self._engine.block(freeze.unfreeze)
+
+    def budget(self) -> StoredCaps:
+        """The wallet's stored caps."""
+        return StoredCaps.model_validate(self._engine.block(budgets.get).stored.to_json())
+
+    def set_budget(
+        self, *, hourly_usd: NewAmount = ..., daily_usd: NewAmount = ..., monthly_usd: NewAmount = ...
+    ) -> StoredCaps:
+        """Store the wallet's caps. None removes a cap, and one that you leave out stays as it is."""
+        caps = _caps(hourly_usd, daily_usd, monthly_usd)
+        self._engine.block(lambda core: budgets.change(core, caps))
+        return self.budget()
+
+    def agents(self) -> list[AgentRecord]:
+        return [agent.record() for agent in self._engine.block(agents.listing)]
+
+    def add_agent(
+        self,
+        name: str,
+        *,
+        hourly_usd: Amount | None = None,
+        daily_usd: Amount | None = None,
+        monthly_usd: Amount | None = None,
+        allow: Sequence[str] | None = None,
+        expires: Expiry = None,
+    ) -> str:
+        """Add an agent with at least one cap, and return its token, which cannot be read again.
+
+        `allow` lists the only hosts that it may buy from. `expires` is a time, a length of time, or text like "30d".
+        """
+        agent, rules = (
+            _agent(name),
+            AgentRules(Periods(**_caps(hourly_usd, daily_usd, monthly_usd)), **_rules(allow, expires)),
+        )
+        return self._engine.block(lambda core: agents.add(core, agent, rules)).token
+
+    def set_agent(
+        self,
+        name: str,
+        *,
+        hourly_usd: NewAmount = ...,
+        daily_usd: NewAmount = ...,
+        monthly_usd: NewAmount = ...,
+        allow: Sequence[str] | EllipsisType | None = ...,
+        expires: Expiry | EllipsisType = ...,
+    ) -> AgentRecord:
+        """Change an agent, which keeps its token. None removes a rule, and one that you leave out stays as it is."""
+        agent, changes = _agent(name), _caps(hourly_usd, daily_usd, monthly_usd) | _rules(allow, expires)
+        return self._engine.block(lambda core: agents.change(core, agent, changes)).record()
+
+    def rotate_agent(self, name: str, *, grace: timedelta | str = "1h") -> str:
+        """Return a new token for the agent. The old one works for as long as `grace` says."""
+        agent, seconds = _agent(name), parsers.argument("grace", parsers.duration, grace)
+        return self._engine.block(lambda core: agents.rotate(core, agent, seconds))
+
+    def remove_agent(self, name: str) -> None:
+        agent = _agent(name)
+        self._engine.block(lambda core: agents.remove(core, agent))
+
+    def jobs(self, *, offset: int = 0, limit: int = 100) -> list[JobRecord]:
+        """Each job's budget and cost, newest first."""
+        page = _page(offset, limit)
+        return self._engine.block(lambda core: history.jobs(core, *page))
+
+    def audit(self, *, offset: int = 0, limit: int = 100) -> list[AuditEntry]:
+        """The changes of controls, newest first."""
+        page = _page(offset, limit)
+        return self._engine.block(lambda core: history.changes(core, *page))
+
+    def close(self) -> None:
+        if closing := self._engine.close():
+            closing.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _agent(name: str) -> str:
+    return parsers.argument("name", parsers.agent, name)
+
+
+def _page(offset: int, limit: int) -> tuple[int, int]:
+    return parsers.argument("offset", parsers.whole, offset), parsers.argument("limit", parsers.positive, limit)
+
+
+def _caps(*amounts: NewAmount) -> dict[str, Any]:
+    given = zip(Periods._fields, amounts, strict=True)
+    return {period: _or_none(f"{period}_usd", parsers.units, amount) for period, amount in given if amount is not ...}
+
+
+def _rules(allow: Sequence[str] | EllipsisType | None, expires: Expiry | EllipsisType) -> dict[str, Any]:
+    rules: dict[str, Any] = {} if allow is ... else {"sellers": _or_none("allow", parsers.sellers, allow) or ()}
+    return rules | ({} if expires is ... else {"expires_at": _or_none("expires", parsers.expiry, expires)})
+
+
+def _or_none(name: str, read: Callable[[Any], T], value: object) -> T | None:
+    return None if value is None else parsers.argument(name, read, value)
