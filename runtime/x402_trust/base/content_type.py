@@ -1,6 +1,7 @@
 """Reads a Content-Type header. A stranger wrote the header, so these functions never raise and never take long."""
 
 import codecs
+import io
 import re
 
 import webencodings
@@ -30,3 +31,9 @@ def codec_for(content: bytes, content_type: str | None) -> str:
         # This codec reads the byte order from the byte order mark at the start of the content.
         return "utf-16"
     return charset.codec_info.name
+
+
+def text_decoder(content_type: str | None) -> io.IncrementalNewlineDecoder:
+    """A decoder for text that arrives in pieces. It turns each CR and CRLF into LF."""
+    decoder = codecs.getincrementaldecoder(codec_for(b"", content_type))(errors="replace")
+    return io.IncrementalNewlineDecoder(decoder, translate=True)

@@ -22,6 +22,10 @@ class NewFile:
 
     def __init__(self, path: str | os.PathLike[str], *, private: bool = False) -> None:
         self.path = Path(path)
+        # `Path` drops a slash at the end, and a name with a zero byte raises no `OSError`.
+        if not os.path.split(path)[1] or "\0" in str(self.path):
+            message = f"{os.fspath(path)!r} cannot be written (it is not the name of a file)."
+            raise ArgumentError(UNWRITABLE, message, "Choose another path.")
         self._target = Path(os.path.realpath(path))
         # Where the bytes go until they are whole. It is None if they go straight to a pipe or a device.
         self._draft: Path | None = self.path
@@ -37,6 +41,10 @@ class NewFile:
                 self._file = self._draft.open("xb")
                 with suppress(FileNotFoundError):
                     shutil.copymode(self._target, self._draft)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._file.closed
 
     def write(self, piece: bytes) -> None:
         with writing(self.path):

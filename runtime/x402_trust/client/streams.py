@@ -1,7 +1,5 @@
 """A seller's answer that the caller reads in pieces, on its own thread or event loop."""
 
-import codecs
-import io
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -9,7 +7,7 @@ from typing import Self
 
 import httpx
 
-from x402_trust.base.content_type import codec_for
+from x402_trust.base.content_type import text_decoder
 from x402_trust.client.engine import Engine
 from x402_trust.core import Core
 from x402_trust.errors import ArgumentError, SettingsError, X402TrustError
@@ -73,8 +71,7 @@ class _Lines:
     """Splits text only at CR and LF, as server-sent events do. JSON may hold other characters that count as breaks."""
 
     def __init__(self, content_type: str | None) -> None:
-        decoder = codecs.getincrementaldecoder(codec_for(b"", content_type))(errors="replace")
-        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._decoder = text_decoder(content_type)
         self._whole: deque[str] = deque()
         self._begun: list[str] = []
 

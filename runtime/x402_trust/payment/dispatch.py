@@ -110,7 +110,7 @@ class Dispatch(Generic[T]):
         except BrokenExchange as broken:
             outcome = await self._failed(parcel, broken)
             assert isinstance(outcome.value, X402TrustError)
-            return replace(outcome, value=failures.cut_off(outcome.value, answer.body.size, broken.saved_id))
+            return replace(outcome, value=failures.cut_off(outcome.value, answer.body.size, broken))
 
         # 10. Judge the answer. The payment is closed later, when the outcome has reached a caller: see `handover.py`.
         return await self._open(replace(delivery, warnings=(*parcel.warnings, *delivery.warnings)), parcel.terms)

@@ -146,13 +146,16 @@ def answer_lost(payment: Payment, status: int | None = None, partial_id: int | N
     return with_facts(lost, saved_id=partial_id)
 
 
-def cut_off(error: X402TrustError, size: int, saved_id: int | None) -> X402TrustError:
+def cut_off(error: X402TrustError, size: int, broken: BrokenExchange) -> X402TrustError:
     """Add to the error of a paid answer that broke off how much of it arrived, and where that is."""
+    saved_id = broken.saved_id
     kept = f"are saved as answer {saved_id}, marked as not complete" if saved_id else "could not be saved"
     hint = (
         "Repeating the call signs nothing new. It gets the whole answer if the seller sends it again, and otherwise "
         "ends with `charged_answer_lost`."
     )
+    if broken.reason == "response_too_large":
+        hint = f"{broken.hint} {hint}"
     message = f"{error.message} {size:,} bytes had arrived, and {kept}."
     return with_facts(error, message=message, hint=hint if saved_id else error.hint, saved_id=saved_id, arrived=size)
 

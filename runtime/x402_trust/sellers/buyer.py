@@ -7,7 +7,7 @@ from dataclasses import replace
 from x402_trust.base import urls
 from x402_trust.base.files import NewFile
 from x402_trust.caps.call import CallCap
-from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError, with_facts
+from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError, with_facts
 from x402_trust.gate.rules import default_policy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport
@@ -77,6 +77,9 @@ class Buyer:
                 outcome = await self._wait(first, call, sale.order)
                 if isinstance(outcome.value, Goods) and not outcome.value.result.job:
                     for_the_job = first.to_close
+            if isinstance(outcome.value, PaymentUnknownError) and outcome.to_close and outcome.value.saved_id:
+                # This error closes the payment, but does not give the caller the part of the answer that was saved.
+                await self._service.saved.keep_unread(outcome.value.saved_id)
         except BaseException:
             on_close(None)
             raise

@@ -65,21 +65,11 @@ class Incoming:
     async def read(self) -> bytes:
         """The next piece, as soon as it is there. It is empty at the end. A cut answer raises an error there."""
         try:
-            piece = await anext(self._pieces, b"")
-        except BrokenExchange as broken:
-            try:
-                await self._finish()
-            except X402TrustError as error:
-                if error.saved_id:
-                    await self._on_read(error.saved_id)
-                raise
-            raise _cut_off(broken, self._taken) from None
-        if piece:
-            self._taken, self._last_bytes = self._taken + len(piece), (self._last_bytes + piece[-32:])[-32:]
-        else:
-            await self._finish()
-            self._has_ended = True
-        return piece
+            return await self._next_piece()
+        except PaymentUnknownError as cut:
+            if cut.saved_id:
+                await self._on_read(cut.saved_id)
+            raise
 
     async def arrived(self) -> int | None:
         """Wait until the body is here and saved, and return its size. A free body that is read live has none yet."""
@@ -105,7 +95,7 @@ class Incoming:
         if (size := await self.arrived()) and size > MAX_BODY_BYTES:
             raise self._too_large(size)
         pieces = []
-        while piece := await self.read():
+        while piece := await self._next_piece():
             pieces.append(piece)
             if self._taken > MAX_BODY_BYTES:
                 raise self._too_large(self._taken)
@@ -116,7 +106,7 @@ class Incoming:
 
     async def write_to(self, file: NewFile) -> FetchResult:
         try:
-            while piece := await self.read():
+            while piece := await self._next_piece():
                 await asyncio.to_thread(file.write, piece)
             path: Path = await asyncio.to_thread(file.finish)
         except X402TrustError as error:
@@ -140,6 +130,19 @@ class Incoming:
                 await self._body.aclose()
             elif isinstance(self._body, Spool) and not self._outcome.paid:
                 self._body.abandon()
+
+    async def _next_piece(self) -> bytes:
+        try:
+            piece = await anext(self._pieces, b"")
+        except BrokenExchange as broken:
+            await self._finish()
+            raise _cut_off(broken, self._taken) from None
+        if piece:
+            self._taken, self._last_bytes = self._taken + len(piece), (self._last_bytes + piece[-32:])[-32:]
+        else:
+            await self._finish()
+            self._has_ended = True
+        return piece
 
     async def _what_reached_the_caller(self) -> Outcome[Goods] | None:
         body, outcome = self._body, self._outcome

@@ -86,6 +86,10 @@ class SavedAnswers:
         with suppress(StoreError):
             await self._database.write_unsynced(retention.mark, answer_id, unread)
 
+    async def keep_unread(self, answer_id: int) -> None:
+        with suppress(StoreError):
+            await self._database.write_unsynced(retention.keep_unread, answer_id)
+
     async def delete(self, answer_id: int) -> None:
         if self._agent:
             raise ArgumentError("owner_only", "Only the wallet's owner can delete an answer.", "Unset X402_AGENT.")

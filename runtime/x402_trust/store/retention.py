@@ -58,3 +58,9 @@ def refusals(db: Transaction, max_bytes: int, agent: str | None) -> list[Payment
 
 def mark(db: Transaction, answer_id: int, unread: int) -> None:
     db.execute("UPDATE answers SET unread = ? WHERE id = ? AND payment IS NOT NULL", (unread, answer_id))
+
+
+def keep_unread(db: Transaction, answer_id: int) -> None:
+    """If nobody has had this answer, it stays unread even when its payment is closed."""
+    statement = "UPDATE answers SET unread = ? WHERE id = ? AND unread = ?"
+    db.execute(statement, (UNTIL_READ_TO_ITS_END, answer_id, UNTIL_HANDED_OVER))

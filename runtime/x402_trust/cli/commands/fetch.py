@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -74,7 +75,7 @@ def fetch(
     call = describe(url, method, header, body, files=forms.parse(form or []), **switches)
     prints_headers = include and not screen.as_json
     with ExitStack() as stack:
-        file = stack.enter_context(NewFile(output)) if output and output != files.STANDARD_STREAM else None
+        file = None if output is None or output == files.STANDARD_STREAM else stack.enter_context(NewFile(output))
         screen.warn(*session.settings.warnings)
         try:
             if dry_run or file or screen.as_json:
@@ -198,13 +199,26 @@ def _print_live(session: Session, answer: Stream) -> None:
         for piece in answer.iter_bytes():
             session.screen.write(piece)
     elif not answer.result.content and text_of(b" ", answer.headers.get("content-type")) is not None:
-        for line in answer.iter_lines():
-            session.screen.write(f"{plain(line)}\n")
+        _print_as_text(session, answer)
+    elif sum(map(len, answer.iter_bytes())) == len(answer.result.content):
+        _print_whole(session, answer.result)
     else:
-        size = sum(map(len, answer.iter_bytes()))
-        _print_whole(session, answer.result) if size == len(answer.result.content) else _not_shown(
-            session, answer.result
-        )
+        _not_shown(session, answer.result)
+
+
+def _print_as_text(session: Session, answer: Stream) -> None:
+    """Show each piece at once, because a model may send a long paragraph word by word."""
+    from x402_trust.base.content_type import text_decoder
+
+    decoder, ends_a_line = text_decoder(answer.headers.get("content-type")), True
+    try:
+        for piece in chain(answer.iter_bytes(), [b""]):
+            if text := "\n".join(map(plain, decoder.decode(piece, final=not piece).split("\n"))):
+                session.screen.write(text)
+                ends_a_line = text.endswith("\n")
+    finally:
+        if not ends_a_line:
+            session.screen.write("\n")
 
 
 def _print_whole(session: Session, result: FetchResult) -> None:
