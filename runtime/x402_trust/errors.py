@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from x402_trust.records.declared import DeclaredInput
     from x402_trust.records.fetch import FetchResult
 
+T = TypeVar("T")
 E = TypeVar("E", bound="X402TrustError")
 
 
@@ -74,6 +75,9 @@ class PaymentRequiredError(X402TrustError):
 
     If the price is over the cap for one call, `cap` names that cap, and `needed_usd` is the cap that would have been
     enough.
+
+    If only caps that free up over time are in the way, `room_at` says when all of them have room, in epoch
+    milliseconds. It assumes that nothing else is paid until then.
     """
 
     quote: Quote | None = None
@@ -83,7 +87,6 @@ class PaymentRequiredError(X402TrustError):
     check_usd: Decimal = Decimal(0)
     approval: Approval | None = None
     needed_usd: Decimal | None = None
-    # If only caps that free up over time are in the way: when all of them have room, in epoch milliseconds.
     room_at: int | None = None
     cap: str | None = None
     # Set if more than one thing stops the payment, such as two caps. The first one is the reason for this error.
@@ -131,3 +134,11 @@ def with_facts(error: E, **facts: object) -> E:
     vars(new).update(facts)
     new.args, new.__cause__ = (new.reason, new.message, new.hint), error.__cause__
     return new.with_traceback(error.__traceback__)
+
+
+def read_argument(name: str, parse: Callable[[Any], T], value: object) -> T:
+    """Read a caller's argument with one of the parsers in `base/parsers.py`. Raises `ArgumentError` if it is bad."""
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise ArgumentError("invalid_arguments", f"{name} {error}.", "Correct it. Nothing was changed.") from None

@@ -52,7 +52,9 @@ VARIABLES = {
     "fetch_max_usd": "X402_FETCH_MAX_USD",
     "fetch_ask_usd": "X402_FETCH_ASK_USD",
     "fetch_host_daily_usd": "X402_FETCH_HOST_DAILY_USD",
+    "fetch_trial_usd": "X402_FETCH_TRIAL_USD",
     "fetch_trusted": "X402_FETCH_TRUSTED",
+    "fetch_allowed": "X402_FETCH_ALLOWED",
     "fetch_blocked": "X402_FETCH_BLOCKED",
     "fetch_max_bytes": "X402_FETCH_MAX_BYTES",
     "fetch_sign_in": "X402_FETCH_SIGN_IN",
@@ -87,6 +89,8 @@ class Limits:
     chains: tuple[int, ...]
     payees: frozenset[str] | None
     host_daily: int | None
+    # The only sellers that may be paid, with their subdomains. If it is empty, any may be.
+    sellers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class FetchLimits:
 
     per_call: int
     ask_above: int | None
+    trials_per_day: int
     trusted: frozenset[str]
     blocked: frozenset[str]
 
@@ -130,7 +135,9 @@ class Settings:
     fetch_max_usd: Decimal | float | str | None = None
     fetch_ask_usd: Decimal | float | str | None = None
     fetch_host_daily_usd: Decimal | float | str | None = None
+    fetch_trial_usd: Decimal | float | str | None = None
     fetch_trusted: Sequence[str] | str | None = None
+    fetch_allowed: Sequence[str] | str | None = None
     fetch_blocked: Sequence[str] | str | None = None
     fetch_max_bytes: int = 2**30
     fetch_sign_in: Literal["off", "paid"] = "off"
@@ -180,6 +187,7 @@ class Settings:
             chains=self._read_strictly("allowed_chains", parsers.chains, (), optional=False),
             payees=self._read_strictly("allowed_pay_to", parsers.payees, None),
             host_daily=self._read_strictly("fetch_host_daily_usd", parsers.units, None),
+            sellers=self._read_strictly("fetch_allowed", parsers.sellers, ()),
         )
         self._set("_limits", limits)
         self._set("_fetch", self._read_fetch_limits())
@@ -221,6 +229,7 @@ class Settings:
         limits = FetchLimits(
             per_call=self._read_strictly("fetch_max_usd", parsers.units, 0),
             ask_above=self._read_strictly("fetch_ask_usd", parsers.units, None),
+            trials_per_day=self._read_strictly("fetch_trial_usd", parsers.units, 0),
             trusted=self._read_strictly("fetch_trusted", parsers.origins, frozenset()),
             blocked=self._read_strictly("fetch_blocked", parsers.hosts, frozenset()),
         )

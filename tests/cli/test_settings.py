@@ -104,7 +104,8 @@ def test_a_near_miss_names_the_setting_and_not_the_value(name, meant):
 @pytest.mark.parametrize(
     ("name", "meant"),
     [
-        *((f"X402_FETCH_{word}", None) for word in ("ALLOWED", "ALOWED", "ALLOWLIST", "UNBLOCKED", "NOT_BLOCKED")),
+        *((f"X402_FETCH_{word}", None) for word in ("UNBLOCKED", "NOT_BLOCKED")),
+        *((f"X402_FETCH_{word}", "X402_FETCH_ALLOWED") for word in ("ALOWED", "ALLOWLIST")),
         *((f"X402_FETCH_{word}", "X402_FETCH_BLOCKED") for word in ("DENIED", "BLACKLIST", "BLOKED")),
         ("X402_FETCH_UNTRUSTED", None),
         ("X402_BLOCKED_PAY_TO", None),

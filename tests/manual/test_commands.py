@@ -48,6 +48,16 @@ def test_staying_in_control(stage, shop, tmp_path):
     assert asked.question.replace(asked.pay_to, "0x…") in (ROOT / "docs/oversight.md").read_text("utf-8")
 
 
+def test_budgets_and_agents(stage, cli, tmp_path):
+    output = output_of("".join(shell_blocks("docs/budgets.md")), tmp_path / "home", stage.env())
+
+    assert "research may pay $8.00 in 24 hours and $100.00 in a month, only to example.com, until" in " ".join(
+        output.split()
+    )
+    left = cli("budget", "--json").json
+    assert (left.get("hourlyUsd"), left["dailyUsd"], left["monthlyUsd"]) == (None, 20, 200)
+
+
 def test_the_manual_lists_the_columns_of_the_export_in_their_order(stage, tmp_path):
     output_of("x402-trust spend --output payments.csv", tmp_path, stage.env())
 

@@ -12,19 +12,16 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar, cast
 
 from x402_trust.base.chains import CHAINS, EVM_ADDRESS
 from x402_trust.base.environment import REFERENCE, expand
 from x402_trust.base.money import UNITS_PER_USD
 from x402_trust.base.text import plain
-from x402_trust.errors import ArgumentError
 
 # The smallest useful result, a summary with its payment and its verification, needs about this many bytes.
 MIN_RESULT_BYTES = 2000
 KEY = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 _SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-T = TypeVar("T")
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _MAX_SECONDS = 100 * 366 * 86_400
@@ -92,14 +89,6 @@ def expiry(value: object) -> int | None:
     if not 0 < ahead <= _MAX_SECONDS:
         raise ValueError("must be in the future, and within 100 years")
     return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000 if when else (time.time() + ahead) * 1000)
-
-
-def argument(name: str, read: Callable[[Any], T], value: object) -> T:
-    """Parse the argument of a library call with one of these parsers. Raises `ArgumentError` if it is not valid."""
-    try:
-        return read(value)
-    except ValueError as error:
-        raise ArgumentError("invalid_arguments", f"{name} {error}.", "Correct it. Nothing was changed.") from None
 
 
 def _dollars(value: object) -> Decimal:
@@ -206,15 +195,16 @@ def hosts(value: object) -> frozenset[str]:
 
 
 def sellers(value: object) -> tuple[str, ...]:
-    """The hosts that an agent may pay. The word `any` gives an empty tuple, which means no restriction."""
-    given = [
-        text.lower() for text in _listed(value if isinstance(value, str) else ",".join(map(str, cast(Any, value))))
-    ]
-    if given == ["any"]:
+    """The only hosts that may be paid. The word `any` gives an empty tuple, which means no restriction.
+
+    A single word such as `com` is refused, because it would allow every host that ends in it.
+    """
+    if (given := _listed(value)) == ["any"]:
         return ()
-    if not given or "any" in given:
+    found = hosts(given)
+    if not found or not all(host == "localhost" or re.search("[.:]", host) for host in found):
         raise ValueError("must list hosts, such as example.com, or be the single word `any`")
-    return tuple(sorted(hosts(given)))
+    return tuple(sorted(found))
 
 
 def path(value: str | Path) -> Path:

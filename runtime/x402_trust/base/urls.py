@@ -90,6 +90,11 @@ def is_template(text: str) -> bool:
     return any(map(_VARIABLE.fullmatch, text.split("/")))
 
 
+def with_braces(text: str) -> str:
+    """Restore the variables such as `{id}` in a template whose braces were escaped when it was parsed."""
+    return re.sub(r"(?<=/)%7[Bb](\w+)%7[Dd](?=/|$)", r"{\1}", text)
+
+
 def fits(template: str, path: str) -> bool:
     """Whether a path such as `/users/7` fits a template such as `/users/:id`. Whole URLs can be compared too."""
     wanted, given = template.split("/"), path.split("/")

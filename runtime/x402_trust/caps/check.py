@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from x402_trust.base import urls
 from x402_trust.base.money import dollars
+from x402_trust.base.text import plain
 from x402_trust.caps.cap import Cap, Spender, Usage
 from x402_trust.caps.catalogue import CAPS
 from x402_trust.errors import PaymentRequiredError, with_facts
@@ -107,6 +108,10 @@ def refusals(
     `first` is the price of a payment to the service that would have to come before them, such as for a report.
     """
     found = blocks(usage)
+    if (host := usage.spender.host) and limits.sellers and not urls.is_among(host, limits.sellers):
+        message = f"{plain(host)} is not among the sellers that X402_FETCH_ALLOWED lists."
+        hint = f"Use one of those: {', '.join(limits.sellers)}."
+        found.append(PaymentRequiredError("seller_not_allowed", message, hint))
     for level in levels(usage, limits):
         if level.cap.meter.scope == "host":
             found += _of_a_host(level, usage.own_reports.get(level.cap.meter, 0), amount, calls, first)

@@ -73,8 +73,8 @@ register(
 )
 register(
     app,
-    *(oversight.approvals, oversight.approve, oversight.reject, oversight.freeze, oversight.unfreeze, budgets.budget),
-    *(budgets.jobs, budgets.audit),
+    *(oversight.approvals, oversight.approve, oversight.allow, oversight.reject, oversight.freeze, oversight.unfreeze),
+    *(budgets.budget, budgets.jobs, budgets.audit),
     *(spending.spend, oversight.decisions, spending.receipt, verify.verify, saved.saved),
     panel=_OWNER,
 )

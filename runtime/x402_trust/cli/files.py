@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from x402_trust.base.files import writing
 from x402_trust.errors import ArgumentError
+from x402_trust.files import writing
 
 STANDARD_STREAM = "-"
 _UNSPECIFIC_TYPES = (None, "text/csv", "text/plain", "application/octet-stream")

@@ -13,6 +13,7 @@ from x402_trust.base.money import dollars
 from x402_trust.cli.ending import reported
 from x402_trust.cli.screen import Screen
 from x402_trust.cli.session import Session
+from x402_trust.errors import read_argument
 from x402_trust.settings import Settings
 from x402_trust_api.operations import OPERATIONS
 
@@ -129,14 +130,6 @@ def _with_session(command: Command) -> Callable[..., None]:
     return run
 
 
-def parsed_option(option: str, read: Callable[[Any], T], value: object) -> T:
-    """Parse an option's value inside a command. A bad one is reported as typer reports any other."""
-    try:
-        return read(value)
-    except ValueError as error:
-        raise typer.BadParameter(f"it {error}", param_hint=f"'{option}'") from None
-
-
 HourlyCap = Annotated[str | None, typer.Option(metavar="USD", help="The most in 60 minutes; `none` removes it.")]
 DailyCap = Annotated[str | None, typer.Option(metavar="USD", help="The most in 24 hours; `none` removes it.")]
 MonthlyCap = Annotated[str | None, typer.Option(metavar="USD", help="The most in a calendar month (UTC), or `none`.")]
@@ -145,7 +138,7 @@ MonthlyCap = Annotated[str | None, typer.Option(metavar="USD", help="The most in
 def caps_given(hourly: str | None, daily: str | None, monthly: str | None) -> dict[str, Any]:
     """The caps that were given, in USDC units, by period. A cap that is to be removed is None."""
     return {
-        period: None if text.strip().lower() == "none" else parsed_option(f"--{period}-usd", parsers.units, text)
+        period: None if text.strip().lower() == "none" else read_argument(f"--{period}-usd", parsers.units, text)
         for period, text in {"hourly": hourly, "daily": daily, "monthly": monthly}.items()
         if text is not None
     }

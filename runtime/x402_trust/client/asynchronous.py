@@ -16,12 +16,13 @@ from functools import partial
 from typing import Any, Self, TypeVar, overload
 
 from x402_trust.base import parsers
-from x402_trust.base.files import NewFile
 from x402_trust.client.engine import Engine, Work
 from x402_trust.client.job_budgets import AsyncJobBudget
 from x402_trust.client.streams import AsyncStream
 from x402_trust.client.transport import PayingTransport
 from x402_trust.core import Core
+from x402_trust.errors import read_argument
+from x402_trust.files import NewFile
 from x402_trust.gate.check import check
 from x402_trust.gate.rules import GatePolicy, default_policy
 from x402_trust.methods.evm.wallet import Signer
@@ -184,9 +185,9 @@ class AsyncClient(methods.AsyncMethods):
         return AsyncJobBudget(self._in_job(name, max_usd))
 
     def _in_job(self, name: str, max_usd: object) -> Self:
-        limit = None if max_usd is None else parsers.argument("max_usd", parsers.units, max_usd)
+        limit = None if max_usd is None else read_argument("max_usd", parsers.units, max_usd)
         view = copy(self)
-        view._engine = self._engine.in_job(parsers.argument("name", parsers.label, name), limit)
+        view._engine = self._engine.in_job(read_argument("name", parsers.label, name), limit)
         # Keep a reference to this client, because it closes its engine when it is garbage-collected.
         view._origin = self
         return view

@@ -5,11 +5,11 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from x402_trust.base.files import NewFile
 from x402_trust.client.asynchronous import AsyncClient
 from x402_trust.client.engine import Work
 from x402_trust.client.streams import Stream
 from x402_trust.core import Core
+from x402_trust.files import NewFile
 from x402_trust.payment.outcome import Outcome
 from x402_trust.records.calls import Result
 from x402_trust.records.fetch import FetchResult

@@ -12,6 +12,7 @@ from x402_trust.base import parsers
 from x402_trust.caps.cap import AgentRules, Periods
 from x402_trust.client.engine import Engine
 from x402_trust.core import Core
+from x402_trust.errors import read_argument
 from x402_trust.methods.evm.wallet import Signer
 from x402_trust.owner import agents, approvals, budgets, freeze, history
 from x402_trust.records.approval import Approval
@@ -36,7 +37,7 @@ class Owner:
     def __init__(
         self, settings: Settings | None = None, *, signer: Signer | None = None, name: str | None = None
     ) -> None:
-        operator = None if name is None else parsers.argument("name", parsers.label, name)
+        operator = None if name is None else read_argument("name", parsers.label, name)
         self._engine = Engine(partial(Core, settings or Settings.from_env(), signer, operator=operator))
         weakref.finalize(self, self._engine.close).atexit = False
 
@@ -51,6 +52,10 @@ class Owner:
     def reject(self, id: str) -> Approval:
         """Pass on a person's no, or withdraw an approval."""
         return self._engine.block(lambda core: approvals.answer(core, id, "no", "owner"))
+
+    def allow(self, url: str, *, pay_to: str, up_to_usd: Amount, days: int = 30) -> Approval:
+        """Overrule the gate for one endpoint and payee, up to a price for each purchase. `reject` withdraws it."""
+        return self._engine.block(lambda core: approvals.allow(core, url, pay_to, up_to_usd, days, "owner"))
 
     def freeze(self) -> list[Payment]:
         """Stop every new payment. Returns the payments that were signed earlier, and that a seller can still redeem."""
@@ -111,7 +116,7 @@ class Owner:
 
     def rotate_agent(self, name: str, *, grace: timedelta | str = "1h") -> str:
         """Return a new token for the agent. The old one works for as long as `grace` says."""
-        agent, seconds = _agent(name), parsers.argument("grace", parsers.duration, grace)
+        agent, seconds = _agent(name), read_argument("grace", parsers.duration, grace)
         return self._engine.block(lambda core: agents.rotate(core, agent, seconds))
 
     def remove_agent(self, name: str) -> None:
@@ -140,11 +145,11 @@ class Owner:
 
 
 def _agent(name: str) -> str:
-    return parsers.argument("name", parsers.agent, name)
+    return read_argument("name", parsers.agent, name)
 
 
 def _page(offset: int, limit: int) -> tuple[int, int]:
-    return parsers.argument("offset", parsers.whole, offset), parsers.argument("limit", parsers.positive, limit)
+    return read_argument("offset", parsers.whole, offset), read_argument("limit", parsers.positive, limit)
 
 
 def _caps(*amounts: NewAmount) -> dict[str, Any]:
@@ -158,4 +163,4 @@ def _rules(allow: Sequence[str] | EllipsisType | None, expires: Expiry | Ellipsi
 
 
 def _or_none(name: str, read: Callable[[Any], T], value: object) -> T | None:
-    return None if value is None else parsers.argument(name, read, value)
+    return None if value is None else read_argument(name, read, value)

@@ -124,7 +124,7 @@ def decide(
 
 
 def without_lookup(reasons: list[Reason], offer: Terms, facts: dict[str, Any]) -> Decision:
-    """The decision for a trusted origin, which needs no report."""
+    """The decision for a purchase that needs no report."""
     return Decision(decision="allow", reasons=reasons, offer=SellerTerms(**_described(offer, None)), **facts)
 
 

@@ -1,28 +1,35 @@
-"""The gate for a purchase that we pay ourselves. It uses the report, and our own experience with the seller."""
+"""The gate for a purchase that we pay ourselves. It uses the report, and our own experience with the seller.
+
+Three kinds of purchase need no report. In the order in which they are tried, they are one that the owner has allowed,
+one from a trusted origin, and a trial.
+"""
 
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from x402_trust.base import urls
+from x402_trust.base.money import dollars
 from x402_trust.caps.call import CallCap
-from x402_trust.gate import check, choice, denials, rules, terms
-from x402_trust.gate.experience import stricter, with_experience
+from x402_trust.gate import check, choice, denials, rules, terms, trials
+from x402_trust.gate.experience import DISTRUST_DAYS, stricter, with_experience
 from x402_trust.gate.lookup import Lookup, look_up
 from x402_trust.gate.rules import GatePolicy
 from x402_trust.gate.terms import Terms
 from x402_trust.payment import handover
 from x402_trust.payment.method import Offer
-from x402_trust.payment.order import Order
+from x402_trust.payment.order import Order, TrialLimits
+from x402_trust.records.approval import Approval
 from x402_trust.records.calls import Result
 from x402_trust.records.decision import Decision
-from x402_trust.records.reasons import reason
+from x402_trust.records.reasons import Reason, reason
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
-from x402_trust.store import experience
+from x402_trust.store import allowances, experience
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import OPERATIONS
 
@@ -46,6 +53,8 @@ class Case:
     # The offers that we can pay, best first.
     offers: Sequence[Offer]
     trusted: bool
+    # What trials may pay in 24 hours. It is 0 if they are off.
+    trials_per_day: int
     # The cap for buying reports, or None if no report may be bought.
     for_reports: CallCap | None
 
@@ -56,22 +65,54 @@ class Case:
         return [Terms(o.pay_to, o.amount, o.network, o.asset, o.method.scheme, beside=quoted) for o in self.offers]
 
 
+class Judgement(NamedTuple):
+    """The offer to sign, and the decision on it. The decision is None if it needs a report that we may not buy."""
+
+    offer: Offer
+    decision: Decision | None
+    # If the decision rests on one of these, the reservation checks that it still holds.
+    allowance: Approval | None = None
+    trial: TrialLimits | None = None
+
+
 class SellerGate:
     def __init__(self, service: TrustService, turns: Turns) -> None:
         self._service = service
         self._payer = service.payer
         self._turns = turns
 
-    async def judge(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision | None]:
-        """Choose the offer to sign, and decide. The decision is None if it needs a report that we may not buy."""
-        decision: Decision | None
+    async def judge(self, case: Case, policy: GatePolicy) -> Judgement:
+        database, wallet = self._service.database, self._payer.wallet
+        notes = await database.read_latest(experience.notes_on, wallet, case.order.host, DISTRUST_DAYS)
+        allowed = await database.read_latest(allowances.for_url, wallet, case.url) if notes.has_allowances else []
+        if overruled := self._by_the_owner(case, allowed):
+            return overruled
+
         if case.trusted:
-            offer, decision = await self._trusting(case, policy)
+            judged = Judgement(*await self._trusting(case, policy))
         else:
+            # A trial is ruled out by a host that has failed us, by a quote that differs from what the owner has
+            # allowed, and by a minimum score, which only a report can meet.
+            may_try = not (notes.has_failures or allowed or policy.min_score)
             # Purchases at one endpoint take turns here, so that one report serves them all.
             async with self._turns.setdefault(case.order.subject, asyncio.Lock()):
-                offer, decision = await self._by_report(case, policy)
-        return offer, None if decision is None else await with_experience(self._service, decision, case.url, policy)
+                judged = await self._by_trial_or_report(case, policy, may_try=may_try)
+        if judged.decision is None or not notes.has_failures:
+            return judged
+        return judged._replace(decision=await with_experience(self._service, judged.decision, case.url, policy))
+
+    def _by_the_owner(self, case: Case, allowed: Sequence[Approval]) -> Judgement | None:
+        """The best offer that one of the owner's allowances covers, if there is one."""
+        for index, offer in enumerate(case.offers):
+            for allowance in allowed:
+                if offer.pays(allowance.pay_to) and offer.amount <= allowance.amount:
+                    message = (
+                        f"The owner has allowed this endpoint and payee up to {dollars(allowance.amount)} for each "
+                        f"purchase (approval {allowance.id}), so no report is used."
+                    )
+                    why = reason("owner_allowed", "allow", message)
+                    return Judgement(offer, self._without_report(why, case, index, allowance.endpoint), allowance)
+        return None
 
     async def _trusting(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision]:
         last = await self._service.database.read(experience.last_payee, self._payer.wallet, case.order.seller)
@@ -79,12 +120,24 @@ class SellerGate:
         index = as_before[0] if as_before else 0
         trusted = reason("trusted_origin", "allow", "The origin is in X402_FETCH_TRUSTED, so it needs no report.")
         changed = reason("payee_changed", "review", f"This trusted origin was last paid at {last}, another payee.")
-        decision = check.without_lookup([trusted], case.terms[index], self._facts(case.order.subject))
+        decision = self._without_report(trusted, case, index, case.order.subject)
         return case.offers[index], stricter(decision, [] if as_before else [changed], policy)
 
-    async def _by_report(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision | None]:
+    async def _by_trial_or_report(self, case: Case, policy: GatePolicy, *, may_try: bool) -> Judgement:
         subject, max_age = case.order.subject, max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
         saved = await denials.saved_report(self._service, subject, max_age)
+        if may_try and case.trials_per_day and saved is None:
+            offer, limits = case.offers[0], TrialLimits(REPORT_PRICE, case.trials_per_day)
+            endpoints = (subject, case.url, case.first_url)
+            if await trials.is_open(self._service, case.order, offer.amount, limits, endpoints):
+                return Judgement(offer, self._without_report(trials.reason_for(limits), case, 0, subject), trial=limits)
+        return Judgement(*await self._by_report(case, saved, policy))
+
+    async def _by_report(
+        self, case: Case, saved: Result[TrustReport] | None, policy: GatePolicy
+    ) -> tuple[Offer, Decision | None]:
+        """`saved` is our recent report on the order's subject, if we have one."""
+        subject = case.order.subject
         denial, extra_cost = await self._denial(case, policy, {subject: saved}), Decimal(0)
         if denial and denial.resource == subject:
             saved = denial.report if denial.is_recent else saved
@@ -100,8 +153,10 @@ class SellerGate:
         return offer, decision
 
     async def denies(self, url: str, policy: GatePolicy) -> bool:
-        """Whether what we know already rules this endpoint out. No report is bought."""
-        return await denials.find(self._service, url, [Terms()], policy, {}) is not None
+        """Whether what we know rules this endpoint out, and the owner has not allowed it. No report is bought."""
+        if await denials.find(self._service, url, [Terms()], policy, {}) is None:
+            return False
+        return not await self._service.database.read_latest(allowances.for_url, self._payer.wallet, url)
 
     async def _denial(self, case: Case, policy: GatePolicy, at_hand: denials.Reports) -> denials.Denial | None:
         """A denial of the URL that answered, or of the URL that redirected to it."""
@@ -154,6 +209,9 @@ class SellerGate:
         # The gate itself uses the report. So the report's payment is closed here, even if the purchase fails.
         with handover.on_return(own=True):
             return await look_up(self._service, endpoint, case.terms, policy, get_report, saved=saved, we_pay=True)
+
+    def _without_report(self, why: Reason, case: Case, index: int, endpoint: str) -> Decision:
+        return check.without_lookup([why], case.terms[index], self._facts(endpoint))
 
     def _facts(self, endpoint: str) -> dict[str, object]:
         return {"resource": endpoint, "sandbox": self._service.sandbox}

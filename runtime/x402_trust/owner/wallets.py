@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from x402_trust.base import key_file
 from x402_trust.base.chains import BASE, CHAINS, Chain
-from x402_trust.base.files import write_private
 from x402_trust.errors import ArgumentError
+from x402_trust.files import write_private
 from x402_trust.methods.evm.wallet import Wallet
 from x402_trust.settings import Settings
 

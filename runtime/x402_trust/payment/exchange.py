@@ -128,7 +128,8 @@ class Exchange(Generic[T]):
 
             with self._flight.call_cap.holding(offer.amount) as spend:
                 # 5. In one transaction, check the freeze, the caps, the balance and the approval, and count the amount.
-                #    If another call has just done so for this order, or has used its approval, go back to step 3.
+                #    If another call has just done so for this order, or has used its approval or the room for its
+                #    trial, go back to step 3.
                 reserve = partial(self._reserve, offer, clocks)
                 if reserved := await self._preflight.with_funds(
                     reserve, funds, self._seller.order, offer, offer.amount

@@ -158,7 +158,7 @@ class Ledger(Protocol):
         """Check the freeze, every cap and the balance, count the amount, and record the order's decision.
 
         Raises the refusal if there is no room. Returns None if the search now finds a payment, or if another call has
-        used the order's approval.
+        used the order's approval or the room for its trial.
         """
 
     async def release(self, entry: Entry) -> None:

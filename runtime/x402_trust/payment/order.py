@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
@@ -30,6 +30,13 @@ class DecisionRecord:
     approved_by: str | None = None
 
 
+class TrialLimits(NamedTuple):
+    """The most that purchases without a report may pay: one host for ever, and all hosts in 24 hours."""
+
+    per_host: int
+    per_day: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Order:
     # Two orders that buy the same thing from the same seller have the same digest.
@@ -45,6 +52,8 @@ class Order:
     # For any seller but the service: the host whose cap counts the payment, and the decision that allows it.
     host: str | None = None
     decision: DecisionRecord | None = None
+    # For a trial purchase: the limits that its reservation must keep to.
+    trial: TrialLimits | None = None
     # The purchase that this order is bought for, as a report is. The two take their room under the caps together.
     needed_for: "Order | None" = None
     # A digest of the caller's idempotency key. All orders that carry it share one payment, for ever.

@@ -11,6 +11,8 @@ from x402_trust.records.calls import Record, Usd
 
 Choice = Literal["once", "always", "no"]
 CHOICES: tuple[Choice, ...] = get_args(Choice)
+# The method and the network of an approval that covers all of them.
+ANY = "*"
 
 
 class Approval(Record):
@@ -21,6 +23,9 @@ class Approval(Record):
 
     The choice `once` covers one request, and `query_fields` and `body_fields` name that request's fields. Their values
     are never stored, so `query` and `body_start` are set only when a person is asked during the call.
+
+    With `overrules_gate`, nobody was asked: the owner gave this approval with `allow`. It covers every agent, and its
+    `method` and `network` are `*`.
     """
 
     id: str
@@ -37,6 +42,7 @@ class Approval(Record):
     created_at: int
     expires_at: int
     payee_varies: bool = False
+    overrules_gate: bool = False
     query_fields: list[str] = Field(default_factory=list)
     body_fields: list[str] = Field(default_factory=list)
     query: str | None = Field(default=None, exclude=True, repr=False)

@@ -51,6 +51,8 @@ ReasonCode = Literal[
     "frozen",
     # Findings that arise only when we make the purchase ourselves.
     "trusted_origin",
+    "trial",
+    "owner_allowed",
     "payee_changed",
     "payee_on_another_chain",
     "above_ask_price",

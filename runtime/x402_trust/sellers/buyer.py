@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from x402_trust.base import urls
-from x402_trust.base.files import NewFile
 from x402_trust.caps.call import CallCap
 from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError, with_facts
+from x402_trust.files import NewFile
 from x402_trust.gate.rules import default_policy
 from x402_trust.gate.sellers import SellerGate
 from x402_trust.http.transport import Transport

@@ -3,7 +3,7 @@
 Refusals are logged here. A decision to pay is logged later, together with its reservation.
 
 An approval can only turn a review into a payment. It cannot lift a cap or a denial, because those refuse the payment
-before any approval is read.
+before any approval is read. Only the owner's `allow` overrules a denial, and the gate has applied that already.
 """
 
 import asyncio
@@ -54,13 +54,15 @@ class Consent:
         self._record: DecisionRecord | None = None
         # Whether the 402 came from the URL of a job that has been paid for already.
         self.is_for_a_job = False
+        # What the owner has allowed, if the gate's decision rests on that.
+        self.allowance: Approval | None = None
 
     def doubts(self, offer: Offer, decision: Decision | None) -> dict[str, str]:
         """Why a person has to approve this payment, by reason code. Nobody can approve a denial, so it has none."""
         if decision is not None and decision.decision == "deny":
             return {}
         found = list(decision.reasons) if decision is not None and decision.decision == "review" else []
-        if self._ask_above is not None and offer.amount > self._ask_above:
+        if self._ask_above is not None and offer.amount > self._ask_above and not self.allowance:
             message = f"The price is above the {dollars(self._ask_above)} that may be paid without asking."
             found.append(reason("above_ask_price", "review", message))
         if self.is_for_a_job:
@@ -84,7 +86,7 @@ class Consent:
         self, order: Order, request: SellerRequest, offer: Offer, decision: Decision, *, payee_varies: bool
     ) -> Order:
         """Return the order, with the decision that allows it. Raises the refusal if the payment is not allowed."""
-        approval = None
+        approval = self.allowance
         if wanted := self._wanted(order, request, offer, decision, payee_varies):
             ask_again = self._can_ask and NEEDS_THE_OWNER not in wanted.reasons
             most_open = _MOST_OPEN_WHILE_ASKING if ask_again else _MOST_OPEN

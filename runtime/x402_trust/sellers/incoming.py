@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
-from x402_trust.base.files import UNWRITABLE, NewFile
 from x402_trust.errors import PaymentUnknownError, X402TrustError, with_facts
+from x402_trust.files import UNWRITABLE, NewFile
 from x402_trust.http.download import Download
 from x402_trust.http.reply import MAX_BODY_BYTES, BrokenExchange
 from x402_trust.http.spool import Spool

@@ -199,8 +199,9 @@ class Sale:
         options = self.options
         paid = self._paid_endpoint
         first, last = paid or self._first_endpoint, paid or self.request.endpoint
-        case = Case(self.order, first, last, payable, self._is_trusted, options.for_reports)
-        offer, self.decision = await self.gate.judge(case, options.policy)
+        case = Case(self.order, first, last, payable, self._is_trusted, self.limits.trials_per_day, options.for_reports)
+        offer, self.decision, self.consent.allowance, trial = await self.gate.judge(case, options.policy)
+        self.order = replace(self.order, trial=trial)
         if self.decision is not None:
             self.order = replace(self.order, subject=self.decision.resource)
             self.check_usd += self.decision.cost_usd

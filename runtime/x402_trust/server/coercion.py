@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from x402_trust.base import parsers
+from x402_trust.errors import read_argument
 from x402_trust.payment.wire import encode_header
 from x402_trust.service.request import invalid, no_such_argument
 from x402_trust_api.operations import Parameter, Tool
@@ -48,8 +49,8 @@ def job_in(tool: Tool, meta: Mapping[str, Any]) -> tuple[str, int | None] | None
         return None
     if not (isinstance(job, dict) and job.keys() <= {"name", "maxUsd"}):
         raise invalid(tool, f'_meta["{JOB_META}"] must be an object with `name` and `maxUsd`')
-    limit = None if job.get("maxUsd") is None else parsers.argument("The job's maxUsd", parsers.units, job["maxUsd"])
-    return parsers.argument("The job's name", parsers.label, job.get("name")), limit
+    limit = None if job.get("maxUsd") is None else read_argument("The job's maxUsd", parsers.units, job["maxUsd"])
+    return read_argument("The job's name", parsers.label, job.get("name")), limit
 
 
 def _is_unset(value: object, parameter: Parameter | None) -> bool:

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from x402_trust.base.files import NewFile, writing
 from x402_trust.errors import ArgumentError
+from x402_trust.files import NewFile, writing
 from x402_trust.store.retention import RETENTION_DAYS
 
 # Only these types get a matching file ending. The seller chooses the type, so we must never use an ending that a

@@ -10,7 +10,7 @@ from starlette.types import Scope
 
 from x402_trust.base import parsers
 from x402_trust.client.shapes import error_for_an_sdk
-from x402_trust.errors import ArgumentError, PaymentRequiredError, SettingsError, X402TrustError
+from x402_trust.errors import ArgumentError, PaymentRequiredError, SettingsError, X402TrustError, read_argument
 from x402_trust.http.reply import BrokenExchange
 from x402_trust.payment.outcome import Outcome
 from x402_trust.records.fetch import FetchResult
@@ -53,7 +53,7 @@ def fetch_for(scope: Scope, body: bytes, tokens: Collection[bytes], settings: Se
         if not (_NOT_TO_THE_SELLER.fullmatch(name) or name in of_the_connection)
         and not any(token in value.encode(given.encoding) for token in tokens)
     ]
-    cap = parsers.argument("X402-Max-Usd", parsers.units, given["x402-max-usd"]) if "x402-max-usd" in given else None
+    cap = read_argument("X402-Max-Usd", parsers.units, given["x402-max-usd"]) if "x402-max-usd" in given else None
     request = requests.build(_target(scope, settings), scope["method"], headers, body or None)
     key = given.get("idempotency-key")
     key = key and f"{request.origin} {key}"
@@ -66,8 +66,8 @@ def job_in(scope: Scope) -> tuple[str, int | None] | None:
     name, budget = given.get("x402-job"), given.get("x402-job-max-usd")
     if name is None and budget is None:
         return None
-    limit = None if budget is None else parsers.argument("X402-Job-Max-Usd", parsers.units, budget)
-    return parsers.argument("X402-Job", parsers.label, name), limit
+    limit = None if budget is None else read_argument("X402-Job-Max-Usd", parsers.units, budget)
+    return read_argument("X402-Job", parsers.label, name), limit
 
 
 def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, bytes]]:

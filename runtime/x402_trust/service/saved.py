@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from x402_trust.base.files import NewFile
 from x402_trust.errors import ArgumentError, VerificationError, X402TrustError, with_facts
+from x402_trust.files import NewFile
 from x402_trust.http.reply import MAX_BODY_BYTES
 from x402_trust.http.strict_json import parse_object
 from x402_trust.payment.body import InMemory, read_all

@@ -47,7 +47,7 @@ def find(db: Transaction, wanted: Wanted) -> Approval | None:
     fitting = {row["status"]: row for row in rows if _covers(row, wanted)}
     row = next((fitting[status] for status in ("always", "once", "pending", "rejected") if status in fitting), None)
     # If the payee varies, show the payee that would be paid now, and not the one that was stored.
-    return _approval(row).model_copy(update={"pay_to": wanted.pay_to}) if row else None
+    return of_row(row).model_copy(update={"pay_to": wanted.pay_to}) if row else None
 
 
 def obtain(db: Transaction, wanted: Wanted, *, ask_again: bool, most_open: int) -> Approval | None:
@@ -99,7 +99,7 @@ def get(db: Transaction, approval_id: str) -> Approval:
             f"Approval {row['id']} has expired, or has been used or withdrawn.",
             "A repeat of the call asks anew.",
         )
-    return _approval(row)
+    return of_row(row)
 
 
 def answer(db: Transaction, approval_id: str, said: Choice, by: str, who: str) -> Approval:
@@ -161,7 +161,7 @@ def mark_told(db: Transaction, approval_id: str) -> None:
 def listing(db: Transaction) -> list[Approval]:
     """The open questions, and the approvals that can still be used, newest first."""
     query = f"SELECT * FROM approvals WHERE status != 'rejected' AND {_LIVE} ORDER BY created_at DESC"
-    return list(map(_approval, db.execute(query, {"now": db.now_ms})))
+    return list(map(of_row, db.execute(query, {"now": db.now_ms})))
 
 
 def _covers(row: Row, wanted: Wanted) -> bool:
@@ -182,7 +182,7 @@ def _row(wanted: Wanted) -> dict[str, object]:
     return {**vars(wanted), **as_json}
 
 
-def _approval(row: Row) -> Approval:
+def of_row(row: Row) -> Approval:
     as_stored = ("id", "status", "endpoint", "method", "pay_to", "amount", "agent", "answered_by")
     return Approval(
         **{name: row[name] for name in (*as_stored, "created_at", "expires_at")},
@@ -190,5 +190,6 @@ def _approval(row: Row) -> Approval:
         network=row["network"],
         reasons=json.loads(row["reasons"]),
         payee_varies=row["payee_varies"],
+        overrules_gate=row["allowed_host"] is not None,
         **{f"{part}_fields": names for part, names in json.loads(row["fields"] or "{}").items()},
     )

@@ -6,11 +6,20 @@ from typing import NamedTuple
 from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import Offer
+from x402_trust.store import allowances
 from x402_trust.store.database import Transaction
 from x402_trust.store.payments import LAST_PAYEE, entry_of
 
 _MAX_FAILURES = 20
 _DELIVERIES = "FROM payments WHERE host IS NOT NULL AND answer_id IS NOT NULL AND subject = ?"
+_FAILURES = "FROM payments WHERE undelivered = 1 AND state != 'void' AND host = :host AND created_at >= :since"
+
+
+class HostNotes(NamedTuple):
+    """Whether there is anything to look up about a host's endpoints. For most hosts there is not."""
+
+    has_failures: bool
+    has_allowances: bool
 
 
 class TrackRecord(NamedTuple):
@@ -18,6 +27,13 @@ class TrackRecord(NamedTuple):
 
     failures: list[Entry]
     has_delivered: bool
+
+
+def notes_on(db: Transaction, wallet: str, host: str | None, days: int) -> HostNotes:
+    """This is one statement, because every purchase asks it. Only the failures of the last `days` count."""
+    values = {"wallet": wallet, "host": host, "now": db.now_ms, "since": db.now_ms - days * 86_400_000}
+    row = db.execute(f"SELECT EXISTS (SELECT 1 {_FAILURES}), EXISTS (SELECT 1 {allowances.AT_HOST})", values).fetchone()
+    return HostNotes(*map(bool, row))
 
 
 def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
@@ -36,9 +52,8 @@ def has_delivered(db: Transaction, endpoint: str, offer: Offer, seconds: int) ->
 def track_record(db: Transaction, endpoints: Collection[str], days: int) -> TrackRecord:
     """Our record with one endpoint. `endpoints` holds its URLs and templates, which must all be on one host."""
     rows = db.execute(
-        "SELECT * FROM payments WHERE undelivered = 1 AND state != 'void' AND host = ? AND created_at >= ?"
-        " ORDER BY id DESC",
-        (urls.host(urls.parse(next(iter(endpoints)))), db.now_ms - days * 86_400_000),
+        f"SELECT * {_FAILURES} ORDER BY id DESC",
+        {"host": urls.host(urls.parse(next(iter(endpoints)))), "since": db.now_ms - days * 86_400_000},
     )
     failures = [entry_of(row) for row in rows if any(_is_about(row["subject"], each) for each in endpoints)]
     if not failures:

@@ -32,6 +32,7 @@ from x402_trust.store import (
     job_budgets,
     payments,
     retention,
+    trials,
     usage,
 )
 from x402_trust.store.database import Database, Transaction
@@ -103,6 +104,8 @@ class SqlLedger:
             if payments.find_reusable(db, search).entry:
                 return None
             if order.approval_id and not approvals.is_in_force(db, order.approval_id):
+                return None
+            if order.trial and not trials.has_room(db, wallet, order.host, terms.amount, order.trial):
                 return None
             spent, has_hold, has_reports = usage.read_for(db, wallet, order)
             policy.refuse(usage.refusals(db, spent, limits, terms.amount))

@@ -82,6 +82,7 @@ def insert(db: Transaction, wallet: str, order: Order, terms: Authorization, dec
         **{name: getattr(order, name) for name in ("host", "agent", "approval_id")},
         **order.jobs.keys,
         "decision_id": decision_id,
+        "trial": 1 if order.trial else None,
         "wallet": wallet,
         "payer": None if terms.payer == wallet else terms.payer,
         "method": terms.method,

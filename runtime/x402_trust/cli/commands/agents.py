@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from x402_trust.base import parsers
-from x402_trust.cli.options import DailyCap, HourlyCap, MonthlyCap, caps_given, parsed_by, parsed_option
+from x402_trust.cli.options import DailyCap, HourlyCap, MonthlyCap, caps_given, parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import controls
 from x402_trust.cli.views.cells import cell
-from x402_trust.errors import ArgumentError
+from x402_trust.errors import ArgumentError, read_argument
 
 Name = Annotated[str, typer.Argument(metavar="NAME", parser=parsed_by(parsers.agent), help="The agent's name.")]
 Allow = Annotated[
@@ -33,7 +33,9 @@ def add(
     from x402_trust.owner import agents
 
     if not (caps := caps_given(hourly_usd, daily_usd, monthly_usd)):
-        raise typer.BadParameter("Give it a cap: --daily-usd, --hourly-usd or --monthly-usd.")
+        raise ArgumentError(
+            "invalid_arguments", "An agent needs a cap.", "Give --daily-usd, --hourly-usd or --monthly-usd."
+        )
     rules = AgentRules(Periods(**caps), **_rules_given(allow, expires))
     token, warnings = session.do(agents.add, name, rules)
     session.screen.warn(*warnings)
@@ -70,7 +72,7 @@ def rotate(
     """Give an agent a new token, and print it, once."""
     from x402_trust.owner import agents
 
-    seconds = parsed_option("--grace", parsers.duration, grace)
+    seconds = read_argument("--grace", parsers.duration, grace)
     _show_token(session, {"name": name, "token": session.do(agents.rotate, name, seconds), "graceSeconds": seconds})
     old = f"works for {grace.strip()} more" if seconds else "no longer works"
     session.screen.note(f"The old token of {name} {old}. The new one is not shown again.")
@@ -101,8 +103,8 @@ def remove(session: Session, name: Name) -> None:
 
 
 def _rules_given(allow: list[str] | None, expires: str | None) -> dict[str, Any]:
-    rules: dict[str, Any] = {"sellers": parsed_option("--allow", parsers.sellers, allow)} if allow else {}
-    return rules | ({} if expires is None else {"expires_at": parsed_option("--expires", parsers.expiry, expires)})
+    rules: dict[str, Any] = {"sellers": read_argument("--allow", parsers.sellers, allow)} if allow else {}
+    return rules | ({} if expires is None else {"expires_at": read_argument("--expires", parsers.expiry, expires)})
 
 
 def _show_token(session: Session, document: dict[str, Any]) -> None:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from x402_trust.base.files import NewFile
 from x402_trust.base.text import plain
 from x402_trust.cli import files
 from x402_trust.cli.exits import Exit
@@ -23,6 +22,7 @@ from x402_trust.cli.views.declared import declared
 from x402_trust.cli.views.obstacles import SET_A_FETCH_CAP
 from x402_trust.cli.waiting import DelayedNote
 from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustError, with_facts
+from x402_trust.files import NewFile
 from x402_trust.sandbox.advice import for_the_sandbox
 
 if TYPE_CHECKING:

@@ -43,8 +43,25 @@ def approve(
     session.report(given.to_json(), cell(until))
 
 
+def allow(
+    session: Session,
+    url: Annotated[str, typer.Argument(metavar="URL", help="The endpoint, without a query, or its template.")],
+    pay_to: Annotated[str, typer.Option(metavar="ADDRESS", help="The only payee that this covers.")],
+    up_to_usd: Annotated[str, typer.Option(metavar="USD", help="The highest price of each purchase. Not a total.")],
+    days: Annotated[str, typer.Option(metavar="N", help="How long it lasts, from 1 to 365 days.")] = "30",
+) -> None:
+    """Overrule the gate for one endpoint and payee, even if it denies."""
+    from x402_trust.owner import approvals, coverage
+
+    given = session.do(approvals.allow, url, pay_to, up_to_usd, days, _who())
+    warnings = session.do(coverage.warnings_if_misplaced, "approval")
+    session.report(given.to_json() | {"warnings": warnings}, views.approvals([given]))
+    session.screen.note(f"The caps and a freeze still apply. To withdraw it: x402-trust reject {given.id}")
+    session.screen.warn(*warnings)
+
+
 def reject(session: Session, approval_id: ApprovalId) -> None:
-    """Refuse a payment, or withdraw an approval."""
+    """Refuse a payment, or withdraw an approval or an `allow`."""
     from x402_trust.owner import approvals
 
     rejected = session.do(approvals.answer, approval_id, "no", _who())

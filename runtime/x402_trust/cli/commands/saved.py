@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
-from x402_trust.base.files import NewFile
 from x402_trust.base.text import without
 from x402_trust.cli import files
 from x402_trust.cli.options import Limit, Offset
@@ -16,6 +15,7 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views import fetching, history, listings, money, report, scores, watches
 from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
+from x402_trust.files import NewFile
 
 if TYPE_CHECKING:
     from x402_trust import Result

@@ -11,12 +11,12 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from x402_trust.base.files import write_private
 from x402_trust.cli import files
 from x402_trust.cli.options import parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
 from x402_trust.cli.views.cells import cell, escape_formulas
+from x402_trust.files import write_private
 
 _JSON_LINES = (".jsonl", ".ndjson")
 

@@ -20,22 +20,38 @@ _USDC = {spelling(chain.usdc) for chain in CHAINS.values()}
 
 def approvals(found: list[Approval]) -> RenderableType:
     parts: list[RenderableType] = []
-    any_payee = cell("or any other that this seller names, as its payee varies", "yellow")
     for approval in found:
-        status = "waits for an answer" if approval.status == "pending" else f"approved {approval.status}"
-        parts += [
-            cell(f"{approval.id}  {status}, until {moment(approval.expires_at)}", "bold"),
-            cell(f"{approval.method} {approval.endpoint}"),
-            facts(
-                ("Price", f"{price(approval.amount_usd)} on {network(approval.network)}"),
-                ("Payee", lines(cell(approval.pay_to), any_payee if approval.payee_varies else None)),
-                *_request(approval),
-                ("Agent", approval.agent),
-                *(("Why", message) for message in approval.reasons.values()),
-            ),
-            "",
-        ]
+        parts += [*(_allowance(approval) if approval.overrules_gate else _question(approval)), ""]
     return Group(*parts[:-1]) if parts else cell("Nothing waits for an answer, and no approval is in force.")
+
+
+def _question(approval: Approval) -> list[RenderableType]:
+    any_payee = cell("or any other that this seller names, as its payee varies", "yellow")
+    status = "waits for an answer" if approval.status == "pending" else f"approved {approval.status}"
+    return [
+        cell(f"{approval.id}  {status}, until {moment(approval.expires_at)}", "bold"),
+        cell(f"{approval.method} {approval.endpoint}"),
+        facts(
+            ("Price", f"{price(approval.amount_usd)} on {network(approval.network)}"),
+            ("Payee", lines(cell(approval.pay_to), any_payee if approval.payee_varies else None)),
+            *_request(approval),
+            ("Agent", approval.agent),
+            *(("Why", message) for message in approval.reasons.values()),
+        ),
+    ]
+
+
+def _allowance(approval: Approval) -> list[RenderableType]:
+    return [
+        cell(f"{approval.id}  allowed by the owner, until {moment(approval.expires_at)}", "bold"),
+        cell(approval.endpoint),
+        facts(
+            ("Price", f"up to {price(approval.amount_usd)} for each purchase"),
+            ("Payee", approval.pay_to),
+            ("Covers", "any number of requests, by any agent"),
+            ("Gate", cell("overruled: no report is read, and a denial does not count", "yellow")),
+        ),
+    ]
 
 
 def _request(approval: Approval) -> list[tuple[str, str | None]]:

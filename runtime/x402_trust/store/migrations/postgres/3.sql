@@ -119,6 +119,12 @@ CREATE TABLE audit (
     action TEXT NOT NULL, subject TEXT NOT NULL, before_json TEXT NOT NULL, after_json TEXT NOT NULL
 );
 
+ALTER TABLE payments ADD COLUMN trial INTEGER;
+CREATE INDEX payments_trials_by_host ON payments (host) WHERE trial = 1 AND state != 'void';
+CREATE INDEX payments_trials_by_time ON payments (created_at) WHERE trial = 1 AND state != 'void';
+ALTER TABLE approvals ADD COLUMN allowed_host TEXT;
+CREATE INDEX approvals_allowed ON approvals (allowed_host, expires_at) WHERE allowed_host IS NOT NULL;
+
 DROP TABLE run_totals, minute_totals;
 CREATE TABLE usage (
     scope TEXT, span BIGINT, wallet TEXT, name TEXT, starts_at BIGINT, units BIGINT NOT NULL, calls BIGINT NOT NULL,

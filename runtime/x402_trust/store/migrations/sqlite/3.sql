@@ -139,6 +139,12 @@ CREATE TABLE audit (
     after_json  TEXT    NOT NULL
 );
 
+ALTER TABLE payments ADD COLUMN trial INTEGER;  -- 1 for a trial purchase, which had no report
+CREATE INDEX payments_trials_by_host ON payments (host) WHERE trial = 1 AND state != 'void';
+CREATE INDEX payments_trials_by_time ON payments (created_at) WHERE trial = 1 AND state != 'void';
+ALTER TABLE approvals ADD COLUMN allowed_host TEXT;  -- the endpoint's host, only in a row that `allow` made
+CREATE INDEX approvals_allowed ON approvals (allowed_host, expires_at) WHERE allowed_host IS NOT NULL;
+
 -- One table counts the payments that are not void, for every cap. It replaces run_totals and minute_totals.
 DROP TRIGGER count_payment;
 DROP TRIGGER release_payment;
