@@ -16,6 +16,8 @@ NODE_VERSION := 22.22.3
 COMPOSE_VERSION := 5.5.1
 DOCKERFILE_PACKAGES := dockerfile-utils@0.16.3
 ANVIL_PACKAGES := @foundry-rs/anvil@1.7.1
+# The agent frameworks of docs/recipes.md. Their versions are in constraints.txt.
+FRAMEWORK_PACKAGES := langgraph openai-agents pydantic-ai-slim
 MCP_PACKAGES := \
 	@modelcontextprotocol/client@2.6.0 \
 	@modelcontextprotocol/conformance@0.1.16 \
@@ -42,6 +44,7 @@ ANVIL := $(call stamp,anvil,$(ANVIL_PACKAGES))
 MCP_CLIENTS := $(call stamp,mcp,$(MCP_PACKAGES))
 MCPB := $(call stamp,mcpb,$(MCPB_PACKAGES))
 SELLERS := $(call stamp,sellers,$(SELLER_PACKAGES))
+FRAMEWORKS := $(call stamp,frameworks,$(FRAMEWORK_PACKAGES))
 COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
@@ -52,7 +55,7 @@ ONLY_PYTHON := not chain and not interop and not postgres
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
-.PHONY: bundle demo dev node test test-all test-slow test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
+.PHONY: bundle demo dev frameworks node test test-all test-slow test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -60,6 +63,8 @@ demo: $(RUNTIME)
 dev: $(DEV)
 
 node: $(NODE)
+
+frameworks: $(FRAMEWORKS)
 
 # The quick set. It covers every package in under three minutes on two cores.
 test: $(DEV)
@@ -74,7 +79,7 @@ test-chain: $(DEV) $(ANVIL)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
 # The bundle's test runs uv offline, so its cache is filled first.
-test-interop: $(DEV) $(MCP_CLIENTS) $(SELLERS) bundle
+test-interop: $(DEV) $(MCP_CLIENTS) $(SELLERS) $(FRAMEWORKS) bundle
 	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
 
@@ -135,6 +140,14 @@ $(RUNTIME): pyproject.toml constraints.txt
 $(DEV): $(RUNTIME) requirements-dev.txt
 	@echo "Installing the development tools into $(VENV)" >&2
 	@$(INSTALL) --requirement requirements-dev.txt >&2
+	@touch $@
+
+# The frameworks get an environment of their own, with only what the slim package needs. The tests add our code to it.
+$(FRAMEWORKS): slim/pyproject.toml constraints.txt | $(DEV)
+	@echo "Installing $(FRAMEWORK_PACKAGES) into $(@D)" >&2
+	@rm -rf $(@D) && $(BIN)/python -m venv --without-pip $(@D)
+	@$(BIN)/uv pip install --quiet --system-certs --cache-dir $(TOOLS)/uv --python $(@D)/bin/python \
+		--constraint constraints.txt --requirement slim/pyproject.toml $(FRAMEWORK_PACKAGES) >&2
 	@touch $@
 
 # The Inspector needs Node 22.19. One on PATH will do.
