@@ -1,4 +1,4 @@
-"""Puts the parts of a client together. Building them uses neither the network nor the disk."""
+"""Puts the parts of a client together. Apart from loading a signer, this uses neither the network nor the disk."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -10,8 +10,9 @@ from x402_trust.caps.cap import JobLimit, Jobs
 from x402_trust.gate.sellers import SellerGate, Turns
 from x402_trust.http.transport import Transport
 from x402_trust.methods import registry
+from x402_trust.methods.evm.named_signer import open_wallet
 from x402_trust.methods.evm.rpc import Rpc
-from x402_trust.methods.evm.wallet import Signer, Wallet
+from x402_trust.methods.evm.wallet import Signer
 from x402_trust.payment.payer import Payer
 from x402_trust.sellers.buyer import Buyer
 from x402_trust.service.calls import TrustService
@@ -45,6 +46,7 @@ class Core:
         Only the sandbox passes the other keyword arguments. They replace the network and the service's signing keys.
         """
         self._operator = operator
+        settings, self._wallet = open_wallet(settings, signer)
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network, settings.timeout_ms / 1000)
@@ -52,7 +54,6 @@ class Core:
         self.saver = Saver(self.database, settings.api_base, settings.max_store_bytes)
         ledger = SqlLedger(self.database, self.saver)
         self.rpc = Rpc(settings, self.transport)
-        self._wallet = Wallet.of(settings, signer)
         parts = registry.Parts(settings, self._wallet, self.rpc)
         self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
         signing_keys = KeyRing(settings, self.transport, pinned_keys)

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from functools import lru_cache
@@ -34,6 +35,7 @@ VARIABLES = {
     "api_base": "X402_TRUST_API_BASE",
     "private_key": "X402_PRIVATE_KEY",
     "private_key_file": "X402_PRIVATE_KEY_FILE",
+    "signer": "X402_SIGNER",
     "max_usd": "X402_MAX_USD",
     "max_total_usd": "X402_MAX_TOTAL_USD",
     "max_calls": "X402_MAX_CALLS",
@@ -116,6 +118,8 @@ class Settings:
     private_key: str | None = field(default=None, repr=False)
     # This path counts as a secret, because people paste the wallet key itself here by mistake.
     private_key_file: str | Path | None = field(default=None, repr=False)
+    # The `module:attribute` of a signer or of its factory. It counts as a secret for the same reason.
+    signer: str | None = field(default=None, repr=False)
     max_usd: Decimal | float | str = "0.05"
     max_total_usd: Decimal | float | str = "1.00"
     max_calls: int = 1000
@@ -157,6 +161,8 @@ class Settings:
     # `_key_path` is the absolute path of that file.
     _key: str | None = field(init=False, repr=False)
     _key_path: Path | None = field(init=False, repr=False, default=None)
+    # The name of the signer, or None if there is no usable one. A client loads it when it is made.
+    _signer: str | None = field(init=False, repr=False)
     _limits: Limits = field(init=False, repr=False)
     # This is None when buying from sellers is turned off.
     _fetch: FetchLimits | None = field(init=False, repr=False)
@@ -177,7 +183,8 @@ class Settings:
     def __post_init__(self) -> None:
         self._set("warnings", self._environment_warnings)
         self._set("api_base", _api_base(self.api_base))
-        self._set("_key", self._read_key())
+        self._set("_key", self._read_key() if self.signer is None else None)
+        self._set("_signer", self._read_signer())
         self._read_strictly("base_rpc_url", parsers.rpc_url, None)
         limits = Limits(
             per_call=self._read_strictly("max_usd", parsers.units, 0, optional=False),
@@ -222,6 +229,28 @@ class Settings:
         if self.private_key_file:
             return self._read_strictly("private_key_file", from_file, None)
         return self._read_strictly("private_key", parsers.private_key, None)
+
+    def _read_signer(self) -> str | None:
+        def alone(value: str) -> str:
+            for name in ("private_key", "private_key_file"):
+                if getattr(self, name):
+                    raise ValueError(
+                        f"and {VARIABLES[name]} are both set: unset one, so that it is clear which wallet pays"
+                    )
+            return parsers.object_name(value)
+
+        return self._read_strictly("signer", alone, None)
+
+    @property
+    def _names_a_wallet(self) -> bool:
+        """Whether a wallet key or a signer is set, even one that cannot be used."""
+        return bool(self.private_key or self.private_key_file or self.signer)
+
+    def _with_problem(self, name: str, fault: str) -> Self:
+        """Return a copy with auto-pay off, for a fault that shows only when the setting is used."""
+        faulty = copy(self)
+        faulty._set("problems", (*self.problems, f"{VARIABLES[name]} {fault}."))
+        return faulty
 
     def _read_fetch_limits(self) -> FetchLimits | None:
         """If any of these settings cannot be read, turn fetching off. Otherwise a blocked host could be paid."""
@@ -362,8 +391,7 @@ def unnamed_wallet(settings: Settings) -> Path | None:
     Callers may tell the user about this file, but must never pay from it.
     """
     path = key_file.default_path()
-    has_wallet = settings.private_key or settings.private_key_file
-    return path if path and not has_wallet and os.path.exists(path) else None  # noqa: PTH110
+    return path if path and not settings._names_a_wallet and os.path.exists(path) else None  # noqa: PTH110
 
 
 def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:

@@ -28,6 +28,14 @@ _MAX_SECONDS = 100 * 366 * 86_400
 _DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)")
 
 
+def object_name(value: object) -> str:
+    """The name of a Python object, as `package.module:attribute`."""
+    module, _, attribute = str(value).partition(":")
+    if not isinstance(value, str) or not all(part.isidentifier() for part in f"{module}.{attribute}".split(".")):
+        raise ValueError("must have the form module:attribute, such as my_wallet:make_signer")
+    return value
+
+
 def private_key(value: object) -> str:
     """The 64 hex digits of a wallet key, without `0x`."""
     match = KEY.fullmatch(value.strip()) if isinstance(value, str) else None

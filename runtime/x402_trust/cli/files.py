@@ -99,9 +99,9 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def text_writer(name: str) -> Iterator[TextIO]:
+def text_writer(name: str, stdout: TextIO) -> Iterator[TextIO]:
     if name == STANDARD_STREAM:
-        yield sys.stdout
+        yield stdout
         return
     with writing(path := Path(name)), path.open("w", encoding="utf-8", newline="") as file:
         yield file

@@ -1,7 +1,9 @@
 """The options that every command takes, before or after its name."""
 
 import inspect
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Annotated, Any, Concatenate, TypeVar
 
@@ -120,7 +122,7 @@ def _with_session(command: Command) -> Callable[..., None]:
         common: CommonOptions = context.obj.updated(as_json, sandbox, max_usd)
         screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
         session = Session(screen, common.max_usd)
-        with reported(session), session:
+        with redirect_stdout(sys.stderr), reported(session), session:
             command(session, **arguments)
 
     _, *own = inspect.signature(command).parameters.values()

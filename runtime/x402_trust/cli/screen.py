@@ -63,7 +63,9 @@ class Screen:
         self.as_json = as_json
         self.sandbox = sandbox
         self.json_lines = False
-        self._out = _Console(markup=False, emoji=False, highlight=False)
+        # While a command runs, `sys.stdout` leads to stderr, so that a signer that prints cannot spoil an answer.
+        self.stdout = sys.stdout
+        self._out = _Console(file=self.stdout, markup=False, emoji=False, highlight=False)
         self._err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
         self._marked = False
 
@@ -83,8 +85,8 @@ class Screen:
     def write(self, content: str | bytes) -> None:
         self._mark(self._err)
         try:
-            sys.stdout.buffer.write(content) if isinstance(content, bytes) else sys.stdout.write(content)
-            sys.stdout.flush()
+            self.stdout.buffer.write(content) if isinstance(content, bytes) else self.stdout.write(content)
+            self.stdout.flush()
         except BrokenPipeError:
             self._out.on_broken_pipe()
 

@@ -1,11 +1,19 @@
 """Which wallets a freeze, a budget or an agent applies to, and a warning if those are probably the wrong ones."""
 
 from x402_trust.core import Core
+from x402_trust.errors import SettingsError
 from x402_trust.store import controls, usage
 
 
 def covered_wallet(core: Core) -> str:
-    """Return this process's wallet. A process without a wallet key acts on every wallet in the ledger."""
+    """Return this process's wallet. A process that names no wallet acts on every wallet in the ledger.
+
+    A wallet that is named and cannot be opened is an error. Otherwise a KMS that is down would turn a change for one
+    wallet into a change for all.
+    """
+    if core.settings._names_a_wallet and not core.payer.wallet:
+        hint = "Nothing changed. Correct this, or unset the wallet's variable to act on every wallet."
+        raise SettingsError("invalid_settings", " ".join(core.settings.problems), hint)
     return core.payer.wallet or controls.EVERY_WALLET
 
 
@@ -27,7 +35,7 @@ async def warnings_if_misplaced(core: Core, what: str, *, for_one_wallet: bool =
         others = paying[0] if len(paying) == 1 else f"{paying[0]} and {len(paying) - 1} more"
         return [
             f"This {what} is only for the wallet {address}, which has never paid from this ledger. It does not cover "
-            f"the wallets that have: {others}. To cover every wallet, run this command again with X402_PRIVATE_KEY and "
-            "X402_PRIVATE_KEY_FILE unset."
+            f"the wallets that have: {others}. To cover every wallet, run this command again with X402_PRIVATE_KEY, "
+            "X402_PRIVATE_KEY_FILE and X402_SIGNER unset."
         ]
     return []

@@ -8,6 +8,7 @@ from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import dollars
 from x402_trust.caps import check as caps
+from x402_trust.caps import restarts
 from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.reply import Reply
@@ -96,8 +97,8 @@ async def _money(core: Core) -> AsyncIterator[Finding]:
 
 
 def _no_wallet(settings: Settings) -> Finding:
-    if settings.private_key or settings.private_key_file:
-        return Finding("wallet", "skip", "It needs a usable wallet key.")
+    if settings._names_a_wallet:
+        return Finding("wallet", "skip", f"It needs a usable {'signer' if settings.signer else 'wallet key'}.")
     if path := unnamed_wallet(settings):
         detail = "There is one, and nothing pays from it until its file is named."
         return Finding("wallet", "warn", detail, f"Name your wallet's file: {key_file.naming(path)}")
@@ -138,6 +139,8 @@ def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:
         for block in caps.blocks(reading):
             check, prefix = ("freeze", which) if block.reason == "frozen" else ("agent", "")
             findings.append(Finding(check, "fail", prefix + block.message, block.hint))
+        if core.payer.address and (passed := restarts.finding(reading, core.payer.limits)):
+            findings.append(Finding("caps", "warn", passed, restarts.ADVICE))
         for level in levels_in_view(db, core, reading):
             if not level.allows(_REPORT_PRICE):
                 used, limit = level.shown(level.used), level.shown(level.limit)

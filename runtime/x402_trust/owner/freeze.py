@@ -26,7 +26,8 @@ class Freeze(NamedTuple):
 
 
 async def freeze(core: Core) -> Freeze:
-    await core.database.write(controls.freeze, covered_wallet(core), core.actor)
+    # A freeze must work even if the wallet cannot be opened. It then covers every wallet.
+    await core.database.write(controls.freeze, core.payer.wallet or controls.EVERY_WALLET, core.actor)
     scope, give_up = statements.Filter(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:

@@ -12,7 +12,7 @@ from pydantic import Field, PrivateAttr
 
 from x402_trust.base.chains import CHAINS, Chain
 from x402_trust.base.money import usd
-from x402_trust.caps import check
+from x402_trust.caps import check, restarts
 from x402_trust.caps.cap import Meter, Usage
 from x402_trust.caps.catalogue import AGENT_DAY, PROCESS_CALLS, PROCESS_TOTAL, WALLET_DAY
 from x402_trust.caps.check import Level
@@ -178,6 +178,7 @@ async def account(core: Core) -> Spend:
         warnings=[
             *([_WITHOUT_A_WALLET_KEY if wallets and off.reason == "no_wallet" else str(off)] if off else []),
             *core.settings.warnings,
+            *(restarts.warnings(own, limits) if address else []),
             *unknown_balances,
             *to_repeat,
             *dict.fromkeys(warning for reading in each or [own] for warning in _blocked(reading, address)),

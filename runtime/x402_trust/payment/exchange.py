@@ -191,6 +191,7 @@ class Exchange(Generic[T]):
         if isinstance(funds, RpcError):
             yield f"The balance is unknown, so only the caps applied: the RPC {funds}. See {offer.method.rpc_setting}."
         yield from offer.warnings
+        yield from self._preflight.warnings
         if (last := self._recovery.last_payee) and not offer.pays(last):
             yield f"The payee changed from {last} to {offer.pay_to}. X402_ALLOWED_PAY_TO can pin it."
         if clocks.complaint:

@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from x402_trust.caps import check
+from x402_trust.caps import check, restarts
 from x402_trust.caps.call import CallCap
+from x402_trust.caps.catalogue import PROCESS_TOTAL
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
 from x402_trust.payment.ledger import Exposure, Funds, Ledger, StoreError
@@ -38,6 +39,8 @@ class Preflight:
         self._home = home
         # The tasks that have taken a hold. Each exchange runs in a task of its own, and releases its own hold.
         self._holders: set[object] = set()
+        # What the first payment of a process tells its caller about the caps.
+        self.warnings: list[str] = []
 
     async def check_call_cap(self, order: Order, amount: int, cap: CallCap) -> None:
         """Refuse a price that is over the cap for one call, and name any other cap that it is over too."""
@@ -92,6 +95,7 @@ class Preflight:
         usage, exposure = await self._ledger.usage_and_exposure(self._wallet, order, network, now)
         if check.refusals(usage, self._limits, amount):
             await self.check_caps(order, amount)
+        self.warnings = [] if usage.used[PROCESS_TOTAL] else restarts.warnings(usage, self._limits, amount)
         return await self._with_balance(exposure, method, network, amount)
 
     async def with_funds(

@@ -30,6 +30,7 @@ class Sandbox(httpx.AsyncBaseTransport):
             base_rpc_url=SITE + RPC_PATH,
             private_key=secrets.token_hex(32),
             private_key_file=None,
+            signer=None,
             allowed_chains=Settings.allowed_chains,
             allowed_pay_to=None,
             keys=None,

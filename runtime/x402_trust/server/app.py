@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import sys
 from typing import TYPE_CHECKING, Any
 
 import mcp_types
@@ -73,8 +74,8 @@ class App:
         return self._calls
 
     def _load_soon(self) -> None:
-        """With a wallet key, load the client while the MCP host is idle, so that the first paid call is quick."""
-        if isinstance(self._settings, Settings) and self._settings._key:
+        """With a wallet, load the client while the MCP host is idle, so that the first paid call is quick."""
+        if isinstance(self._settings, Settings) and (self._settings._key or self._settings._signer):
             asyncio.get_running_loop().call_later(_PRELOAD_DELAY_SECONDS, self._loaded)
 
     async def _initialized(self, _context: object, _params: object) -> None:
@@ -122,6 +123,11 @@ class App:
         from x402_trust.server.calls import ToolCalls
 
         calls = ToolCalls(self._settings, sandbox=self._sandbox, over_http=self._over_http)
+        if isinstance(self._settings, Settings) and self._settings._signer and not self._sandbox:
+            # The start-up line came before the signer was loaded, so it could not say this.
+            problems = " ".join(calls.client().settings.problems)
+            status = f"auto-pay is off. {problems}" if problems else "X402_SIGNER has loaded."
+            print(f"x402-trust-mcp: {status}", file=sys.stderr, flush=True)
         # Exclude the imported modules from garbage collection. Scanning them would stall calls for 40 ms each time.
         gc.freeze()
         return calls

@@ -36,8 +36,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="x402-trust-mcp",
         description="An MCP server for x402-trust.com: check an x402 endpoint before paying it.",
-        epilog="Settings are environment variables. X402_PRIVATE_KEY_FILE or X402_PRIVATE_KEY turns auto-pay on, "
-        "within X402_MAX_USD a call, X402_MAX_TOTAL_USD a process and X402_MAX_DAILY_USD a day. "
+        epilog="Settings are environment variables. X402_PRIVATE_KEY_FILE, X402_PRIVATE_KEY or X402_SIGNER turns "
+        "auto-pay on, within X402_MAX_USD a call, X402_MAX_TOTAL_USD a process and X402_MAX_DAILY_USD a day. "
         "`x402-trust doctor` checks them.",
         allow_abbrev=False,
     )
@@ -114,11 +114,14 @@ def _status(settings: Settings, *, sandbox: bool) -> str:
         "no daily cap" if limits.daily is None else f"{dollars(limits.daily)} a day",
         *([f"{dollars(settings._fetch.per_call)} to a seller"] if settings._fetch else []),
     ]
+    wallet = None if sandbox else Wallet.of(settings)
     if sandbox:
         paying = f"sandbox, with invented data and play money (caps: {', '.join(caps)})."
-    elif refusal := why_off(settings, has_wallet=(wallet := Wallet.of(settings)) is not None):
+    elif refusal := why_off(settings, has_wallet=bool(wallet or settings._signer)):
         paying = f"auto-pay is off, and paid tools return a quote. {refusal.hint}"
+    elif wallet:
+        paying = f"auto-pay is on for {wallet.address} (caps: {', '.join(caps)})."
     else:
-        paying = f"auto-pay is on for {wallet and wallet.address} (caps: {', '.join(caps)})."
+        paying = f"auto-pay will be on once X402_SIGNER has loaded (caps: {', '.join(caps)})."
     unverified = ["X402_TRUST_VERIFY is warn: unverified answers are handed over."] if settings.verify == "warn" else []
     return " ".join([paying, *unverified, *settings.warnings])

@@ -19,10 +19,16 @@ _WRITING_SECONDS = 1
 
 
 class _Stdout(anyio.AsyncFile[str]):
-    """Standard output, which calls `written` with the request id of each result once all of it has been written."""
+    """Standard output, which calls `written` with the request id of each result once all of it has been written.
+
+    It takes the stream for itself. Whatever else writes to file descriptor 1 from then on, such as a signer's native
+    library or its child process, writes to stderr.
+    """
 
     def __init__(self, written: Callable[[object], None]) -> None:
-        super().__init__(open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False))  # noqa: SIM115
+        wire = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        super().__init__(open(wire, "w", encoding="utf-8", newline="\n", closefd=False))  # noqa: SIM115
         self._written = written
         self.in_use = asyncio.Lock()
 

@@ -92,5 +92,6 @@ def _for_every_wallet(what: str) -> ArgumentError:
     return ArgumentError(
         "set_for_every_wallet",
         f"The {what} was set without a key, so it covers every wallet, and this command names only one.",
-        "Nothing changed. To lift it for all, run this again with X402_PRIVATE_KEY and X402_PRIVATE_KEY_FILE unset.",
+        "Nothing changed. To lift it for all, run this again with X402_PRIVATE_KEY, X402_PRIVATE_KEY_FILE and "
+        "X402_SIGNER unset.",
     )

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from x402_trust.base import parsers
+from x402_trust.base.money import dollars
 from x402_trust.cli.session import Session
 from x402_trust.errors import SettingsError
 from x402_trust.settings import Settings, portable_variables, unnamed_wallet
@@ -55,7 +57,11 @@ def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP 
         session.screen.warn(*session.settings.warnings)
         portable, secrets = portable_variables({**os.environ, **env})
         env = {"X402_PRIVATE_KEY": key, **portable}
-        if path := _key_path(session.settings):
+        if session.settings.signer:
+            address, variables = _signer(session.settings)
+            env = variables | portable
+            advice = f"The server will then pay from {address}. Add any variables that your signer itself reads."
+        elif path := _key_path(session.settings):
             env = {"X402_PRIVATE_KEY_FILE": str(path), **portable}
             advice = f"The server will then pay from the wallet in {path}."
         if left_out := [name for name in secrets if name not in env]:
@@ -67,6 +73,34 @@ def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP 
         block = {"inputs": inputs, "servers": {"x402-trust": {"type": "stdio", **server}}}
     session.screen.json(block)
     session.screen.note(f"Merge this into {place}. {'The sandbox needs no wallet key.' if session.sandbox else advice}")
+    if not session.sandbox and (proposal := _daily_cap_proposal(session.settings)):
+        session.screen.note(proposal)
+
+
+def _daily_cap_proposal(settings: Settings) -> str | None:
+    """The cap is not put into the entry, where it would silently undercut a higher one that the owner has stored."""
+    limits = settings._limits
+    if limits.daily is not None:
+        return None
+    amount = dollars(limits.total or parsers.units(Settings.max_total_usd)).removeprefix("$")
+    return (
+        "X402_MAX_TOTAL_USD starts from zero whenever the host starts the server, and some do that for every call. "
+        f'For a cap that lasts, add "X402_MAX_DAILY_USD": "{amount}" to "env", or store one with '
+        f"`x402-trust budget --daily-usd {amount}`."
+    )
+
+
+def _signer(settings: Settings) -> tuple[str, dict[str, str]]:
+    """Return the signer's address, and the variables with which the server finds it from any working directory."""
+    from x402_trust.methods.evm.named_signer import open_wallet
+
+    settings, wallet = open_wallet(settings)
+    if wallet is None:
+        raise SettingsError("invalid_settings", " ".join(settings.problems), "Correct this, and try again.")
+    variables = {"X402_SIGNER": str(settings.signer)}
+    if path := os.environ.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in path.split(os.pathsep))
+    return wallet.address, variables
 
 
 def _key_path(settings: Settings) -> Path | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -195,7 +194,7 @@ def _print_live(session: Session, answer: Stream) -> None:
     """Write the exact bytes to a pipe. For a terminal, remove the control characters, which it would act on."""
     from x402_trust.records.fetch import text_of
 
-    if not sys.stdout.isatty():
+    if not session.screen.stdout.isatty():
         for piece in answer.iter_bytes():
             session.screen.write(piece)
     elif not answer.result.content and text_of(b" ", answer.headers.get("content-type")) is not None:
@@ -224,7 +223,7 @@ def _print_as_text(session: Session, answer: Stream) -> None:
 def _print_whole(session: Session, result: FetchResult) -> None:
     from x402_trust.records.fetch import text_of
 
-    if not sys.stdout.isatty():
+    if not session.screen.stdout.isatty():
         session.screen.write(result.content)
     elif (text := text_of(result.content, result.headers.get("content-type"))) is not None:
         session.screen.write("".join(f"{plain(line)}\n" for line in text.splitlines()))

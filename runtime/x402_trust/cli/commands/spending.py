@@ -100,7 +100,9 @@ def _statement(session: Session, since: int | None, until: int | None, by: Group
             to_stdout = output == files.STANDARD_STREAM
             as_lines = session.screen.as_json if to_stdout else Path(output).suffix.lower() in _JSON_LINES
             separator = None if as_lines else files.separator_for(output, instead=".csv, .tsv or .jsonl")
-            export = _exporter(stack.enter_context(files.text_writer(output)), statements.COLUMNS, separator)
+            export = _exporter(
+                stack.enter_context(files.text_writer(output, session.screen.stdout)), statements.COLUMNS, separator
+            )
         total, groups = session.do(statements.statement, period, by, export)
     view = money.statement(total, groups, by)
     if output == files.STANDARD_STREAM:

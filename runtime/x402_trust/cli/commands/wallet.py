@@ -19,7 +19,7 @@ from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts
 from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
-from x402_trust.settings import unnamed_wallet
+from x402_trust.settings import VARIABLES, unnamed_wallet
 
 _WITHDRAWING = (
     "To get unspent money out, import the wallet key into a wallet app and send the USDC from there. "
@@ -70,34 +70,36 @@ def show(session: Session) -> None:
     overview = session.call(lambda client: client.spend())
     address = overview.address
     if address is None:
-        if settings.problems:
+        if problems := session.client.settings.problems:
             hint = f"The key file is {unnamed}." if unnamed else "Correct this, and try again."
-            raise SettingsError("invalid_settings", " ".join(settings.problems), hint)
+            raise SettingsError("invalid_settings", " ".join(problems), hint)
         if not overview.wallets:
             raise SettingsError("no_wallet", "There is no wallet.", "Make one with `x402-trust wallet new`.")
     overview = overview.model_copy(update={"auto_pay": overview.auto_pay and not unnamed})
     session.screen.warn(*(warning for warning in overview.warnings if warning not in settings.warnings))
     path = None if session.sandbox else settings._key_path
+    signer = settings._signer if address and not session.sandbox else None
     to_a_seller = dollars(settings._fetch.per_call) if settings._fetch and address else None
     to_fund = wallets.address_to_fund(overview)
     session.report(
         {
             **overview.model_dump(mode="json", by_alias=True, include=_SHOWN),
             "file": path and str(path),
+            **({"signer": signer} if signer else {}),
         },
-        wallet_view(overview, ("Key file", path), ("Cap for a seller", to_a_seller)),
-        *(_funding(to_fund, wallets.chain_to_fund(settings)) if to_fund else ()),
+        wallet_view(overview, ("Key file", path), ("Signer", signer), ("Cap for a seller", to_a_seller)),
+        *(_funding(to_fund, wallets.chain_to_fund(settings), has_key=not signer) if to_fund else ()),
     )
     if unnamed:
         _say_how_to_use(session, unnamed)
 
 
-def _funding(address: str, chain: Chain) -> list[Text]:
+def _funding(address: str, chain: Chain, *, has_key: bool = True) -> list[Text]:
     return [
         _qr_code(address),
         cell(f"Send a few dollars of USDC to this address, on {chain.name} and no other network.", "bold"),
         cell("No ETH is needed to pay."),
-        cell(_WITHDRAWING.format(chain=chain.name)),
+        *([cell(_WITHDRAWING.format(chain=chain.name))] if has_key else []),
     ]
 
 
@@ -113,7 +115,8 @@ def _qr_code(address: str) -> Text:
 
 def _say_how_to_use(session: Session, path: Path) -> None:
     if not session.screen.as_json:
-        first = "unset X402_PRIVATE_KEY and " if session.settings.private_key else ""
+        in_the_way = [VARIABLES[name] for name in ("private_key", "signer") if getattr(session.settings, name)]
+        first = "".join(f"unset {variable} and " for variable in in_the_way)
         session.screen.show(cell(f"Nothing pays from this wallet until you {first}name its file:"))
         # This command is not wrapped, so that it can be copied.
         session.screen.write(f"  {plain(key_file.naming(path))}\n")

@@ -81,7 +81,7 @@ class Wallet:
                 return _signature(
                     await call_back_slowly(self._signer.sign_typed_data, full_message=message.typed_data())
                 )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _signer_failed(error) from None
 
     async def sign_text(self, text: str) -> bytes:
@@ -102,11 +102,11 @@ class Wallet:
         try:
             async with asyncio.timeout(_SIGNER_SECONDS):
                 return _signature(await call_back_slowly(sign_message, message))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _signer_failed(error) from None
 
 
-def _signer_failed(error: Exception) -> PaymentRequiredError:
+def _signer_failed(error: BaseException) -> PaymentRequiredError:
     # The message names only the type, because the signer's own text may hold its credentials.
     return PaymentRequiredError(
         "signer_failed",
