@@ -15,7 +15,8 @@ from tests.support.needs import ROOT
 from tests.support.official import Books, Facilitator
 from x402_trust.settings import VARIABLES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The recipes need other people's frameworks, so tests/interop/test_recipes.py runs them.
+PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "recipes.md")]
 EXAMPLES = [code for page in PAGES for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
 # Something that only this example says, and what it must print.
 PRINTS = {
