@@ -1,15 +1,22 @@
-"""Start the MCP server on the sandbox and drive it with a real MCP client. No wallet or network is used."""
+"""Drive the MCP server with a real MCP client, and then read a stream with the library.
+
+Both run on the sandbox, so no wallet or network is used.
+"""
 
 import asyncio
+import json
 import sys
 from typing import Any
 
 from mcp import Client, StdioServerParameters
 
+from x402_trust import AsyncClient
+
 SERVER = StdioServerParameters(command=sys.executable, args=["-m", "x402_trust.server", "--sandbox"])
+STORY = "https://stream.example.com/v1/story"
 
 
-async def main() -> None:
+async def use_the_tools() -> None:
     async with Client(SERVER) as client:
 
         async def call(tool: str, **arguments: object) -> Any:
@@ -42,5 +49,17 @@ async def main() -> None:
         print(f"  spent     ${spend['spentUsd']} of play money; ${spend['room']['totalUsd']} is left under the cap")
 
 
+async def read_a_stream() -> None:
+    print(f"\n> client.stream({STORY!r})")
+    async with AsyncClient.sandbox() as client, client.stream(STORY) as answer:
+        print("  streamed  ", end="")
+        async for line in answer.iter_lines():
+            if line.startswith("data: "):
+                print(json.loads(line.removeprefix("data: "))["text"], end="", flush=True)
+        assert answer.payment is not None
+        print(f"\n  paid      ${answer.payment.amount_usd}, and saved as answer {answer.result.saved_id}")
+
+
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(use_the_tools())
+    asyncio.run(read_a_stream())

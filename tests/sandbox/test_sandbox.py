@@ -51,10 +51,11 @@ def test_its_key_is_trusted_nowhere_else(stage):
         assert failure(VerificationError, lambda: verify(content)).reason == "unknown_key"
 
 
-def test_the_demo_buys_from_one_seller_and_refuses_another():
+def test_the_demo_buys_from_one_seller_refuses_another_and_reads_a_stream():
     output = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True, timeout=120)
 
     assert "$0.005" in output
     assert "verified" in output.lower()
     assert "X402_MAX_USD" in output
     assert "Sunny" in output and "The gate denies" in output
+    assert "streamed  Once upon a time, an agent paid only once. The end.\n  paid      $0.003" in output

@@ -88,6 +88,7 @@ def test_the_command_refuses_such_a_path_too(stage, cli, out, name):
     assert (run.code, "cannot be written" in run.err, stage.seen) == (2, True, [])
 
 
+@slow
 def test_a_dry_run_a_refusal_and_a_cut_leave_the_old_file(stage, shop, cli, out):
     shop.answer = tap = Tap()
     tap.cut(FILE)
@@ -229,10 +230,15 @@ def received(stage):
     return {part.name: digest(part.content) for part in multipart.parts(last.body, last.headers["content-type"])}
 
 
+@slow
 def test_each_face_uploads_a_file_with_a_field(stage, shop, cli, tmp_path):
     (scan := tmp_path / "scan.pdf").write_bytes(FILE)
     shop.method, shop.needs = "POST", ("page", "to")
     buyer, expected = stage.buyer(), {"page": digest(FILE), "to": digest(b"fr")}
+
+    async def upload(file):
+        async with stage.async_client(fetch_max_usd="0.05") as client:
+            return await client.fetch(SHOP, files={"page": file}, body={"to": "fr"})
 
     assert cli("fetch", SHOP, *CAP, "-F", f"page=@{scan}").code == 4
     assert (cli("fetch", SHOP, *CAP, "-F", f"page=@{scan}", "-F", "to=fr").code, received(stage)) == (0, expected)
@@ -240,4 +246,19 @@ def test_each_face_uploads_a_file_with_a_field(stage, shop, cli, tmp_path):
         assert (buyer.fetch(SHOP, files={"page": file}, body={"to": "fr"}).charged, received(stage)) == (True, expected)
         with buyer.stream(SHOP, files={"page": file}, body={"to": "fr"}) as answer:
             assert (answer.result.charged, received(stage)) == (True, expected)
-    assert signatures(stage) == 3
+        assert (asyncio.run(upload(file)).charged, received(stage)) == (True, expected)
+        http = httpx.Client(transport=buyer.transport())
+        assert (http.post(SHOP, files={"page": file}, data={"to": "fr"}).is_success, received(stage)) == (True, expected)
+    assert signatures(stage) == 5
+
+
+@slow
+def test_the_command_uploads_64_mb_and_refuses_one_byte_more(stage, shop, cli, tmp_path):
+    (scan := tmp_path / "scan.pdf").write_bytes(content := (FILE * 64)[: 64 * MB])
+    (larger := tmp_path / "larger.pdf").write_bytes(content + b"!")
+    shop.method = "POST"
+
+    refused = cli("fetch", SHOP, *CAP, "-F", f"page=@{larger}")
+
+    assert (refused.code, "64 MB" in refused.err, stage.seen) == (2, True, [])
+    assert (cli("fetch", SHOP, *CAP, "-F", f"page=@{scan}").code, received(stage)) == (0, {"page": digest(scan)})

@@ -6,14 +6,17 @@ import itertools
 import os
 import pty
 import select
+import signal
 import threading
 import zlib
 from contextlib import contextmanager
 
 import httpx
 import httpx2
+import psutil
 import pytest
 
+from tests.support.host import peak_memory
 from tests.support.stage import SHOP, Raw, failure, wait_for, when_paid
 from tests.support.tap import EVENTS, PIECES, WHOLE, Tap, bought, signatures
 from x402_trust import ArgumentError, PaymentUnknownError, X402TrustError
@@ -139,6 +142,7 @@ def test_a_free_stream_is_passed_on_too_and_its_cut_is_an_error(stage, internet,
     assert (got, error.reason, error.arrived, stage.signed) == (PIECES[1], "connection_lost", 18, 0)
 
 
+@slow
 @on_each_face
 def test_after_the_caller_left_a_repeat_gets_the_stream_from_its_start(stage, tap, face):
     buyer = stage.buyer()
@@ -274,6 +278,11 @@ def ticking(stop):
         yield b"tick\n"
 
 
+@pytest.fixture
+def endless(shop):
+    shop.answer = lambda _: httpx.Response(200, content=ticking(threading.Event()), headers=EVENTS)
+
+
 @slow
 def test_silence_ends_a_stream(stage, tap):
     tap.pour(*PIECES)
@@ -298,20 +307,52 @@ def test_a_stream_that_keeps_talking_outlasts_the_deadline(stage, internet, pric
 
 
 @slow
-def test_a_stream_that_never_ends_is_stopped_and_kept(stage, shop, monkeypatch):
+@on_each_face
+def test_a_stream_that_never_ends_is_stopped_and_kept(stage, endless, monkeypatch, face):
     monkeypatch.setattr(download, "MAX_STREAM_SECONDS", 2)
-    shop.answer = lambda _: httpx.Response(200, content=ticking(threading.Event()), headers=EVENTS)
 
-    with blocking(stage.buyer()) as pieces:
+    with face(stage.buyer()) as pieces:
         got, error = until_cut(pieces)
 
     assert ("had not ended after 2 s" in error.message, kept(stage)) == (True, (got, False))
+    assert [row["undelivered"] for row in stage.rows()] == [0, 0]
 
 
 @slow
-def test_closing_the_client_does_not_wait_for_a_stream_that_never_ends(stage, shop):
-    shop.answer = lambda _: httpx.Response(200, content=ticking(threading.Event()), headers=EVENTS)
+def test_the_command_stops_such_a_stream_too(stage, endless, monkeypatch, cli):
+    monkeypatch.setattr(download, "MAX_STREAM_SECONDS", 2)
 
+    run, again = (cli("fetch", SHOP, *CAP) for _ in range(2))
+
+    assert (run.code, "had not ended after 2 s" in run.err, kept(stage)) == (5, True, (run.out.encode(), False))
+    assert (again.code, "answer lost" in again.err, signatures(stage)) == (5, True, 1)
+
+
+@slow
+def test_the_tool_stops_such_a_stream_at_the_size_limit(stage, endless, serve):
+    host = serve(fetch_max_usd="0.05", fetch_max_bytes=52)
+
+    error = host.call("x402_fetch", url=SHOP)
+
+    assert "X402_FETCH_MAX_BYTES" in error["hint"]
+    assert host.call("x402_saved", id=error["savedId"])["body"] == "tick\n" * 10 + "ti"
+
+
+@slow
+def test_a_caller_that_wants_all_at_once_stops_waiting_and_its_repeat_gets_all(stage, shop, monkeypatch):
+    monkeypatch.setattr("x402_trust.sellers.buyer._WHOLE_BODY_SECONDS", 0)
+    stop, buyer = threading.Event(), stage.buyer(timeout_ms=1000)
+    shop.answer = lambda _: httpx.Response(200, content=ticking(stop), headers=EVENTS)
+
+    error = failure(PaymentUnknownError, buyer.fetch, url=SHOP)
+    stop.set()
+
+    assert (error.reason, "still arriving" in error.message) == ("timeout", True)
+    assert ((buyer.fetch(SHOP).content, True), signatures(stage)) == (kept(stage), 1)
+
+
+@slow
+def test_closing_the_client_does_not_wait_for_a_stream_that_never_ends(stage, endless):
     with stage.buyer(timeout_ms=1000) as buyer, blocking(buyer) as pieces:
         next(pieces)
 
@@ -412,3 +453,58 @@ def test_the_tool_gives_a_stream_whole_and_a_cut_one_by_its_id(stage, tap, serve
 
     assert (cut["reason"], part["complete"], part["body"]) == ("charged_no_answer", False, "data: 0\n\ndata: 1\n\n")
     assert (host.call("x402_fetch", url=SHOP)["reason"], signatures(stage)) == ("charged_answer_lost", 2)
+
+
+@slow
+def test_a_cancelled_tool_call_leaves_the_stream_for_a_repeat(stage, tap, serve):
+    host = serve(fetch_max_usd="0.05")
+    tap.pour(PIECES[0])
+    call = host.start("x402_fetch", url=SHOP)
+    has_saved(stage, len(PIECES[0]))
+
+    host.notify("notifications/cancelled", {"requestId": call.id})
+    host.call("x402_saved")
+    tap.end(*PIECES[1:])
+
+    assert (host.call("x402_fetch", url=SHOP)["body"], signatures(stage)) == (WHOLE.decode(), 1)
+
+
+@slow
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_the_next_server_has_what_arrived_of_a_stream_that_never_ends(stage, endless, serve, ending):
+    host, client = serve(fetch_max_usd="0.05", timeout_ms=2000), stage.client()
+    host.start("x402_fetch", url=SHOP)
+    wait_for(lambda: any(answer.size for answer in bought(client)))
+    host.process.send_signal(ending)
+    host.process.wait(60)
+    host = serve(fetch_max_usd="0.05")
+
+    lost = host.call("x402_fetch", url=SHOP)
+
+    assert (lost["reason"], signatures(stage), bought(client)[0].unread) == ("charged_answer_lost", 1, True)
+    assert host.call("x402_saved", id=lost["savedId"])["body"].startswith("tick\n")
+
+
+@slow
+def test_after_ctrl_c_the_command_saves_the_rest_for_a_repeat(stage, tap, spawn, cli):
+    command = spawn("fetch", SHOP, *CAP)
+    tap.pour(PIECES[0])
+    read_from(command.stdout.fileno(), len(PIECES[0]))
+
+    command.send_signal(signal.SIGINT)
+    assert any(b"Ctrl-C" in line for line in command.stderr)
+    tap.end(*PIECES[1:])
+
+    assert (command.wait(60), cli("fetch", SHOP, *CAP).out, signatures(stage)) == (130, WHOLE.decode(), 1)
+
+
+@slow
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux tells another process's peak")
+def test_a_pipe_that_nobody_reads_costs_no_memory(stage, shop, spawn):
+    size = 150 * 2**20
+    shop.answer = lambda _: httpx.Response(200, content=itertools.repeat(bytes(2**20), size // 2**20))
+
+    command, client = spawn("fetch", SHOP, *CAP), stage.client()
+    wait_for(lambda: any(answer.complete for answer in bought(client)), 120)
+
+    assert peak_memory(command.pid) < size == bought(client)[0].size

@@ -46,6 +46,12 @@ def add_agent(cli, name, usd="1"):
 
 
 @pytest.fixture
+def other_database(postgres):
+    with postgres.database() as database:
+        yield database
+
+
+@pytest.fixture
 def over_http(stage, tmp_path):
     with ExitStack() as servers:
         yield lambda **settings: servers.enter_context(
@@ -64,6 +70,7 @@ def test_answers_that_were_read_make_room_and_an_older_unread_one_stays(stage, s
     assert (buyer.fetch(f"{SHOP}?0").saved_id, signatures(stage)) == (unread, 4)
 
 
+@slow
 @pytest.mark.parametrize("way_out", ["repeat", "read", "delete"])
 def test_a_store_full_of_unread_answers_refuses_before_signing(stage, shop, cli, way_out):
     selling(shop)
@@ -82,6 +89,29 @@ def test_a_store_full_of_unread_answers_refuses_before_signing(stage, shop, cli,
     assert buyer.fetch(SHOP).charged
 
 
+def test_the_command_and_a_transport_give_that_refusal_too(stage, shop, cli):
+    selling(shop)
+    leave_unread(stage, 0)
+
+    run = cli("fetch", SHOP, "--max-usd", "0.01", max_store_bytes=SIZE)
+    response = httpx.Client(transport=stage.buyer(max_store_bytes=SIZE).transport()).get(SHOP)
+
+    assert (run.code, "--delete" in run.err, "unread" in cli("saved").out) == (4, True, True)
+    assert (response.status_code, response.json()["reason"], signatures(stage)) == (402, "store_full", 1)
+
+
+def test_an_unread_answer_expires_with_the_others(stage, shop, clock):
+    selling(shop)
+    leave_unread(stage, 0)
+    clock.jump(31 * 86_400)
+    buyer = stage.buyer(max_store_bytes=SIZE)
+
+    latest = buyer.fetch(SHOP)
+
+    assert ([answer.id for answer in bought(buyer)], stored_bytes(stage)) == ([latest.saved_id], SIZE)
+
+
+@slow
 def test_one_agents_unread_answers_stop_only_that_agent(stage, shop, cli):
     selling(shop)
     for name in ("ann", "bob"):
@@ -97,6 +127,7 @@ def test_one_agents_unread_answers_stop_only_that_agent(stage, shop, cli):
     assert stage.buyer(agent="ann", **limit).fetch(f"{SHOP}?0").saved_id == anns
 
 
+@slow
 def test_an_answer_that_is_still_arriving_survives_the_purchases_of_others(stage, shop):
     stage.seller(slow_url := "https://slow.example.com/film", answer=(tap := Tap()))
     selling(shop)
@@ -112,15 +143,18 @@ def test_an_answer_that_is_still_arriving_survives_the_purchases_of_others(stage
     assert (buyer.fetch(slow_url).content, signatures(stage)) == (b"start and end", 3)
 
 
-def test_a_copy_carries_an_unread_answer_and_a_cut_one(stage, shop, cli, tmp_path):
+@slow
+@pytest.mark.parametrize("target", ["file", pytest.param("postgres", marks=pytest.mark.postgres)])
+def test_a_copy_carries_an_unread_answer_and_a_cut_one(stage, shop, cli, tmp_path, request, target):
     selling(shop)
     unread, shop.answer = leave_unread(stage, 0), (tap := Tap())
     tap.cut(bytes(SIZE))
     cut = failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP)
+    url = request.getfixturevalue("other_database").url if target == "postgres" else None
 
-    assert cli("state", "copy", "--to", f"{tmp_path}/copy/").code == 0
+    assert cli("state", "copy", "--to", url or f"{tmp_path}/copy/").code == 0
 
-    copy = stage.buyer(state_dir=tmp_path / "copy", database_url=None)
+    copy = stage.buyer(state_dir=tmp_path / "copy", database_url=url)
     assert [(each.size, each.complete, each.unread) for each in bought(copy)] == [
         (SIZE, True, True),
         (SIZE, False, True),

@@ -91,9 +91,7 @@ class Host:
     @property
     def peak_memory(self):
         """Only Linux tells another process's peak."""
-        if not psutil.LINUX:
-            return self.memory
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+        return peak_memory(self.process.pid) if psutil.LINUX else self.memory
 
     def kill(self):
         self.process.kill()
@@ -112,6 +110,10 @@ class Host:
 
     def __exit__(self, *_):
         self.close()
+
+
+def peak_memory(pid):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def payload(result):
