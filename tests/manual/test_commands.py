@@ -1,6 +1,7 @@
 """The shell examples of the manual, run as they are written."""
 
 import asyncio
+import json
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ import pytest
 from tests.support.needs import ROOT
 from tests.support.pages import output_of, shell, shell_blocks
 from tests.support.served import sdk_client
-from tests.support.stage import SHOP, failure
+from tests.support.stage import GOODS, SHOP, failure
 from x402_trust import PaymentRequiredError
 
 pytestmark = pytest.mark.slow
@@ -79,6 +80,15 @@ def test_the_command_lines_page(stage, tmp_path):
     env = stage.env() | {"URL": SHOP, "PAYEE": stage.seller(price=5000).endpoint.pay_to}
 
     assert "paid by the script" in output_of("".join(shell_blocks("docs/cli.md")), home, env)
+
+
+def test_an_upload_and_a_download(stage, internet, tmp_path):
+    stage.seller("https://scan.example.com/v1/pdf", method="POST", needs=("page", "paper"))
+
+    output_of("".join(shell_blocks("docs/streams.md")), tmp_path, stage.env())
+
+    assert b"Dear Ann" in stage.at_sellers[-1].body
+    assert json.loads((tmp_path / "page.pdf").read_text()) == GOODS
 
 
 def test_serving_over_http(stage, tmp_path):

@@ -27,11 +27,16 @@ PRINTS = {
     "Owner(name=": r"agent_added\n",
     "# this uses play money": r"\{'forecast': 'Sunny.*\n",
     '"translation"': r"200 Bonjour 0.003\n",
+    "answer.iter_lines": r'(data: \{"text": .*\}\n\n){8}',
+    "result.file": r"page.pdf 4\n",
+    "result.job": r"A cat plays the piano.\n",
+    "fetch_sign_in": r"\[True, False\]\n",
     "OpenAI(": r"Hello\n",
     "approve=lambda": r"Sunny.*\n",
     "signer=": r"0x\w{40}\n",
     "client.new_events": r"price_change\nwatch_created\n",
 }
+SCANS = {"method": "POST", "needs": ("page", "paper")}
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +56,9 @@ def test_no_example_goes_untested():
 
 
 @pytest.mark.parametrize("mark", PRINTS)
-def test_an_example_prints_what_it_should(stage, internet, capsys, mark):
+def test_an_example_prints_what_it_should(stage, internet, capsys, monkeypatch, tmp_path, mark):
+    monkeypatch.chdir(tmp_path)
+    stage.seller("https://scan.example.com/v1/pdf", answer=lambda _: httpx.Response(200, content=b"%PDF"), **SCANS)
     completion = {"choices": [{"message": {"content": "Hello"}}]}
     stage.seller(
         "https://models.example.com/v1/chat/completions", answer=lambda _: httpx.Response(200, json=completion)

@@ -246,9 +246,13 @@ def test_each_face_uploads_a_file_with_a_field(stage, shop, cli, tmp_path):
         assert (buyer.fetch(SHOP, files={"page": file}, body={"to": "fr"}).charged, received(stage)) == (True, expected)
         with buyer.stream(SHOP, files={"page": file}, body={"to": "fr"}) as answer:
             assert (answer.result.charged, received(stage)) == (True, expected)
+            assert b"delivered" in b"".join(answer.iter_bytes())
         assert (asyncio.run(upload(file)).charged, received(stage)) == (True, expected)
         http = httpx.Client(transport=buyer.transport())
-        assert (http.post(SHOP, files={"page": file}, data={"to": "fr"}).is_success, received(stage)) == (True, expected)
+        assert (http.post(SHOP, files={"page": file}, data={"to": "fr"}).is_success, received(stage)) == (
+            True,
+            expected,
+        )
     assert signatures(stage) == 5
 
 

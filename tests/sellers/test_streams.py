@@ -93,7 +93,7 @@ on_each_face = pytest.mark.parametrize(
 def until_cut(pieces):
     """The bytes that came, and our error, which a transport gives as the cause of the library's own."""
     got = bytearray()
-    with pytest.raises((X402TrustError, httpx.ReadError, httpx2.ReadError, httpx.TransportError)) as caught:
+    with pytest.raises((X402TrustError, httpx.TransportError, httpx2.TransportError)) as caught:
         for piece in pieces:
             got += piece
     return got, caught.value if isinstance(caught.value, X402TrustError) else caught.value.__cause__
@@ -172,6 +172,7 @@ def test_a_cut_stream_says_what_arrived_and_keeps_it_and_its_repeat_signs_nothin
 
     assert (first + rest, error.reason, error.arrived) == (WHOLE, "charged_no_answer", len(WHOLE))
     assert (bought(buyer)[0].unread, kept(stage)) == (False, (WHOLE, False))
+    assert "undelivered" in [reason.code for reason in buyer.check(resource=SHOP).reasons]
     assert buyer.saved(id=error.saved_id).data["complete"] is False
     # A transport gives the final error as the body of a 402, which no library retries.
     try:
@@ -315,7 +316,7 @@ def test_a_stream_that_never_ends_is_stopped_and_kept(stage, endless, monkeypatc
         got, error = until_cut(pieces)
 
     assert ("had not ended after 2 s" in error.message, kept(stage)) == (True, (got, False))
-    assert [row["undelivered"] for row in stage.rows()] == [0, 0]
+    assert stage.client().check(resource=SHOP).decision == "allow"
 
 
 @slow

@@ -24,7 +24,7 @@ def prune(db: Transaction, max_bytes: int, keep: int, agent: str | None, *, is_p
     size, first, to_sweep = db.execute(
         "SELECT bytes, (SELECT min(saved_at) FROM answers), EXISTS (SELECT 1 FROM discarded_bodies) FROM answer_totals"
     ).fetchone()
-    too_old = db.now_ms - RETENTION_DAYS * 86_400_000
+    too_old = _too_old(db)
     if (first is None or first >= too_old) and size <= max_bytes:
         return bool(to_sweep)
     db.execute("DELETE FROM answers WHERE saved_at < ?", (too_old,))
@@ -39,11 +39,14 @@ def prune(db: Transaction, max_bytes: int, keep: int, agent: str | None, *, is_p
 
 
 def refusals(db: Transaction, max_bytes: int, agent: str | None) -> list[PaymentRequiredError]:
-    """The refusal to buy while this agent's share of the store is full of unread answers, or an empty list."""
+    """The refusal to buy while this agent's share of the store is full of unread answers, or an empty list.
+
+    Expired answers do not count. They are deleted only when another answer is saved, which a refusal would prevent.
+    """
     unread, agents = db.execute(
         "SELECT coalesce(sum(size), 0), (SELECT count(*) FROM agents) FROM answers INDEXED BY answers_unread"
-        " WHERE unread != 0 AND coalesce(agent, '') = ?",
-        (agent or "",),
+        " WHERE unread != 0 AND coalesce(agent, '') = ? AND saved_at >= ?",
+        (agent or "", _too_old(db)),
     ).fetchone()
     if unread < (share := max_bytes // (agents + 1)):
         return []
@@ -64,3 +67,8 @@ def keep_unread(db: Transaction, answer_id: int) -> None:
     """If nobody has had this answer, it stays unread even when its payment is closed."""
     statement = "UPDATE answers SET unread = ? WHERE id = ? AND unread = ?"
     db.execute(statement, (UNTIL_READ_TO_ITS_END, answer_id, UNTIL_HANDED_OVER))
+
+
+def _too_old(db: Transaction) -> int:
+    """An answer that was saved before this time has expired."""
+    return db.now_ms - RETENTION_DAYS * 86_400_000
