@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from tests.support.chat import HOST, QUESTION, Chat, all_at_once, lose_each_answer_once, sample
-from tests.support.stage import DROP, Hold, once, settle_then, wait_for, when_paid
+from tests.support.stage import DROP, Hold, once, settle_then, when_paid
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +36,17 @@ class Sdk:
         else:
             self._ask_blocking(take)
         return tokens
+
+    def give_up_when(self, event):
+        """Ask, and cancel the call once `event` is set, as `asyncio.timeout` would."""
+
+        async def ask_and_cancel():
+            asking = asyncio.create_task(self._ask_async(lambda _: None))
+            assert await asyncio.to_thread(event.wait, 30)
+            assert asking.cancel()
+            await asyncio.wait([asking])
+
+        asyncio.run(ask_and_cancel())
 
     def _ask_blocking(self, take):
         with httpx2.Client(transport=self._transport, event_hooks={"request": [self._count]}) as http:
@@ -135,17 +146,34 @@ def test_retries_stop_when_the_seller_has_the_money_and_will_not_answer_again(st
     chat.assert_paid(1)
 
 
-def test_a_retry_after_the_sdks_own_timeout_pays_once(stage, chat, sdk_on, share):
-    hold = Hold()
+def test_the_sdks_own_timeout_does_not_end_the_wait_for_a_paid_answer(stage, chat, sdk_on, share):
+    sdk = sdk_on(stage.buyer().transport(share=share), timeout=0.001)
+
+    assert (sdk.ask(), sdk.tries) == (sample(1), 1)
+    chat.assert_paid(1)
+
+
+@pytest.mark.parametrize("package", ["openai", "anthropic"])
+@pytest.mark.parametrize("served", [False, True], ids=["before it settles", "after"])
+def test_a_retry_after_the_callers_own_deadline_pays_once(stage, chat, package, share, served):
+    hold = Hold(served=served)
     stage.on_seller = when_paid(once(hold))
-    sdk = sdk_on(stage.buyer(timeout_ms=1000).transport(share=share), timeout=1, max_retries=5)
+    sdk = Sdk(package, True, stage.buyer().transport(share=share))
 
-    with ThreadPoolExecutor(1) as thread:
-        answer = thread.submit(sdk.ask)
-        assert hold.arrived.wait(30)
-        tries = sdk.tries
-        wait_for(lambda: sdk.tries > tries)
-        hold.release()
+    sdk.give_up_when(hold.arrived)
+    hold.release()
 
-    assert answer.result() == sample(1)
+    assert sdk.ask() == sample(1)
+    chat.assert_paid(1)
+
+
+def test_a_retry_after_a_stream_has_timed_out_pays_once(stage, chat, sdk_on, share):
+    chat.may_finish.clear()
+    sdk = sdk_on(stage.buyer(timeout_ms=1000).transport(share=share), timeout=1)
+    with pytest.raises((httpx2.ReadTimeout, sdk.package.APITimeoutError)):
+        sdk.ask()
+    chat.may_finish.set()
+
+    with pytest.raises(sdk.package.APIStatusError, match="charged_answer_lost"):
+        sdk.ask()
     chat.assert_paid(1)

@@ -143,7 +143,7 @@ class ToolCalls:
                 return ToolResult(x402_quote_json(document), is_error=True)
             return ToolResult(document, is_error=not isinstance(error, PaymentRequiredError), payment=error.payment)
         except Exception as error:
-            unforeseen = _internal(error)
+            unforeseen = internal_error(error)
             return ToolResult(self._marked(unforeseen.to_json()), is_error=True, payment=unforeseen.payment)
 
     async def _fetch(
@@ -274,7 +274,7 @@ def _open(settings: Settings, *, sandbox: bool) -> ServerClient | SettingsError:
         return error
 
 
-def _internal(error: Exception) -> X402TrustError:
+def internal_error(error: Exception) -> X402TrustError:
     """The text of an unexpected error could hold a secret, so only its type and its place in the code are reported."""
     place = "".join(traceback.format_tb(error.__traceback__))
     print(f"x402-trust-mcp: internal error {type(error).__name__}\n{place}", file=sys.stderr, flush=True)

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Collection, Coroutine
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -18,7 +17,7 @@ from x402_trust.sellers.fetch import Fetch
 from x402_trust.sellers.incoming import Incoming
 from x402_trust.sellers.uploads import MAX_MULTIPART_BYTES
 from x402_trust.server import via_messages
-from x402_trust.server.calls import ToolCalls
+from x402_trust.server.calls import ToolCalls, internal_error
 from x402_trust.server.connections import Connections, live_transport, was_sent_in_full
 from x402_trust.server.results import LoggedCall
 
@@ -40,13 +39,20 @@ class Via:
         self._logged = LoggedCall(agent, "via")
         # Whether everything that we have taken from the answer has been written to a live connection.
         self._has_reached = False
+        self._has_started = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send, self._transport = send, live_transport(self._connections, scope)
         handover, started = Handover(), time.monotonic()
         try:
-            with handover.collecting(), suppress(ClientDisconnect):
-                await self._serve(scope, receive)
+            with handover.collecting():
+                try:
+                    await self._serve(scope, receive)
+                except ClientDisconnect:
+                    # A caller may leave as soon as it has the last byte or the last event. It has had its answer then.
+                    self._logged.outcome = "ok" if handover and self._has_reached else "cancelled"
+                except Exception as error:
+                    await self._refuse(Outcome(internal_error(error)), None)
             if self._has_reached:
                 handover.complete()
         finally:
@@ -99,9 +105,7 @@ class Via:
                     await self._write(piece, more=True, in_bulk=len(piece) >= _BULK_BYTES and left != 0)
                 piece = await self._while_the_caller_stays(incoming.read())
         except X402TrustError as error:
-            # We leave the response unfinished. The connection is then closed, and the caller sees that it was cut off.
-            self._logged.outcome, self._logged.reason = "error", error.reason
-            return None
+            return await self._refuse(Outcome(error), call)
         had_reached = self._has_reached
         await self._write(b"", more=False)
         self._has_reached |= had_reached
@@ -112,14 +116,16 @@ class Via:
         self._logged.outcome = "refused" if isinstance(error, PaymentRequiredError) else "error"
         self._logged.reason = error.reason
         self._logged.note_payment(error.payment)
-        await self._reply(reply, len(reply.content))
+        # A response that has begun is left unfinished. Its connection is then closed, and the caller sees the cut.
+        if not self._has_started:
+            await self._reply(reply, len(reply.content))
 
     async def _reply(self, result: FetchResult, length: int | None) -> None:
         await self._start(result, None if result.status_code in (204, 304) else length)
         await self._write(result.content, more=False)
 
     async def _start(self, result: FetchResult, length: int | None) -> None:
-        headers = via_messages.headers_of(result, length)
+        headers, self._has_started = via_messages.headers_of(result, length), True
         await self._send({"type": "http.response.start", "status": result.status_code, "headers": headers})
 
     async def _write(self, piece: bytes, *, more: bool, in_bulk: bool = False) -> None:

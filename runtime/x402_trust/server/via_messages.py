@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from decimal import Decimal
 
 import httpx
 from starlette.types import Scope
@@ -82,11 +83,10 @@ def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, byt
         elif not (_NOT_TO_THE_CALLER.fullmatch(name) or name in of_the_connection):
             headers.append((raw_name, value))
     payment, job = result.payment, result.job and httpx.URL(result.job.url)
+    paid_usd = (payment.amount_usd or 0) if payment and payment.state != "void" else 0
     facts = {
         "content-length": length,
-        "x402-paid-usd": f"{(payment.amount_usd or 0) if payment and payment.state != 'void' else 0:f}"
-        if payment
-        else 0,
+        "x402-paid-usd": f"{Decimal(paid_usd):f}",
         "x402-payment-id": payment and payment.id,
         "x402-charged": payment and json.dumps(result.charged),
         "x402-poll": job and f"{PREFIX}{job.netloc.decode()}{job.raw_path.decode()}",
