@@ -96,6 +96,17 @@ def test_serving_over_http(stage, tmp_path):
         assert address.startswith("http://127.0.0.1:")
 
 
+def test_buying_with_curl(stage, tmp_path):
+    server, purchase = shell_blocks("docs/via.md")
+    server = server.replace("\n", '\necho "$X402_TRUST_HTTP_TOKEN" > token\n', 1)
+
+    with serving(server, tmp_path, stage.env()) as address:
+        purchase = purchase.replace("http://127.0.0.1:8402", address.removesuffix("/mcp"))
+        output = output_of(purchase, tmp_path, {"X402_TRUST_HTTP_TOKEN": (tmp_path / "token").read_text().strip()})
+
+    assert ("200 OK" in output, "x402-charged: true" in output) == (True, True)
+
+
 @pytest.mark.postgres
 def test_a_team_gets_from_an_empty_database_to_two_capped_agents(stage, shop, postgres, tmp_path):
     agents, server, backup = shell_blocks("docs/teams.md")

@@ -85,6 +85,8 @@ def test_only_a_receipts_check_and_a_signers_sign_in_need_eth_account():
         "x402_trust.methods.evm.wallet",
         # This one is the sandbox's seller that checks a sign-in.
         "x402_trust.sandbox.sign_in",
+        # This one is not a part of the library. It loads eth-account before a server with sign-in takes calls.
+        "x402_trust.server.launch",
     }
     assert "x402_trust.owner.receipts" not in library_modules()
 

@@ -174,6 +174,6 @@ def test_a_retry_after_a_stream_has_timed_out_pays_once(stage, chat, sdk_on, sha
         sdk.ask()
     chat.may_finish.set()
 
-    with pytest.raises(sdk.package.APIStatusError, match="charged_answer_lost"):
+    with pytest.raises(sdk.package.APIStatusError, match=r"answer lost.*The part that arrived is saved"):
         sdk.ask()
     chat.assert_paid(1)

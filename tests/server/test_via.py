@@ -366,3 +366,20 @@ def test_an_endless_stream_does_not_keep_the_server_from_stopping(stage, shop, s
     assert via.process.wait(30) == 0
     buyer = stage.buyer()
     assert buyer.saved(id=buyer.saved()[0].id).content.startswith(FIRST)
+
+
+def test_calls_that_name_a_job_share_its_budget_and_cannot_raise_it(stage, via):
+    answers = [via.buy({"X402-Job": "essay", "X402-Job-Max-Usd": budget}) for budget in ("0.02", "1")]
+
+    assert (answers[0].json(), refusal(answers[1]), len(stage.sales)) == (GOODS, (402, "job_cap"), 1)
+    assert refusal(via.buy({"X402-Job-Max-Usd": "1"})) == (400, "invalid_arguments")
+
+
+@pytest.mark.parametrize("sign_in", ["off", "paid"])
+def test_eth_account_is_loaded_before_the_first_call_only_if_sign_in_is_on(stage, tmp_path, sign_in):
+    env = stage.env(http_token=TOKEN, fetch_max_usd="0.05", fetch_sign_in=sign_in) | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with Via(env, tmp_path / "server.log") as via:
+        assert via.buy().json() == GOODS
+
+    before, _, after = via.log.read_text().partition(via.address)
+    assert ("eth_account" in before, "eth_account" in after) == (sign_in == "paid", False)
