@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import sqlite3
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ import httpx
 
 from tests.proof.simulation import TIMEOUT_SECONDS, WALLET, Fate, Simulation, simulating
 from tests.proof.witness import ROWS, Caps, Purchase, is_final
-from tests.proof.world import HOST, KIOSK, RPC_HOST, SHOP
+from tests.proof.world import HOST, JOB, JOB_WITH_FREE_POLLS, KIOSK, PRICES, RPC_HOST, SHOP, STREAM
 from x402_trust.base import urls
 from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.sandbox.stalls import Stall
@@ -30,8 +31,14 @@ GOODS = [
     ("fetch", SHOP),
     ("fetch", f"{SHOP}?size=2"),
     ("fetch", KIOSK),
+    ("fetch", STREAM),
+    ("fetch", f"{STREAM}?size=2"),
+    ("fetch", JOB),
+    ("fetch", JOB_WITH_FREE_POLLS),
 ]
+_SELLERS = ",".join(url.removesuffix("/goods") for url in PRICES)
 _FAULTS = ("error", "cancellation", "crash", "stop", "event")
+_AT_STAKE = re.compile("payment|save|event|piece")
 _RENEWAL, _PLENTY = 200_000, 10**7
 # Room for all, and then each cap in turn as the one that binds, for sellers' prices and for a renewal's.
 _ROOMY = {"per_call": _RENEWAL, "total": _PLENTY, "calls": 99, "daily": _PLENTY, "host_daily": _PLENTY}
@@ -61,7 +68,7 @@ class Schedule(Fate):
         self._replays = {} if chance.random() < 0.3 else None
         self._store = _memory()
         self._store.reset()
-        trusted = chance.choice((None, *2 * ["https://shop.example.com,https://kiosk.example.com"]))
+        trusted = chance.choice((None, _SELLERS, _SELLERS))
         self.simulation = Simulation(
             Caps(**_ROOMY | chance.choice(_TIGHT)),
             self,
@@ -91,7 +98,7 @@ class Schedule(Fate):
 
     def fault(self, step):
         # Most steps come before the money is at stake, so those after it are given more than their share.
-        draw = self._random.random() / (4 if "payment" in step or "keep" in step else 1)
+        draw = self._random.random() / (4 if _AT_STAKE.search(step) else 1)
         for kind, rate in self._rates.items():
             if (draw := draw - rate) < 0:
                 return self._event() if kind == "event" else kind
@@ -103,7 +110,7 @@ class Schedule(Fate):
             for other in self._programs:
                 other.kill()
             self.simulation.log("-", "the power fails", count="power cut")
-            self._store.power_failed = True
+            self._lose_unsynced_commits()
 
     def delay(self, step):
         draw = self._random.random()
@@ -118,11 +125,11 @@ class Schedule(Fate):
             return (429, {}, b"") if chance.random() < 0.4 else world.serve(request, lag=chance.choice((3, 400)))
         if not signed:
             return world.serve(request)
-        nonce = signed.terms.reference
+        sent = (signed.terms.reference, request.url.path)
         if not cheats or chance.random() < 0.4:
-            reply = (self._replays or {}).get(nonce) or world.serve(request)
-            if self._replays is not None and reply[0] == 200:
-                self._replays[nonce] = reply
+            reply = (self._replays or {}).get(sent) or world.serve(request)
+            if self._replays is not None and reply[0] < 300 and request.url.path not in world.books.jobs:
+                self._replays[sent] = reply
             if not cheats:
                 return reply
             headers = chance.choice(({}, reply[1]))
@@ -143,7 +150,8 @@ class Schedule(Fate):
             keyed = tool != "x402_trust_score" and chance.random() < 0.5
             earlier = [purchase for purchase in purchases if purchase.keyed and chance.random() < 0.4]
             name = f"{'key' if keyed else 'plain'}{number}"
-            purchases.append(earlier[0] if earlier else Purchase(name, tool, subject, keyed))
+            live, waits = subject.startswith(STREAM) and chance.random() < 0.7, subject.startswith(JOB)
+            purchases.append(earlier[0] if earlier else Purchase(name, tool, subject, keyed, live, waits))
             self.simulation.log("-", str(purchases[-1]))
         await asyncio.gather(*map(self._buy, purchases))
 
@@ -170,7 +178,7 @@ class Schedule(Fate):
         kind = chance.choice(("sleep", "sleep", "skew", "freeze", "database", "database"))
         if kind == "database":
             self.simulation.log("-", "the database crashes", count="database crash")
-            self._store.power_failed = True
+            self._lose_unsynced_commits()
         elif kind == "freeze":
             # This may be inside a transaction, and the owner's comes after it.
             world.loop.call_soon(self._freeze, True)
@@ -179,6 +187,9 @@ class Schedule(Fate):
             jump = {"seconds": chance.choice(_JUMPS)} if kind == "sleep" else {"skew": chance.choice(_SKEWS)}
             world.jump(**jump)
             self.simulation.log("-", f"the clock jumps: {jump}", count="clock jump")
+
+    def _lose_unsynced_commits(self):
+        self._store.power_failed = self.simulation.witness.ledger_has_failed = True
 
     def _freeze(self, frozen):
         simulation, witness = self.simulation, self.simulation.witness

@@ -4,11 +4,13 @@ Nothing here names a step of the exchange. Whatever passes a seam is one, and `F
 """
 
 import asyncio
+import math
 import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from email.utils import formatdate
 from functools import lru_cache, partial
 from unittest.mock import patch
@@ -16,10 +18,11 @@ from unittest.mock import patch
 import httpx
 
 from tests.proof.virtual import VirtualLoop
-from tests.proof.witness import ROWS, Call, Purchase, Witness
-from tests.proof.world import HOST, RPC_HOST, Request, World, nonce_in
+from tests.proof.witness import BODIES, ROWS, Call, Purchase, Witness
+from tests.proof.world import EVENTS, HOST, RPC_HOST, Request, World, nonce_in
 from x402_trust import PaymentRequiredError, Settings, X402TrustError, core
 from x402_trust.caps.catalogue import WALLET_DAY
+from x402_trust.http.download import Download
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.methods.evm.wallet import Wallet
 from x402_trust.payment import exchange, handover, payer, recovery
@@ -31,6 +34,9 @@ from x402_trust.store.database import SYNCED, Database
 KEY = "0x" + "5e" * 32
 WALLET = Wallet.of(Settings(private_key=KEY))
 TIMEOUT_SECONDS = 6
+_WAIT_SECONDS = 10
+# Longer than the product gathers a stream's bytes before it saves them, so that each event is saved by itself.
+_SECONDS_BETWEEN_EVENTS = 0.3
 _ARGUMENT = {"x402_trust_score": "resource", "x402_watch_renew": "watch_id", "x402_watch_create": "endpoint"}
 _MAX_STEPS = 20_000
 _INJECTED = "This was injected."
@@ -93,8 +99,11 @@ class Simulation:
         with store.transaction("read") as db:
             self.witness.committed(self.world, db.execute(ROWS), synced=False)
 
-    def finish(self):
-        """Let every authorization expire, have the chain asked, and return the violations of the whole run."""
+    def finish(self, pieces_lost_in_a_crash=math.inf):
+        """Let every authorization expire, have the chain asked, and return the violations of the whole run.
+
+        A killed process may lose the last pieces of a stream. With a database that stalls, that can be all of them.
+        """
         self.fate, world = Fate(), self.world
         world.jump(seconds=world.latest_time() - world.true_time() + 1000, skew=0)
         process = self.start()
@@ -102,6 +111,7 @@ class Simulation:
         self.look_at_the_ledger(process.store)
         with process.store.transaction("read") as db:
             self.witness.check_at_rest(world, usage.read(db, world.wallet).used[WALLET_DAY])
+            self.witness.check_streams(db.execute(BODIES), pieces_lost_in_a_crash=pieces_lost_in_a_crash)
         self.close()
         return self.witness.violations
 
@@ -131,6 +141,7 @@ class Process:
 
     def kill(self):
         self.dead = True
+        self.simulation.witness.killed.add(self.name)
 
     async def call(self, purchase):
         """The result or the error that a caller gets, or None if it was cancelled, cut off or killed."""
@@ -138,7 +149,7 @@ class Process:
         await asyncio.wait([caller])
         outcome = None if caller.cancelled() else caller.result()
         payment = outcome and outcome.payment
-        said = getattr(outcome, "reason", "the answer") if outcome else "nothing"
+        said = _in_words(purchase, outcome)
         what = f"{purchase.name} gets {said}" + (f", payment {payment.id}" if payment else "")
         self.simulation.log(self.name, what, count=f"calls that got {said}")
         return outcome
@@ -185,29 +196,48 @@ class Process:
         await self.pause("stored")
         return result
 
-    async def exchange(self, request, seconds):
+    async def exchange(self, request, seconds, limits=None):
+        deadline = self.simulation.loop.time() + seconds
         try:
-            async with asyncio.timeout(seconds):
-                return await self._exchange(request)
-        except TimeoutError:
-            raise BrokenExchange("timeout", "The request timed out.", "Try again.") from None
+            async with asyncio.timeout_at(deadline):
+                reply = await self._exchange(request)
+        except TimeoutError as error:
+            raise _broken(error) from None
+        if not (reply.ok and reply.headers.get("content-type") == EVENTS):
+            return reply
+        response = httpx.Response(200, headers=reply.headers, content=self._events(nonce_in(request), reply.body))
+        return replace(reply, body=b"", stream=Download(response, limits, deadline, _broken, lambda _: None))
+
+    async def _events(self, nonce, body):
+        """A stream's body. It can be cut before each event, and before its end."""
+        events, cut = [event + b"\n\n" for event in body.split(b"\n\n")[:-1]], partial(httpx.ReadError, _INJECTED)
+        for number, event in enumerate(events, 1):
+            await self.pause("event")
+            self.step("receive an event", cut)
+            self.simulation.witness.streamed(nonce, self.name, events[:number])
+            yield event
+            await asyncio.sleep(_SECONDS_BETWEEN_EVENTS)
+        self.step("receive the end of the events", cut)
 
     async def _exchange(self, request):
         simulation, witness, nonce = self.simulation, self.simulation.witness, nonce_in(request)
-        what = "rpc" if request.url.host == RPC_HOST else "payment" if nonce else "request"
+        job = simulation.world.books.jobs.get(request.url.path)
+        what = "rpc" if request.url.host == RPC_HOST else "poll" if job else "payment" if nonce else "request"
         self.step(f"send {what}", lambda: BrokenExchange("unreachable", "No connection.", _INJECTED))
         if nonce:
             asked_at = self._asked_at[asyncio.current_task()]
-            witness.sending(simulation.world, nonce, request.url.host, _call.get(), asked_at)
-        elif what == "request":
+            witness.sending(simulation.world, nonce, request.url, _call.get(), asked_at)
+        elif what != "rpc":
             self._asked_at[asyncio.current_task()] = witness.now()
         await self.pause("network")
         status, headers, body = simulation.fate.reply(simulation.world, request, witness.signed.get(nonce))
         reply = Reply(status, httpx.Headers({**headers, "date": _date(int(simulation.world.true_time()))}), body)
         if nonce and reply.ok and "payment-response" in reply.headers:
             witness.delivered(nonce, body)
+        elif job and status == 200:
+            witness.delivered(job.nonce, body)
         await self.pause(f"reply to {what}")
-        self.step(f"receive {status} to {what}", lambda: BrokenExchange("connection_lost", "It broke.", _INJECTED))
+        self.step(f"receive {status} to {what}", _broken)
         await self.pause("received")
         return reply
 
@@ -236,14 +266,32 @@ class Process:
                 await self.pause("hand-over")
         except BrokenPipeError:
             return None
-        self.simulation.witness.told(call, outcome)
+        self.simulation.witness.told(self.simulation.world, call, outcome)
         return outcome
 
     async def _work(self, purchase):
         key = {"idempotency_key": purchase.name} if purchase.keyed else {}
         if purchase.tool == "fetch":
-            return await self.core.buyer.fetch(describe(purchase.subject, **key))
+            call = replace(describe(purchase.subject, **key), wait_seconds=_WAIT_SECONDS if purchase.waits else 0)
+            return await (self._read_live(call) if purchase.live else self.core.buyer.fetch(call))
         return await self._call_service(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
+
+    async def _read_live(self, call):
+        """As the client's streams do it, with a step after each piece, at which the caller may leave."""
+        incoming, content = (await self.core.buyer.open(replace(call, is_live=True))).result(), b""
+        try:
+            while piece := await incoming.read():
+                content += piece
+                self.simulation.witness.took(incoming.result.payment, content)
+                self.step("read a piece", BrokenPipeError)
+                await self.pause("reader")
+        except (BrokenPipeError, asyncio.CancelledError) as leaving:
+            with handover.on_return(own=True):
+                await incoming.close(is_lost=isinstance(leaving, asyncio.CancelledError))
+            raise
+        finally:
+            await incoming.close()
+        return replace(incoming.result, content=content)
 
     async def _call_for_the_gate(self, tool, arguments, *others):
         """A report is a purchase of its own, and the gate is its caller."""
@@ -253,11 +301,11 @@ class Process:
         try:
             result = await self._call_service(tool, arguments, *others)
         except X402TrustError as error:
-            witness.told(call, error)
+            witness.told(self.simulation.world, call, error)
             raise
         finally:
             _call.reset(token)
-        witness.told(call, result)
+        witness.told(self.simulation.world, call, result)
         return result
 
 
@@ -291,8 +339,8 @@ class _Network:
     def send(self, method, url, *, seconds, body=None, headers=None, **_):
         return self._process.exchange(Request(method, _url(url), httpx.Headers(headers), body), seconds)
 
-    def exchange(self, request, peer, *, seconds, **_):
-        return self._process.exchange(request, seconds)
+    def exchange(self, request, peer, *, seconds, goods=None, **_):
+        return self._process.exchange(request, seconds, goods)
 
 
 _url = lru_cache(httpx.URL)
@@ -339,7 +387,22 @@ def _settings(caps, **others):
     return settings
 
 
+def _in_words(purchase, outcome):
+    if outcome is None:
+        return "nothing"
+    if isinstance(outcome, X402TrustError):
+        return "a part of a stream" if outcome.arrived else outcome.reason
+    if getattr(outcome, "job", None):
+        return "an unfinished job"
+    return "a job's result" if purchase.waits else "a whole stream" if purchase.live else "the answer"
+
+
+def _broken(cause=None):
+    return BrokenExchange("timeout" if isinstance(cause, TimeoutError) else "connection_lost", "It broke.", _INJECTED)
+
+
 def _store_error():
+    _running.witness.ledger_has_failed = True
     return StoreError("ledger_unavailable", "The ledger failed.", _INJECTED)
 
 

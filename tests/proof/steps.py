@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tests.proof.simulation import Fate, Simulation
 from tests.proof.witness import ANSWER, ONCE, Caps, Purchase, is_final
-from tests.proof.world import PRICES, SHOP
+from tests.proof.world import JOB, PRICES, SHOP, STREAM
 from x402_trust.store.sqlite import SqliteDatabase
 
 FAULTS = ("error", "cancellation", "crash")
@@ -32,6 +32,8 @@ SCENARIOS = {
     "a renewal with a key, sent again": Scenario(Purchase("key", "x402_watch_renew", "w1", True), _WATCH, resent=True),
     # A report whose answer is lost has to be bought again.
     "a purchase from a seller": Scenario(Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * _REPORT),
+    "a stream": Scenario(Purchase("stream", "fetch", STREAM, live=True), PRICES[STREAM] + 2 * _REPORT),
+    "a seller's job": Scenario(Purchase("job", "fetch", JOB, waits=True), PRICES[JOB] + 2 * _REPORT),
 }
 
 
@@ -47,6 +49,7 @@ class Strike(Fate):
         return self._fault if len(self.steps) - 1 == self._number else None
 
     def crash(self, process):
+        process.kill()
         self._last_words()
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -87,7 +90,8 @@ def play(scenario, path, number, fault):
     second = simulation.start()
     # A caller who has had an uncached answer and calls again without a key wants another.
     if purchase.keyed or purchase.tool == "x402_trust_score" or not any(signed.told for signed in charged()):
-        lost = any(not signed.saved_at for signed in charged())
+        # A caller who leaves loses nothing, because the answer is saved all the same.
+        lost = fault != "cancellation" and any(not signed.saved_at for signed in charged())
         outcome = simulation.run(second.call(purchase))
         if getattr(outcome, "reason", None) == "approval_required":
             # The answer that was lost was the report's, and the next call buys another.
@@ -95,11 +99,17 @@ def play(scenario, path, number, fault):
         reason, expected = getattr(outcome, "reason", None), "charged_answer_lost" if lost else None
         witness.require(is_final(outcome) and reason == expected, ANSWER, f"the repeat ended in {reason}")
     witness.require(len(charged()) == 1, ONCE, f"it was charged {len(charged())} times")
+    for job in simulation.world.books.jobs.values():
+        if witness.signed[job.nonce].saved_at:
+            polled = simulation.run(second.call(Purchase("poll", "fetch", job.url, waits=True)))
+            witness.require(getattr(polled, "status_code", None) == 200, ANSWER, "the job's URL gave no result")
 
     # The cap has no room for another.
     more = "?size=2" if purchase.tool == "fetch" else "2"
     simulation.run(second.call(replace(purchase, name="another", subject=f"{purchase.subject}{more}", keyed=False)))
-    return simulation.finish(), simulation.story()
+    # With a single fault, a write that has failed succeeds later.
+    witness.ledger_has_failed = False
+    return simulation.finish(pieces_lost_in_a_crash=1), simulation.story()
 
 
 async def _call_and_close(process, purchase):

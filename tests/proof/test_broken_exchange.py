@@ -8,13 +8,19 @@ import pytest
 from tests.proof import soak
 from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
-from tests.proof.witness import CAPS, CHAIN, FREEZE, ONCE
+from tests.proof.witness import ARRIVED, CAPS, CHAIN, FREEZE, ONCE
 from x402_trust.methods.eip3009.method import Eip3009
+from x402_trust.payment import body
 from x402_trust.payment.dispatch import Dispatch
 from x402_trust.payment.ledger import SearchResult
 from x402_trust.payment.method import Signed
-from x402_trust.store import controls, payments
+from x402_trust.sellers import waiting
+from x402_trust.sellers.consent import Consent
+from x402_trust.sellers.history import History
+from x402_trust.sellers.incoming import Incoming
+from x402_trust.store import bodies, controls, payments
 from x402_trust.store.ledger import SqlLedger
+from x402_trust.store.saving import Saver
 
 
 def signs_before_reserving(patch):
@@ -88,12 +94,50 @@ def knows_a_reservation_by_its_id_alone(patch):
     patch(payments, "SAME", "id = :id")
 
 
+def closes_a_stream_that_its_caller_has_left(patch):
+    async def everything(self):
+        return replace(self._outcome, to_close=self.result.payment)
+
+    patch(Incoming, "_what_reached_the_caller", everything)
+
+
+def drops_a_stream_that_was_cut(patch):
+    def seal_or_drop(self, db, draft):
+        original(self, db, draft)
+        if getattr(draft.answer.body, "spool", draft.answer.body).error:
+            bodies.discard(db, draft.body_id)
+
+    original = Saver._seal
+    patch(Saver, "_seal", seal_or_drop)
+
+
+def saves_a_stream_only_at_its_end(patch):
+    patch(body, "_GATHER_SECONDS", 3600)
+
+
+def closes_a_job_that_has_not_finished(patch):
+    patch(waiting, "put_off", lambda first: first)
+
+
+def pays_for_a_poll(patch):
+    patch(History, "_own_payment", lambda *_: None)
+    patch(Consent, "doubts", lambda *_: {})
+
+
 IN_ONE_CALL = {
     signs_before_reserving: CAPS,
     sends_before_committing: CHAIN,
     closes_before_the_hand_over: ONCE,
     skips_the_standing_payment: ONCE,
     voids_on_a_refusal: CHAIN,
+}
+# The scenario and the fault with which each shows, and the invariant that it breaks.
+IN_A_LONG_CALL = {
+    closes_a_stream_that_its_caller_has_left: ("a stream", "error", ONCE),
+    drops_a_stream_that_was_cut: ("a stream", "error", ARRIVED),
+    saves_a_stream_only_at_its_end: ("a stream", "crash", ARRIVED),
+    closes_a_job_that_has_not_finished: ("a seller's job", "error", ONCE),
+    pays_for_a_poll: ("a seller's job", "error", ONCE),
 }
 # These show only with a second caller, a wrong clock, the wallet's owner or a crash of the database.
 IN_A_SCHEDULE = {
@@ -102,21 +146,35 @@ IN_A_SCHEDULE = {
     overlooks_a_freeze_after_the_reservation: FREEZE,
     knows_a_reservation_by_its_id_alone: CHAIN,
 }
+IN_THE_SOAK = IN_ONE_CALL | IN_A_SCHEDULE | {fault: invariant for fault, (*_, invariant) in IN_A_LONG_CALL.items()}
+# In the soak the database can stall, so a killed process may rightly have saved nothing yet.
+del IN_THE_SOAK[saves_a_stream_only_at_its_end]
+
+
+def is_caught(name, kind, invariant, directory):
+    # With room for a second payment, so that it is not the cap that stops one.
+    scenario = replace(SCENARIOS[name], room=400_000)
+    with simulating():
+        numbers = reversed(range(len(steps_of(scenario, directory / "counting"))))
+        runs = (play(scenario, directory / str(number), number, kind) for number in numbers)
+        return any(violation.startswith(invariant) for violations, _ in runs for violation in violations)
 
 
 @pytest.mark.parametrize(("fault", "invariant"), IN_ONE_CALL.items())
 def test_a_fault_at_every_step_catches_an_exchange_that(fault, invariant, monkeypatch, tmp_path):
     fault(monkeypatch.setattr)
-    # With room for a second payment, so that it is not the cap that stops one.
-    scenario = replace(SCENARIOS["a renewal"], room=400_000)
-    with simulating():
-        numbers = reversed(range(len(steps_of(scenario, tmp_path / "counting"))))
-        runs = (play(scenario, tmp_path / str(number), number, "error") for number in numbers)
-        assert any(violation.startswith(invariant) for violations, _ in runs for violation in violations)
+    assert is_caught("a renewal", "error", invariant, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("fault", "invariant"), (IN_ONE_CALL | IN_A_SCHEDULE).items())
+@pytest.mark.parametrize("fault", IN_A_LONG_CALL)
+def test_a_fault_at_every_step_catches_a_long_call_that(fault, monkeypatch, tmp_path):
+    fault(monkeypatch.setattr)
+    assert is_caught(*IN_A_LONG_CALL[fault], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "invariant"), IN_THE_SOAK.items())
 def test_the_soak_catches_an_exchange_that(fault, invariant, monkeypatch):
     fault(monkeypatch.setattr)
     assert any(found.startswith(invariant) for seed in range(5000) for found in soak.replay(seed)[1])

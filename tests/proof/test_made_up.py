@@ -142,7 +142,7 @@ def _made_up(monkeypatch):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_invariants_hold_after_a_fault_at_any_step(name, fault, tmp_path):
     steps = steps_of(SCENARIOS[name], tmp_path / "counting")
-    assert {"send payment", "receive 200 to payment", "committed keep", "hand over"} <= set(steps)
+    assert {"send payment", "receive 200 to payment", "committed save", "hand over"} <= set(steps)
     for number, step in enumerate(steps):
         violations, story = play(SCENARIOS[name], tmp_path / str(number), number, fault)
         assert not violations, f"step {number}, {step}\n{story}"

@@ -35,6 +35,7 @@ def simulation():
     store = Memory()
     with simulating():
         yield (simulation := Simulation(Caps(200_000, 10**7, 99, 10**7, 10**7), Fate(), lambda: store))
+        assert not getattr(simulation.fate, "stops", None), "a step of the script never came"
         assert not simulation.finish(), simulation.story()
 
 
@@ -58,7 +59,7 @@ def test_a_proxys_page_that_comes_late_does_not_replace_the_answer(simulation):
 
 
 def test_a_proxys_page_that_is_judged_late_does_not_take_the_answer_with_it(simulation):
-    simulation.fate = Script(["committed keep"], [PROXYS_PAGE])
+    simulation.fate = Script(["committed save"], [PROXYS_PAGE])
     late, _, answered, repeat = calls(simulation, (0, KEYED), (1, KEYED), (2, KEYED), (20, KEYED))
     assert (late.reason, repeat.content) == ("not_json", answered.content)
 
@@ -75,7 +76,7 @@ def test_an_answer_that_is_saved_while_the_chain_is_asked_is_not_called_lost(sim
     simulation.fate = Script(["receive 200 to payment", "receive 200 to rpc"])
     simulation.loop.call_later(0.5, lambda: simulation.world.jump(seconds=600))
     first, repeat = calls(simulation, (0, KEYED), (1, KEYED))
-    assert (repeat.content, simulation.fate.stops) == (first.content, [])
+    assert repeat.content == first.content
 
 
 def test_a_key_whose_payment_expired_unused_does_not_take_an_answer_that_another_call_has_had(simulation):

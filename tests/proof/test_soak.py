@@ -24,6 +24,7 @@ def test_the_invariants_hold_in_seeded_schedules():
         "charged",
     )
     reasons = ("the answer", "charged_answer_lost", "frozen", "total_cap", "daily_cap", "call_limit", "not_json")
+    reasons += ("an unfinished job", "job_needs_payment", "a job's result", "a whole stream", "a part of a stream")
     assert [name for name in (*faults, *(f"calls that got {reason}" for reason in reasons)) if not tally[name]] == []
 
 

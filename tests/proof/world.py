@@ -20,7 +20,12 @@ from x402_trust.sandbox.stalls import Stall
 HOST = "sandbox.example.com"
 RPC_HOST = "rpc.example.com"
 SHOP, KIOSK = "https://shop.example.com/goods", "https://kiosk.example.com/goods"
-PRICES = {SHOP: 20_000, KIOSK: 10_000}
+STREAM, JOB = "https://stream.example.com/goods", "https://render.example.com/goods"
+# A job's URL asks the full price of anyone who lacks the job's own payment, unless the job was bought here.
+JOB_WITH_FREE_POLLS = f"{JOB}?polls=free"
+_JOBS_URL = "https://render.example.com/jobs/{id}"
+PRICES = {SHOP: 20_000, KIOSK: 10_000, STREAM: 20_000, JOB: 20_000}
+EVENTS = "text/event-stream"
 
 
 class Request(NamedTuple):
@@ -43,11 +48,21 @@ class Clocks:
 
 
 @dataclass
+class Job:
+    url: str
+    # The payment that started it.
+    nonce: str
+    has_free_polls: bool
+    unfinished_polls: int = 1
+
+
+@dataclass
 class Books:
-    """The chain's state: when each nonce was used, and what the wallet has left."""
+    """The chain's state: when each nonce was used, and what the wallet has left. And the seller's jobs, by path."""
 
     balance: int
     used_at: dict[str, int] = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)
 
 
 class World:
@@ -57,13 +72,11 @@ class World:
         self.service = SandboxService()
         self.service.token = self.token = _Token(self)
         self.service.market = market = Market(self.token)
-        serials = itertools.count()
+        self._serials = itertools.count()
+        answers = {STREAM: self._stream, JOB: self._start_a_job}
         market.stalls = [
-            Stall(
-                Endpoint(url, None, None, 90, "proceed", price),
-                lambda _: httpx.Response(200, json={"serial": next(serials), "at": self.true_time()}),
-            )
-            for url, price in PRICES.items()
+            Stall(Endpoint(url, None, None, 90, "proceed", price), answers.get(url, self._document))
+            for url, price in {_JOBS_URL: PRICES[JOB], **PRICES}.items()
         ]
 
     def true_time(self):
@@ -96,8 +109,33 @@ class World:
         if request.url.host == HOST:
             reply = self.service.handle(request.method, request.url.path, request.headers, request.content)
             return reply.status, reply.headers, json.dumps(reply.body).encode()
-        sold = self.service.market.handle(request)
+        job = self.books.jobs.get(request.url.path)
+        is_a_poll = job and (job.has_free_polls or nonce_in(request) == job.nonce)
+        sold = _poll(job) if is_a_poll else self.service.market.handle(request)
         return sold.status_code, dict(sold.headers), sold.content
+
+    def _document(self, _request):
+        return httpx.Response(200, json={"serial": next(self._serials), "at": self.true_time()})
+
+    def _stream(self, _request):
+        events = [f"data: word {number} at {self.true_time()}\n\n".encode() for number in range(3)]
+        response = httpx.Response(200, content=iter(events), headers={"content-type": EVENTS})
+        response.read()
+        return response
+
+    def _start_a_job(self, request):
+        url = httpx.URL(_JOBS_URL.format(id=len(self.books.jobs)))
+        job = self.books.jobs[url.path] = Job(str(url), nonce_in(request), request.url == JOB_WITH_FREE_POLLS)
+        return _unfinished(job)
+
+
+def _poll(job):
+    job.unfinished_polls -= 1
+    return _unfinished(job) if job.unfinished_polls >= 0 else httpx.Response(200, json={"result of": job.url})
+
+
+def _unfinished(job):
+    return httpx.Response(202, json={"status": "pending", "job": job.url}, headers={"location": job.url})
 
 
 def nonce_in(request):

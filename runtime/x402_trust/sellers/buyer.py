@@ -108,7 +108,8 @@ class Buyer:
         await history.look_for_a_job([call.request.redirected(named.url)])
         if (job := history.job) is None:
             # The ledger does not know the job, so a poll that met a 402 would be taken for a new purchase.
-            return first
+            is_forgotten = first.result().result.saved_id and not history.failure
+            return first if is_forgotten else waiting.put_off(first)
 
         async def poll(request: SellerRequest) -> Outcome[Goods]:
             asking = replace(call, request=request, idempotency_key=None)

@@ -61,6 +61,12 @@ async def until_finished(
     return first
 
 
+def put_off(first: Outcome[Goods]) -> Outcome[Goods]:
+    """The outcome of a wait that cannot begin. The payment stays open, as after a wait that has run out of time."""
+    warning = f"The job was not waited for, because the ledger has failed. {_GO_ON}"
+    return Outcome(first.result().with_warnings(warning), paid=first.paid)
+
+
 def _poll_of(request: SellerRequest, url: str) -> SellerRequest:
     moved = request.redirected(url)
     kept = [(name, value) for name, value in moved.headers.multi_items() if name not in _NOT_FOR_A_POLL]
