@@ -8,45 +8,34 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from unittest.mock import patch
 
 import httpx
 
+from tests.proof.plans import AGENTS, PLENTY, Plan
 from tests.proof.simulation import TIMEOUT_SECONDS, WALLET, Fate, Simulation, simulating
-from tests.proof.witness import ROWS, Caps, Purchase, is_final
-from tests.proof.world import HOST, JOB, JOB_WITH_FREE_POLLS, KIOSK, PRICES, RPC_HOST, SHOP, STREAM
+from tests.proof.witness import ROWS, is_final
+from tests.proof.world import HOST, PRICES, RENEWAL_PRICE, RPC_HOST
 from x402_trust.base import urls
+from x402_trust.caps.cap import AgentRules, Periods
 from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.sandbox.stalls import Stall
-from x402_trust.store import controls
+from x402_trust.store import agents, controls
 from x402_trust.store.database import SYNCED
 from x402_trust.store.migrate import migrate
 from x402_trust.store.sqlite import _Connection
 
-GOODS = [
-    ("x402_trust_score", SHOP),
-    ("x402_watch_renew", "w1"),
-    ("x402_watch_renew", "w2"),
-    ("fetch", SHOP),
-    ("fetch", f"{SHOP}?size=2"),
-    ("fetch", KIOSK),
-    ("fetch", STREAM),
-    ("fetch", f"{STREAM}?size=2"),
-    ("fetch", JOB),
-    ("fetch", JOB_WITH_FREE_POLLS),
-]
 _SELLERS = ",".join(url.removesuffix("/goods") for url in PRICES)
 _FAULTS = ("error", "cancellation", "crash", "stop", "event")
 _AT_STAKE = re.compile("payment|save|event|piece")
-_RENEWAL, _PLENTY = 200_000, 10**7
-# Room for all, and then each cap in turn as the one that binds, for sellers' prices and for a renewal's.
-_ROOMY = {"per_call": _RENEWAL, "total": _PLENTY, "calls": 99, "daily": _PLENTY, "host_daily": _PLENTY}
-_TIGHT = [{}] * 5 + [{"per_call": 10_000}, {"calls": 1}, {"calls": 2}, {"host_daily": 20_000}]
-_TIGHT += [{cap: units} for cap in ("total", "daily") for units in (25_000, _RENEWAL, 2 * _RENEWAL)]
+# The middle of a day, and two seconds before the end of a day, a month, a leap February and a year.
+_STARTS = ("2027-01-15T08:00:00", "2027-01-20T23:59:58")
+_STARTS += ("2027-04-30T23:59:58", "2028-02-29T23:59:58", "2027-12-31T23:59:58")
 # Longer than other calls wait for a sign of life, than a request may take, and than an authorization lasts.
 _STALLS = (0.3, 1.5, 5, TIMEOUT_SECONDS + 1)
-_JUMPS = (5, 200, 296, 310, 600, 50_000, 90_000)
+_JUMPS = (5, 200, 296, 310, 600, 3600, 50_000, 90_000)
 _SKEWS = (0, 30, -30, 200, -200, 400, -400, 90_000, -90_000)
 # What a seller says in place of the goods, whether or not it has taken the money.
 _EXCUSES = [
@@ -68,16 +57,19 @@ class Schedule(Fate):
         self._replays = {} if chance.random() < 0.3 else None
         self._store = _memory()
         self._store.reset()
-        trusted = chance.choice((None, _SELLERS, _SELLERS))
+        self._plan = plan = Plan(chance)
+        trusted = None if plan.caps.trial_daily else chance.choice((None, _SELLERS, _SELLERS))
         self.simulation = Simulation(
-            Caps(**_ROOMY | chance.choice(_TIGHT)),
+            plan.caps,
             self,
             lambda: self._store,
-            balance=chance.choice((_PLENTY, _PLENTY, _PLENTY, 30_000, 2 * _RENEWAL)),
+            balance=chance.choice((PLENTY, PLENTY, PLENTY, 30_000, 2 * RENEWAL_PRICE)),
             wallet=_QuickWallet,
             fetch_trusted=trusted,
             gate_on_review=chance.choice(("allow", "allow", "review")),
         )
+        self.simulation.world.clocks.start = datetime.fromisoformat(f"{chance.choice(_STARTS)}Z").timestamp()
+        self._store_the_caps(plan.caps)
         self._programs = [self.simulation.start() for _ in range(chance.choice((1, 2, 2, 3)))]
 
     def play(self):
@@ -94,9 +86,13 @@ class Schedule(Fate):
     def tally(self):
         simulation = self.simulation
         counts = {"signed": len(simulation.witness.signed), "charged": len(simulation.world.books.used_at)}
+        counts |= {f"room came back under {cap}": 1 for cap in simulation.witness.renewed}
         return simulation.tally + Counter(schedules=1, **counts)
 
     def fault(self, step):
+        # A seller that cheats also cuts its streams off.
+        if step.startswith("receive") and "event" in step and self._random.random() < self._cheating / 4:
+            return "error"
         # Most steps come before the money is at stake, so those after it are given more than their share.
         draw = self._random.random() / (4 if _AT_STAKE.search(step) else 1)
         for kind, rate in self._rates.items():
@@ -142,18 +138,22 @@ class Schedule(Fate):
         status, body = chance.choice(_EXCUSES)
         return status, headers, json.dumps(body).encode()
 
+    def _store_the_caps(self, caps):
+        self.simulation.log("-", str(caps))
+        with self._store.transaction("write") as db:
+            of_the_wallet = {"hourly": caps.hourly, "daily": caps.stored_daily, "monthly": caps.monthly}
+            controls.set_budget(db, self.simulation.world.wallet, of_the_wallet, "the owner")
+            for name in AGENTS:
+                rules = AgentRules(Periods(caps.agent_hourly, caps.agent_daily, caps.agent_monthly))
+                agents.add(db, name, rules, "the owner")
+
     async def _callers(self):
-        chance = self._random
-        goods, purchases = chance.sample(GOODS, chance.choice((1, 1, 2))), []
-        for number in range(chance.choice((2, 2, 3))):
-            tool, subject = chance.choice(goods)
-            keyed = tool != "x402_trust_score" and chance.random() < 0.5
-            earlier = [purchase for purchase in purchases if purchase.keyed and chance.random() < 0.4]
-            name = f"{'key' if keyed else 'plain'}{number}"
-            live, waits = subject.startswith(STREAM) and chance.random() < 0.7, subject.startswith(JOB)
-            purchases.append(earlier[0] if earlier else Purchase(name, tool, subject, keyed, live, waits))
-            self.simulation.log("-", str(purchases[-1]))
-        await asyncio.gather(*map(self._buy, purchases))
+        for seconds, purchases in self._plan.rounds:
+            if seconds:
+                self._jump(seconds=seconds)
+            for purchase in purchases:
+                self.simulation.log("-", str(purchase))
+            await asyncio.gather(*map(self._buy, purchases))
 
     async def _buy(self, purchase):
         """Call, and call again from any program, until there is an outcome or the caller gives up."""
@@ -183,10 +183,14 @@ class Schedule(Fate):
             # This may be inside a transaction, and the owner's comes after it.
             world.loop.call_soon(self._freeze, True)
             world.loop.call_later(chance.choice(_STALLS), self._freeze, False)
+        elif kind == "sleep":
+            self._jump(seconds=chance.choice(_JUMPS))
         else:
-            jump = {"seconds": chance.choice(_JUMPS)} if kind == "sleep" else {"skew": chance.choice(_SKEWS)}
-            world.jump(**jump)
-            self.simulation.log("-", f"the clock jumps: {jump}", count="clock jump")
+            self._jump(skew=chance.choice(_SKEWS))
+
+    def _jump(self, **jump):
+        self.simulation.world.jump(**jump)
+        self.simulation.log("-", f"the clock jumps: {jump}", count="clock jump")
 
     def _lose_unsynced_commits(self):
         self._store.power_failed = self.simulation.witness.ledger_has_failed = True

@@ -21,7 +21,8 @@ from tests.proof.virtual import VirtualLoop
 from tests.proof.witness import BODIES, ROWS, Call, Purchase, Witness
 from tests.proof.world import EVENTS, HOST, RPC_HOST, Request, World, nonce_in
 from x402_trust import PaymentRequiredError, Settings, X402TrustError, core
-from x402_trust.caps.catalogue import WALLET_DAY
+from x402_trust.caps.cap import Meter
+from x402_trust.caps.windows import LAST_24_HOURS, LAST_HOUR, LIFETIME, THIS_MONTH
 from x402_trust.http.download import Download
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.methods.evm.wallet import Wallet
@@ -40,6 +41,17 @@ _SECONDS_BETWEEN_EVENTS = 0.3
 _ARGUMENT = {"x402_trust_score": "resource", "x402_watch_renew": "watch_id", "x402_watch_create": "endpoint"}
 _MAX_STEPS = 20_000
 _INJECTED = "This was injected."
+# The product's sums that the witness compares with its own, by the witness's names.
+_METERS = {
+    "hourly": Meter("wallet", LAST_HOUR),
+    "daily": Meter("wallet", LAST_24_HOURS),
+    "monthly": Meter("wallet", THIS_MONTH),
+    "agent_hourly": Meter("agent", LAST_HOUR),
+    "agent_daily": Meter("agent", LAST_24_HOURS),
+    "agent_monthly": Meter("agent", THIS_MONTH),
+    "job": Meter("job", LIFETIME),
+    "process_job": Meter("process_job", LIFETIME),
+}
 
 # The call on whose behalf the running task works, and the task of its caller.
 _call = ContextVar("call")
@@ -110,7 +122,7 @@ class Simulation:
         self.run(process.core.payer.reconciler.free_room(world.wallet, in_flight=True))
         self.look_at_the_ledger(process.store)
         with process.store.transaction("read") as db:
-            self.witness.check_at_rest(world, usage.read(db, world.wallet).used[WALLET_DAY])
+            self.witness.check_at_rest(world, partial(process.counted_for, db))
             self.witness.check_streams(db.execute(BODIES), pieces_lost_in_a_crash=pieces_lost_in_a_crash)
         self.close()
         return self.witness.violations
@@ -137,11 +149,15 @@ class Process:
         self.core = core.Core(simulation.settings, pinned_keys=simulation.world.service.keys)
         for method in self.core.payer.methods.values():
             method.sign = partial(self._sign, method.sign)
-        self._call_service, self.core.service.call = self.core.service.call, self._call_for_the_gate
 
     def kill(self):
         self.dead = True
         self.simulation.witness.killed.add(self.name)
+
+    def counted_for(self, db, purchase):
+        spender = self._core_for(purchase)
+        used = usage.read(db, self.simulation.world.wallet, spender.agent, jobs=spender.jobs).used
+        return {name: used[meter] for name, meter in _METERS.items() if meter in used}
 
     async def call(self, purchase):
         """The result or the error that a caller gets, or None if it was cancelled, cut off or killed."""
@@ -269,16 +285,22 @@ class Process:
         self.simulation.witness.told(self.simulation.world, call, outcome)
         return outcome
 
-    async def _work(self, purchase):
-        key = {"idempotency_key": purchase.name} if purchase.keyed else {}
-        if purchase.tool == "fetch":
-            call = replace(describe(purchase.subject, **key), wait_seconds=_WAIT_SECONDS if purchase.waits else 0)
-            return await (self._read_live(call) if purchase.live else self.core.buyer.fetch(call))
-        return await self._call_service(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
+    def _core_for(self, purchase):
+        """A copy of the core, as a server makes one for an agent's call."""
+        own = self.core.acting_as(purchase.agent)
+        return own.in_job(purchase.job, purchase.budget) if purchase.job else own
 
-    async def _read_live(self, call):
+    async def _work(self, purchase):
+        own, key = self._core_for(purchase), {"idempotency_key": purchase.name} if purchase.keyed else {}
+        if purchase.tool != "fetch":
+            return await own.service.call(purchase.tool, {_ARGUMENT[purchase.tool]: purchase.subject, **key})
+        own.service.call = partial(self._call_for_the_gate, own.service.call)
+        call = replace(describe(purchase.subject, **key), wait_seconds=_WAIT_SECONDS if purchase.waits else 0)
+        return await (self._read_live(own.buyer, call) if purchase.live else own.buyer.fetch(call))
+
+    async def _read_live(self, buyer, call):
         """As the client's streams do it, with a step after each piece, at which the caller may leave."""
-        incoming, content = (await self.core.buyer.open(replace(call, is_live=True))).result(), b""
+        incoming, content = (await buyer.open(replace(call, is_live=True))).result(), b""
         try:
             while piece := await incoming.read():
                 content += piece
@@ -293,13 +315,15 @@ class Process:
             await incoming.close()
         return replace(incoming.result, content=content)
 
-    async def _call_for_the_gate(self, tool, arguments, *others):
+    async def _call_for_the_gate(self, call_service, tool, arguments, *others):
         """A report is a purchase of its own, and the gate is its caller."""
-        witness = self.simulation.witness
-        call = Call(Purchase(f"report for {_call.get().purchase.name}", tool, arguments["resource"]), witness.now())
+        witness, goods = self.simulation.witness, _call.get().purchase
+        witness.checked.add(_call.get())
+        spender = {"agent": goods.agent, "job": goods.job, "budget": goods.budget}
+        call = Call(Purchase(f"report for {goods.name}", tool, arguments["resource"], **spender), witness.now())
         token = _call.set(call)
         try:
-            result = await self._call_service(tool, arguments, *others)
+            result = await call_service(tool, arguments, *others)
         except X402TrustError as error:
             witness.told(self.simulation.world, call, error)
             raise
@@ -369,7 +393,7 @@ def simulating():
 
 @lru_cache(maxsize=4096)
 def _settings(caps, **others):
-    usd = {name: f"{units / 1e6:.6f}" for name, units in vars(caps).items()}
+    usd = {name: f"{units / 1e6:.6f}" for name, units in vars(caps).items() if units is not None}
     values = {
         "api_base": f"https://{HOST}",
         "base_rpc_url": f"https://{RPC_HOST}",
@@ -381,6 +405,9 @@ def _settings(caps, **others):
         "max_calls": caps.calls,
         "max_daily_usd": usd["daily"],
         "fetch_host_daily_usd": usd["host_daily"],
+        "job": "the-process" if caps.process_job else None,
+        "job_max_usd": usd.get("process_job"),
+        "fetch_trial_usd": usd.get("trial_daily"),
     }
     settings = Settings(**values | others)
     assert not settings.problems

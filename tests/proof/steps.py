@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 
 from tests.proof.simulation import Fate, Simulation
 from tests.proof.witness import ANSWER, ONCE, Caps, Purchase, is_final
-from tests.proof.world import JOB, PRICES, SHOP, STREAM
+from tests.proof.world import JOB, PRICES, RENEWAL_PRICE, REPORT_PRICE, SHOP, STREAM
 from x402_trust.store.sqlite import SqliteDatabase
 
 FAULTS = ("error", "cancellation", "crash")
-_REPORT, _WATCH = 5000, 200_000
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,15 @@ class Scenario:
 
 
 SCENARIOS = {
-    "a cached look-up": Scenario(Purchase("look-up", "x402_trust_score", SHOP), _REPORT),
-    "a renewal": Scenario(Purchase("renewal", "x402_watch_renew", "w1"), _WATCH),
-    "a renewal with a key, sent again": Scenario(Purchase("key", "x402_watch_renew", "w1", True), _WATCH, resent=True),
+    "a cached look-up": Scenario(Purchase("look-up", "x402_trust_score", SHOP), REPORT_PRICE),
+    "a renewal": Scenario(Purchase("renewal", "x402_watch_renew", "w1"), RENEWAL_PRICE),
+    "a renewal with a key, sent again": Scenario(
+        Purchase("key", "x402_watch_renew", "w1", True), RENEWAL_PRICE, resent=True
+    ),
     # A report whose answer is lost has to be bought again.
-    "a purchase from a seller": Scenario(Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * _REPORT),
-    "a stream": Scenario(Purchase("stream", "fetch", STREAM, live=True), PRICES[STREAM] + 2 * _REPORT),
-    "a seller's job": Scenario(Purchase("job", "fetch", JOB, waits=True), PRICES[JOB] + 2 * _REPORT),
+    "a purchase from a seller": Scenario(Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * REPORT_PRICE),
+    "a stream": Scenario(Purchase("stream", "fetch", STREAM, live=True), PRICES[STREAM] + 2 * REPORT_PRICE),
+    "a seller's job": Scenario(Purchase("job", "fetch", JOB, waits=True), PRICES[JOB] + 2 * REPORT_PRICE),
 }
 
 
@@ -119,7 +120,7 @@ async def _call_and_close(process, purchase):
 
 
 def _prepared(scenario, path):
-    caps = Caps(per_call=_WATCH, total=scenario.room, calls=3, daily=scenario.room, host_daily=scenario.room)
+    caps = Caps(per_call=RENEWAL_PRICE, total=scenario.room, calls=3, daily=scenario.room, host_daily=scenario.room)
     simulation = Simulation(caps, _LosesThePayment(), lambda: SqliteDatabase(path), **dict(scenario.settings))
     if scenario.resent:
         earlier = simulation.start()

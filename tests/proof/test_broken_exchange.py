@@ -6,9 +6,13 @@ from dataclasses import replace
 import pytest
 
 from tests.proof import soak
+from tests.proof.schedules import Schedule, soaking
 from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
 from tests.proof.witness import ARRIVED, CAPS, CHAIN, FREEZE, ONCE
+from x402_trust.caps import catalogue, check
+from x402_trust.caps.windows import CalendarMonth, Rolling
+from x402_trust.core import Core
 from x402_trust.methods.eip3009.method import Eip3009
 from x402_trust.payment import body
 from x402_trust.payment.dispatch import Dispatch
@@ -18,7 +22,7 @@ from x402_trust.sellers import waiting
 from x402_trust.sellers.consent import Consent
 from x402_trust.sellers.history import History
 from x402_trust.sellers.incoming import Incoming
-from x402_trust.store import bodies, controls, payments
+from x402_trust.store import bodies, controls, payments, usage
 from x402_trust.store.ledger import SqlLedger
 from x402_trust.store.saving import Saver
 
@@ -87,7 +91,7 @@ def voids_by_our_own_clock(patch):
 
 
 def overlooks_a_freeze_after_the_reservation(patch):
-    patch(controls, "freeze", lambda db, wallet: db.execute("REPLACE INTO freezes VALUES (?, 0)", (wallet.lower(),)))
+    patch(controls, "freeze", lambda db, wallet, _: db.execute("REPLACE INTO freezes VALUES (?, 0)", (wallet,)))
 
 
 def knows_a_reservation_by_its_id_alone(patch):
@@ -124,6 +128,43 @@ def pays_for_a_poll(patch):
     patch(Consent, "doubts", lambda *_: {})
 
 
+def starts_an_hour_afresh_on_the_hour(patch):
+    original = Rolling.start
+    patch(Rolling, "start", lambda self, now: now - now % 3_600_000 if self.seconds == 3600 else original(self, now))
+
+
+def forgets_a_payment_a_minute_early(patch):
+    original = Rolling.start
+    patch(Rolling, "start", lambda self, now: original(self, now) + 60_000)
+
+
+def starts_a_month_afresh_each_day(patch):
+    patch(CalendarMonth, "start", lambda _, now: now - now % 86_400_000)
+
+
+def raises_a_jobs_budget(patch):
+    patch(usage, "_budget", lambda job, stored: job.limit if job else 0)
+
+
+def lets_a_call_leave_the_job_of_its_process(patch):
+    def in_job(self, name, limit):
+        inner = original(self, name, limit)
+        inner._act_as(inner.agent, inner.jobs._replace(of_the_process=None))
+        return inner
+
+    original = Core.in_job
+    patch(Core, "in_job", in_job)
+
+
+def checks_a_trial_only_before_the_reservation(patch):
+    def unlimited(self, search, *others):
+        order = replace(search.order, trial=search.order.trial and search.order.trial._make([10**9, 10**9]))
+        return original(self, replace(search, order=order), *others)
+
+    original = SqlLedger.reserve
+    patch(SqlLedger, "reserve", unlimited)
+
+
 IN_ONE_CALL = {
     signs_before_reserving: CAPS,
     sends_before_committing: CHAIN,
@@ -139,12 +180,18 @@ IN_A_LONG_CALL = {
     closes_a_job_that_has_not_finished: ("a seller's job", "error", ONCE),
     pays_for_a_poll: ("a seller's job", "error", ONCE),
 }
-# These show only with a second caller, a wrong clock, the wallet's owner or a crash of the database.
+# These show only with a second caller, a clock that jumps, the wallet's owner or a crash of the database.
 IN_A_SCHEDULE = {
     checks_the_caps_only_before_the_reservation: CAPS,
     voids_by_our_own_clock: CHAIN,
     overlooks_a_freeze_after_the_reservation: FREEZE,
     knows_a_reservation_by_its_id_alone: CHAIN,
+    starts_an_hour_afresh_on_the_hour: CAPS,
+    forgets_a_payment_a_minute_early: CAPS,
+    starts_a_month_afresh_each_day: CAPS,
+    raises_a_jobs_budget: CAPS,
+    lets_a_call_leave_the_job_of_its_process: CAPS,
+    checks_a_trial_only_before_the_reservation: CAPS,
 }
 IN_THE_SOAK = IN_ONE_CALL | IN_A_SCHEDULE | {fault: invariant for fault, (*_, invariant) in IN_A_LONG_CALL.items()}
 # In the soak the database can stall, so a killed process may rightly have saved nothing yet.
@@ -158,6 +205,11 @@ def is_caught(name, kind, invariant, directory):
         numbers = reversed(range(len(steps_of(scenario, directory / "counting"))))
         runs = (play(scenario, directory / str(number), number, kind) for number in numbers)
         return any(violation.startswith(invariant) for violations, _ in runs for violation in violations)
+
+
+def soak_breaks(invariant):
+    with soaking():
+        return any(found.startswith(invariant) for seed in range(3000) for found in Schedule(seed).play())
 
 
 @pytest.mark.parametrize(("fault", "invariant"), IN_ONE_CALL.items())
@@ -177,7 +229,14 @@ def test_a_fault_at_every_step_catches_a_long_call_that(fault, monkeypatch, tmp_
 @pytest.mark.parametrize(("fault", "invariant"), IN_THE_SOAK.items())
 def test_the_soak_catches_an_exchange_that(fault, invariant, monkeypatch):
     fault(monkeypatch.setattr)
-    assert any(found.startswith(invariant) for seed in range(5000) for found in soak.replay(seed)[1])
+    assert soak_breaks(invariant)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ignored", catalogue.CAPS, ids=lambda cap: f"{cap.meter.scope}: {cap.name}")
+def test_the_soak_catches_an_exchange_that_ignores_any_one_cap(ignored, monkeypatch):
+    monkeypatch.setattr(check, "CAPS", [cap for cap in catalogue.CAPS if cap is not ignored])
+    assert soak_breaks(CAPS)
 
 
 def test_the_soak_prints_a_seed_that_fails_again(monkeypatch, capsys):

@@ -25,7 +25,10 @@ def test_the_invariants_hold_in_seeded_schedules():
     )
     reasons = ("the answer", "charged_answer_lost", "frozen", "total_cap", "daily_cap", "call_limit", "not_json")
     reasons += ("an unfinished job", "job_needs_payment", "a job's result", "a whole stream", "a part of a stream")
-    assert [name for name in (*faults, *(f"calls that got {reason}" for reason in reasons)) if not tally[name]] == []
+    reasons += ("hourly_cap", "monthly_cap", "agent_cap", "host_cap", "job_cap")
+    expected = [*faults, *(f"calls that got {reason}" for reason in reasons)]
+    expected += [f"room came back under {cap}" for cap in ("hourly", "daily", "monthly", "trial_daily")]
+    assert [name for name in expected if not tally[name]] == []
 
 
 def test_a_seed_gives_the_same_run_after_others_and_alone_in_another_process():

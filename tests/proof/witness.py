@@ -6,12 +6,13 @@ It shares no code with the exchange, and works out every sum anew from single pa
 import hashlib
 import itertools
 import json
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 from x402_trust import VerificationError
 
-DAY_MS = 86_400_000
+HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 ROWS = "SELECT id, nonce, state, amount, created_at, signature, answer_sha256 FROM payments"
 # The bytes of the saved answers, in order. An answer has them either in one row or in pieces.
 BODIES = (
@@ -30,13 +31,25 @@ FREEZE = "a frozen wallet sends nothing"
 
 @dataclass(frozen=True)
 class Caps:
-    """In USDC units. `total` and `calls` are each process's."""
+    """In USDC units. `total` and `calls` are each process's. None means that the cap is not set."""
 
     per_call: int
     total: int
     calls: int
     daily: int
     host_daily: int
+    # The owner stores these in the ledger. Each agent has the same caps, and fills them by itself.
+    hourly: int | None = None
+    stored_daily: int | None = None
+    monthly: int | None = None
+    agent_hourly: int | None = None
+    agent_daily: int | None = None
+    agent_monthly: int | None = None
+    # The budget of the job that X402_JOB names. Every process is in it.
+    process_job: int | None = None
+    # What may be paid without a report. If these are set, no origin is trusted.
+    trial_daily: int | None = None
+    trial_at_a_host: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,7 @@ class Purchase:
     """One thing that a caller wants, however often it has to call. `name` is its idempotency key, if `keyed`.
 
     A `live` caller reads the answer in pieces, as it arrives. A caller that `waits` wants the result of a seller's job.
+    `job` names the job that the caller spends for, and `budget` is the budget with which the caller opens it.
     """
 
     name: str
@@ -52,6 +66,9 @@ class Purchase:
     keyed: bool = False
     live: bool = False
     waits: bool = False
+    agent: str | None = None
+    job: str | None = None
+    budget: int | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,7 @@ class Signed:
     call: Call
     process: str
     at: int
+    is_trial: bool = False
     row_id: int = 0
     reserved_ms: int = 0
     on_disk: bool = False
@@ -98,6 +116,10 @@ class Witness:
         self.frozen_at = None
         # What excuses the loss of a part of a stream.
         self.killed, self.ledger_has_failed = set(), False
+        # The calls for which the gate has asked for a report.
+        self.checked = set()
+        # The caps that have had room for a payment only because older payments had left their window.
+        self.renewed = set()
         self._rows = {}
         self._ever_counted = set()
         self._answers = {}
@@ -114,7 +136,10 @@ class Witness:
     def signing(self, terms, call, process):
         counted = terms.reference in self._ever_counted
         self.require(counted, CAPS, f"{call.purchase.name} was signed before its amount was counted")
-        self.signed[terms.reference] = Signed(terms, call, process, self.now(), purchases={call.purchase})
+        reported = {other.call.purchase.subject for other in self.signed.values() if _bought_a_report(other)}
+        is_checked = call in self.checked or call.purchase.subject.partition("?")[0] in reported
+        is_trial = call.purchase.tool == "fetch" and not is_checked
+        self.signed[terms.reference] = Signed(terms, call, process, self.now(), is_trial, purchases={call.purchase})
 
     def committed(self, world, rows, *, synced):
         self._rows = {row["nonce"]: dict(row) for row in rows}
@@ -180,16 +205,22 @@ class Witness:
             first = self._answers.setdefault(purchase, signed)
             self.require(first is signed, ONCE, f"one key was answered by {first} and by {signed}")
 
-    def check_at_rest(self, world, counted_today):
-        """Once everything has expired and the chain has been asked, the ledger has just what the chain has."""
+    def check_at_rest(self, world, counted_for):
+        """Once everything has expired and the chain has been asked, the ledger has just what the chain has.
+
+        `counted_for(purchase)` gives the product's sums for that purchase's spender, by the names of the caps.
+        """
         standing = {nonce: row for nonce, row in self._rows.items() if row["state"] != "void"}
         states = sorted((row["id"], row["state"]) for row in standing.values())
         used = world.books.used_at
         self.require(standing.keys() == used.keys(), CHAIN, f"{len(used)} were charged, and the ledger has {states}")
         self.require(all(state == "settled" for _, state in states), CHAIN, f"not all are resolved: {states}")
-        since = world.ledger_time() * 1000 - DAY_MS
-        charged = sum(s.terms.amount for nonce, s in self.signed.items() if nonce in used and s.reserved_ms >= since)
-        self.require(counted_today == charged, CHAIN, f"{charged} was charged today, and it counts {counted_today}")
+        charged = [signed for nonce, signed in self.signed.items() if nonce in used]
+        for signed in self.signed.values():
+            counting = _counting(charged, signed, int(world.ledger_time() * 1000))
+            for name, counted in counted_for(signed.call.purchase).items():
+                spent = _sum(counting[name])
+                self.require(counted == spent, CHAIN, f"{spent} was charged under {name}, and it counts {counted}")
 
     def check_streams(self, rows, *, pieces_lost_in_a_crash):
         """The ledger has what arrived of each stream. `rows` are those of `BODIES`."""
@@ -206,20 +237,67 @@ class Witness:
                 self.require(is_kept or self.ledger_has_failed, ARRIVED, f"{len(owed)} bytes of {signed} are not")
 
     def _check_caps(self, live):
-        caps = self.caps
+        """Each payment must have fitted, together with those that were reserved before it."""
         for last in live:
-            of_process = [s.terms.amount for s in live if s.process == last.process]
-            of_day = [s for s in live if s.row_id <= last.row_id and s.reserved_ms > last.reserved_ms - DAY_MS]
-            of_host = [s for s in of_day if s.host == last.host and s.call.purchase.tool == "fetch"]
-            sums = {
-                "per_call": last.terms.amount,
-                "total": sum(of_process),
-                "calls": len(of_process),
-                "daily": sum(s.terms.amount for s in of_day),
-                "host_daily": sum(s.terms.amount for s in of_host),
-            }
-            for name, spent in sums.items():
-                self.require(spent <= getattr(caps, name), CAPS, f"{last} brings {name} to {spent}")
+            so_far = [signed for signed in live if signed.row_id <= last.row_id]
+            counting, ever = _counting(so_far, last, last.reserved_ms), _counting(so_far, last, DAY_MS)
+            # A job keeps the lowest budget that it was ever given.
+            lowest = min((signed.call.purchase.budget for signed in counting["job"]), default=None)
+            for name, limit in (vars(self.caps) | {"job": lowest}).items():
+                if limit is not None:
+                    spent = len(counting[name]) if name == "calls" else _sum(counting[name])
+                    self.require(spent <= limit, CAPS, f"{last} brings {name} to {spent}")
+                    if name != "calls" and _sum(ever[name]) > limit:
+                        self.renewed.add(name)
+
+
+def _counting(payments, like, now_ms):
+    """For each cap that applies to the payment `like`, those of `payments` that count against it at `now_ms`.
+
+    A payment that is dated later than `now_ms` counts, because the clock may have been set back.
+    """
+    purchase, this_month = like.call.purchase, _month(now_ms)
+    hour = [s for s in payments if s.reserved_ms >= now_ms - HOUR_MS]
+    day = [s for s in payments if s.reserved_ms >= now_ms - DAY_MS]
+    month = [s for s in payments if _month(s.reserved_ms) >= this_month]
+    of_the_process = [s for s in payments if s.process == like.process]
+    of_the_spender = [s for s in payments if s.call.purchase.agent == purchase.agent]
+    of_the_agent = of_the_spender if purchase.agent else []
+    trials = [s for s in payments if s.is_trial and like.is_trial]
+    return {
+        "per_call": [like],
+        "total": of_the_process,
+        "calls": of_the_process,
+        "hourly": hour,
+        "daily": day,
+        "stored_daily": day,
+        "monthly": month,
+        "host_daily": [s for s in day if s.host == like.host and s.call.purchase.tool == "fetch"],
+        "agent_hourly": _in_both(hour, of_the_agent),
+        "agent_daily": _in_both(day, of_the_agent),
+        "agent_monthly": _in_both(month, of_the_agent),
+        "job": [s for s in of_the_spender if purchase.job and s.call.purchase.job == purchase.job],
+        "process_job": payments,
+        "trial_daily": _in_both(day, trials),
+        "trial_at_a_host": [s for s in trials if s.host == like.host],
+    }
+
+
+def _in_both(some, others):
+    return [signed for signed in some if any(signed is other for other in others)]
+
+
+def _sum(payments):
+    return sum(signed.terms.amount for signed in payments)
+
+
+def _month(time_ms):
+    """The year and the month, in UTC."""
+    return time.gmtime(time_ms // 1000)[:2]
+
+
+def _bought_a_report(signed):
+    return signed.call.purchase.tool == "x402_trust_score" and signed.answers
 
 
 def is_final(outcome):

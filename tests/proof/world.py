@@ -24,7 +24,10 @@ STREAM, JOB = "https://stream.example.com/goods", "https://render.example.com/go
 # A job's URL asks the full price of anyone who lacks the job's own payment, unless the job was bought here.
 JOB_WITH_FREE_POLLS = f"{JOB}?polls=free"
 _JOBS_URL = "https://render.example.com/jobs/{id}"
-PRICES = {SHOP: 20_000, KIOSK: 10_000, STREAM: 20_000, JOB: 20_000}
+# These cost less than a report, so each can be bought once on trial.
+GUM, MINT = "https://gum.example.com/goods", "https://mint.example.com/goods"
+REPORT_PRICE, RENEWAL_PRICE = 5000, 200_000
+PRICES = {SHOP: 20_000, KIOSK: 10_000, STREAM: 20_000, JOB: 20_000, GUM: 3000, MINT: 3000}
 EVENTS = "text/event-stream"
 
 
