@@ -5,7 +5,7 @@
 
 import sys
 
-from tests.bench import measures, purchases, service
+from tests.bench import answers, measures, purchases, service
 from tests.bench.release import release
 from tests.bench.workbook import workbook
 
@@ -15,8 +15,13 @@ BENCHMARKS = measures.BENCHMARKS | {
         purchases.checked,
         purchases.flat,
         purchases.databases,
+        purchases.caps,
         purchases.export,
         purchases.servers,
+        answers.stream,
+        answers.via,
+        answers.file,
+        answers.fifty,
         workbook,
     )
 }

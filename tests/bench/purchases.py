@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,10 +18,12 @@ from tests.support.host import Host
 from tests.support.postgres import Postgres
 from tests.support.served import Served
 from tests.support.stage import SHOP
-from x402_trust import Client, Settings
+from x402_trust import Client, Owner, Settings
 from x402_trust.store.copying import open_database, place_of
 from x402_trust.store.usage import DAY, MINUTE
 
+# In dollars. A cap of this size is counted like any other, and refuses nothing.
+PLENTY = 100_000
 # Runs a command and prints its peak memory in kB. A child of this large process would inherit its figure.
 PEAK = """
 import resource, subprocess, sys
@@ -44,13 +46,16 @@ def purchase(client):
     return buy
 
 
-def fill(env, count):
-    """Copies of one purchase by the same wallet, spread over the last 23 hours, so that every cap has to count each."""
+def fill(env, count, job=None):
+    """Copies of one purchase by the same wallet, spread over the last 23 hours, so that every cap has to count each.
+
+    The purchase is made for `job`, if one is named, and as the agent and for the job that the variables name.
+    """
     settings = Settings.from_env(env)
-    with Client(settings) as client:
-        client.fetch(SHOP)
+    with Client(settings) as client, client.job(job, max_usd=PLENTY) if job else nullcontext(client) as buyer:
+        buyer.fetch(SHOP)
     same = "api_base, tool, subject, wallet, network, pay_to, amount, valid_before, state, closed, tx_hash, host"
-    same += ", signature, answer_id, answer_status, answer_sha256, decision_id"
+    same += ", signature, answer_id, answer_status, answer_sha256, decision_id, agent, job, process_job"
     with closing(open_database(place_of(settings))) as database, database.transaction("write") as db, db.loading():
         db.execute("UPDATE payments SET closed = 1")
         db.execute(
@@ -59,12 +64,18 @@ def fill(env, count):
             f" SELECT 'earlier', n || request_key, nonce || n, created_at - ({count} - n) * {82_800_000 // count},"
             f" {same} FROM numbers, payments WHERE id = 2"
         )
-        # PostgreSQL's triggers are off while it loads.
-        db.execute("DELETE FROM usage WHERE scope IN ('wallet', 'host')")
-        for scope, span in itertools.product(("wallet", "host"), (MINUTE, DAY)):
+        # The triggers are off while the database loads.
+        db.execute("DELETE FROM usage WHERE scope IN ('wallet', 'host', 'agent', 'job')")
+        db.execute(
+            "CREATE TEMPORARY TABLE minutes AS SELECT wallet, host, agent, job, process_job,"
+            f" created_at / {MINUTE} * {MINUTE} AS starts_at, sum(amount) AS units, count(*) AS calls"
+            " FROM payments WHERE host IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6"
+        )
+        for name, span in itertools.product(("wallet", "host", "agent", "job", "process_job"), (MINUTE, DAY)):
+            scope, wallet = ("job", "''") if name.endswith("job") else (name, "wallet")
             db.execute(
-                f"INSERT INTO usage SELECT '{scope}', {span}, wallet, {scope}, created_at / {span} * {span},"
-                " sum(amount), count(*) FROM payments WHERE host IS NOT NULL GROUP BY 3, 4, 5"
+                f"INSERT INTO usage SELECT '{scope}', {span}, {wallet}, {name}, starts_at / {span} * {span},"
+                f" sum(units), sum(calls) FROM minutes WHERE {name} IS NOT NULL GROUP BY wallet, 4, 5"
             )
 
 
@@ -101,6 +112,34 @@ def databases(_env):
     yield Line("A purchase on PostgreSQL, beside SQLite", "ms", postgres, sqlite, 1.5)
     yield Line("A purchase after 1,000,000 payments, beside none, on SQLite", "ms", long_sqlite, sqlite, 1.1)
     yield Line("The same on PostgreSQL", "ms", long_postgres, postgres, 1.1)
+
+
+def caps(_env):
+    """The side without caps also has an empty ledger."""
+
+    def measure(plain, capped):
+        with Owner(Settings.from_env(capped)) as owner:
+            periods = {"hourly_usd": PLENTY, "daily_usd": PLENTY, "monthly_usd": PLENTY}
+            owner.set_budget(**periods)
+            owner.add_agent("busy", **periods)
+        capped |= {"X402_AGENT": "busy", "X402_JOB": "outer", "X402_JOB_MAX_USD": str(PLENTY)}
+        capped |= {"X402_FETCH_HOST_DAILY_USD": str(PLENTY)}
+        fill(capped, 1_000_000, job="inner")
+        with (
+            Client(Settings.from_env(plain)) as free,
+            Client(Settings.from_env(capped)) as client,
+            client.job("inner", max_usd=PLENTY) as job,
+        ):
+            assert job.spent_usd >= 10_000
+            return by_turns(purchase(job), purchase(free), rounds=300, warm_up=30)
+
+    with shop() as env:
+        with state(env) as plain, state(env) as capped:
+            times = measure(plain, capped)
+        yield Line("A purchase under every cap after 1,000,000 payments, beside none, on SQLite", "ms", *times, 1.2)
+        with Postgres() as server, server.database() as plain, server.database() as capped:
+            times = measure(*(env | {"X402_TRUST_DATABASE_URL": each.url} for each in (plain, capped)))
+        yield Line("The same on PostgreSQL", "ms", *times, 1.2)
 
 
 def export(_env):

@@ -5,6 +5,7 @@ both sides of a pair, and would flatter the ratio. A second site, at `PAYWALL`, 
 reports through the official middleware and facilitator.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -14,14 +15,16 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import httpx
 import trustme
 
 from tests.support.needs import upstream
 from tests.support.official import Books, Facilitator, score_service
 from tests.support.proxy import Proxy, server_context
-from tests.support.stage import Raw, Stage, b64
+from tests.support.stage import SHOP, Loopback, Raw, Stage, b64
 
-PAYWALL = "PAYWALL"
+PAYWALL, WAREHOUSE = "PAYWALL", "WAREHOUSE"
+CHAT = "https://chat.example.com/completions"
 RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" * 32, "network": "eip155:8453"})}
 
 
@@ -29,7 +32,8 @@ RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" 
 def running(delay_ms=0, *, sellers=False):
     """Gives the variables that point a client at the service. Every request takes `delay_ms` longer, the RPC's too.
 
-    With `sellers`, SHOP is on sale behind a proxy that the variables name, and reports are the sandbox's.
+    With `sellers`, SHOP and CHAT are on sale behind a proxy that the variables name, and reports are the sandbox's.
+    The seller at `WAREHOUSE` has large answers. It has no proxy and no TLS, because those would be the slowest part.
     """
     command = [sys.executable, "-m", __name__, str(delay_ms), *["sellers"] * sellers]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -63,13 +67,47 @@ def slowed(hook, seconds):
     return lambda seen, serve: (time.sleep(seconds), hook(seen, serve))[1]
 
 
+def challenge_of(stage, url):
+    return Raw(402, b"{}", {"PAYMENT-REQUIRED": b64(stage.service.market.quote(stage.seller(url)))})
+
+
+def words():
+    """The first event goes out with the headers, and the last one much later."""
+    for number in range(4):
+        time.sleep(0.05 if number else 0)
+        event = b"data: word %d\n\n" % number
+        yield b"%x\r\n%b\r\n" % (len(event), event)
+    yield b"0\r\n\r\n"
+
+
+def open_warehouse(stage):
+    """It sells `/goods?mib=30`, and gives `/free?mib=30` away."""
+    mebibyte = b"Some words here\n" * 2**16
+
+    def sell(seen):
+        url = httpx.URL(seen.target)
+        if url.path != "/free" and "payment-signature" not in seen.headers:
+            return challenge
+        count = int(url.params["mib"])
+        headers = {"Content-Type": "text/plain", "Content-Length": str(count * len(mebibyte))}
+        return Raw(200, itertools.repeat(mebibyte, count), RECEIPT | headers)
+
+    warehouse = Loopback(sell)
+    challenge = challenge_of(stage, f"{warehouse.url}/goods")
+    stage.service.market.stalls.pop()
+    return {WAREHOUSE: warehouse.url, "X402_FETCH_TRUSTED": warehouse.url}
+
+
 def open_shop(stage, directory, delay):
-    quote = stage.service.market.quote(stage.seller())
-    challenge, goods = Raw(402, b"{}", {"PAYMENT-REQUIRED": b64(quote)}), Raw(200, b"[]".center(2000), RECEIPT)
+    challenges = {httpx.URL(url).host: challenge_of(stage, url) for url in (SHOP, CHAT)}
+    goods = Raw(200, b"[]".center(2000), RECEIPT)
+    of_events = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", "Connection": "keep-alive"}
 
     def sell(seen, _serve):
         stage.seen.clear()
-        return goods if "payment-signature" in seen.headers else challenge
+        if "payment-signature" not in seen.headers:
+            return challenges[seen.host]
+        return Raw(200, words(), RECEIPT | of_events) if seen.host in CHAT else goods
 
     stage.on_seller = slowed(sell, delay)
     ca = trustme.CA()
@@ -93,7 +131,7 @@ if __name__ == "__main__":
         stage.on_request = slowed(replay(stage), delay)
         stage.on_rpc = slowed(lambda _, serve: serve(), delay)
         if "sellers" in sys.argv:
-            stage.on_request, network = stage.on_rpc, open_shop(stage, Path(directory), delay)
+            stage.on_request, network = stage.on_rpc, open_shop(stage, Path(directory), delay) | open_warehouse(stage)
         stage.balance = 10**12
         caps = {"max_usd": 5, "max_total_usd": 10**6, "max_daily_usd": 10**6, "max_calls": 10**6, "fetch_max_usd": 1}
         print(json.dumps(stage.env(state_dir=None, **caps) | network | {PAYWALL: paywall.url}), flush=True)
