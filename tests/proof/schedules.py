@@ -29,14 +29,15 @@ from x402_trust.store.sqlite import _Connection
 
 _SELLERS = ",".join(url.removesuffix("/goods") for url in PRICES)
 _FAULTS = ("error", "cancellation", "crash", "stop", "event")
-_AT_STAKE = re.compile("payment|save|event|piece")
+_AT_STAKE = re.compile("payment|save|sign|event|piece")
+_EVENTS = ("sleep", "skew", "freeze", "database")
 # The middle of a day, and two seconds before the end of a day, a month, a leap February and a year.
 _STARTS = ("2027-01-15T08:00:00", "2027-01-20T23:59:58")
 _STARTS += ("2027-04-30T23:59:58", "2028-02-29T23:59:58", "2027-12-31T23:59:58")
 # Longer than other calls wait for a sign of life, than a request may take, and than an authorization lasts.
 _STALLS = (0.3, 1.5, 5, TIMEOUT_SECONDS + 1)
 _JUMPS = (5, 200, 296, 310, 600, 3600, 50_000, 90_000)
-_SKEWS = (0, 30, -30, 200, -200, 400, -400, 90_000, -90_000)
+_SKEWS = (0, 30, -30, 200, -200, 400, -400, 600, 3600, -3600, 90_000, -90_000)
 # What a seller says in place of the goods, whether or not it has taken the money.
 _EXCUSES = [
     (500, {}),
@@ -54,6 +55,8 @@ class Schedule(Fate):
         self._random = chance = random.Random(seed)
         self._rates = {kind: chance.choice((0, 0, 0.005, 0.03)) for kind in _FAULTS}
         self._stalling, self._cheating = chance.choice((0, 0.01, 0.05)), chance.choice((0, 0.3, 0.6))
+        # A run with only one or two kinds of event has more of each, and so meets their rare combinations sooner.
+        self._events, self._eventful = chance.sample(_EVENTS, chance.choice((1, 2, 4))), chance.choice((0.15, 0.6))
         self._replays = {} if chance.random() < 0.3 else None
         self._store = _memory()
         self._store.reset()
@@ -97,7 +100,11 @@ class Schedule(Fate):
         draw = self._random.random() / (4 if _AT_STAKE.search(step) else 1)
         for kind, rate in self._rates.items():
             if (draw := draw - rate) < 0:
-                return self._event() if kind == "event" else kind
+                if kind != "event":
+                    return kind
+                self._event()
+                # If this process stops now, the others meet the event first.
+                return self._random.choice((None, "stop"))
         return None
 
     def crash(self, process):
@@ -168,14 +175,14 @@ class Schedule(Fate):
                 return
             if getattr(outcome, "status", None) == 402 and not outcome.payment and chance.random() < 0.6:
                 return
-            if chance.random() < 0.15:
+            if chance.random() < self._eventful:
                 self._event()
             await asyncio.sleep(chance.choice((0, 0.05, 1, 5)))
 
     def _event(self):
         """The clock jumps, the database crashes under its clients, or the owner freezes or unfreezes the wallet."""
         chance, world = self._random, self.simulation.world
-        kind = chance.choice(("sleep", "sleep", "skew", "freeze", "database", "database"))
+        kind = chance.choice(self._events)
         if kind == "database":
             self.simulation.log("-", "the database crashes", count="database crash")
             self._lose_unsynced_commits()
