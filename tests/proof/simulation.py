@@ -379,7 +379,7 @@ def simulating():
         (time, "monotonic", lambda: _running.loop.time()),
         (core, "open_database", lambda _: _Watched(_running.acting)),
         (core, "Transport", lambda *_: _Network(_running.acting)),
-        (core.Wallet, "of", lambda *_: _running.wallet),
+        (Wallet, "of", lambda *_: _running.wallet),
         # A call that waits for a dead one would otherwise spend most of a run on looking.
         (recovery, "_POLL_SECONDS", 0.7),
         (usage, "this_process", lambda: _running.acting.name),
