@@ -120,7 +120,7 @@ def _with_session(command: Command) -> Callable[..., None]:
         **arguments: Any,
     ) -> None:
         common: CommonOptions = context.obj.updated(as_json, sandbox, max_usd)
-        screen = Screen(as_json=common.as_json, sandbox=common.sandbox)
+        screen = Screen(sys.stdout, as_json=common.as_json, sandbox=common.sandbox)
         session = Session(screen, common.max_usd)
         with redirect_stdout(sys.stderr), reported(session), session:
             command(session, **arguments)

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 from rich.cells import cell_len
@@ -59,12 +59,12 @@ class _Console(Console):
 
 
 class Screen:
-    def __init__(self, *, as_json: bool, sandbox: bool) -> None:
+    def __init__(self, stdout: TextIO, *, as_json: bool, sandbox: bool) -> None:
         self.as_json = as_json
         self.sandbox = sandbox
         self.json_lines = False
         # While a command runs, `sys.stdout` leads to stderr, so that a signer that prints cannot spoil an answer.
-        self.stdout = sys.stdout
+        self.stdout = stdout
         self._out = _Console(file=self.stdout, markup=False, emoji=False, highlight=False)
         self._err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
         self._marked = False

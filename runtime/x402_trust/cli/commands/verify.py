@@ -36,7 +36,7 @@ def verify(
     offline = None if "://" in str(configured) else configured
     document = parse(files.read_text(file, _MEGABYTES))
     # The file is real even with --sandbox, so the output must not be marked as invented data.
-    screen = Screen(as_json=session.screen.as_json, sandbox=False)
+    screen = Screen(session.screen.stdout, as_json=session.screen.as_json, sandbox=False)
     if receipts.is_receipt(document):
         _show_receipt(screen, receipts.check(document, keys or offline))
     else:
