@@ -34,7 +34,16 @@ _LAZY = {
     "x402_trust.records.fetch": ["FetchResult", "Job"],
     "x402_trust.client.job_budgets": ["AsyncJobBudget", "JobBudget"],
     "x402_trust.client.owner": ["Owner"],
-    "x402_trust.records.owner": ["AgentRecord", "AuditEntry", "JobRecord", "StoredCaps"],
+    "x402_trust.records.owner": [
+        "AgentRecord",
+        "AuditEntry",
+        "BookTotals",
+        "JobRecord",
+        "OtherTransfer",
+        "Reconciliation",
+        "StoredCaps",
+        "WithdrawalRecord",
+    ],
     "x402_trust.client.streams": ["AsyncStream", "Stream"],
     "x402_trust.records.approval": ["Approval"],
     "x402_trust.store.answers": ["SavedAnswer"],
@@ -58,7 +67,16 @@ if TYPE_CHECKING:
     from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
     from x402_trust.records.declared import DeclaredInput, InputField
     from x402_trust.records.fetch import FetchResult, Job
-    from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, StoredCaps
+    from x402_trust.records.owner import (
+        AgentRecord,
+        AuditEntry,
+        BookTotals,
+        JobRecord,
+        OtherTransfer,
+        Reconciliation,
+        StoredCaps,
+        WithdrawalRecord,
+    )
     from x402_trust.records.reasons import Reason, ReasonCode
     from x402_trust.settings import Settings
     from x402_trust.store.answers import SavedAnswer
@@ -86,6 +104,7 @@ __all__ = [
     "AsyncJobBudget",
     "AsyncStream",
     "AuditEntry",
+    "BookTotals",
     "CapLevel",
     "Caps",
     "Client",
@@ -99,6 +118,7 @@ __all__ = [
     "JobRecord",
     "Obstacle",
     "OtherOffer",
+    "OtherTransfer",
     "Owner",
     "Payment",
     "PaymentRequiredError",
@@ -107,6 +127,7 @@ __all__ = [
     "Quote",
     "Reason",
     "ReasonCode",
+    "Reconciliation",
     "Result",
     "SavedAnswer",
     "ScoreRow",
@@ -125,6 +146,7 @@ __all__ = [
     "VerificationError",
     "WalletSpend",
     "WatchRecord",
+    "WithdrawalRecord",
     "X402TrustError",
     "__version__",
     "models",

@@ -46,7 +46,7 @@ class Core:
         Only the sandbox passes the other keyword arguments. They replace the network and the service's signing keys.
         """
         self._operator = operator
-        settings, self._wallet = open_wallet(settings, signer)
+        settings, self.wallet = open_wallet(settings, signer)
         self.settings = settings
         self.sandbox = network is not None
         self.transport = Transport(network, settings.timeout_ms / 1000)
@@ -54,7 +54,7 @@ class Core:
         self.saver = Saver(self.database, settings.api_base, settings.max_store_bytes)
         ledger = SqlLedger(self.database, self.saver)
         self.rpc = Rpc(settings, self.transport)
-        parts = registry.Parts(settings, self._wallet, self.rpc)
+        parts = registry.Parts(settings, self.wallet, self.rpc)
         self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
         signing_keys = KeyRing(settings, self.transport, pinned_keys)
         self._decoder = Decoder(signing_keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)
@@ -91,7 +91,7 @@ class Core:
         self.service = TrustService(
             self.settings, agent, jobs, self.transport, self.database, self.saver, self.payer, self._decoder
         )
-        self.buyer = Buyer(self.service, self.transport, SellerGate(self.service, self._turns), self._wallet)
+        self.buyer = Buyer(self.service, self.transport, SellerGate(self.service, self._turns), self.wallet)
 
     @classmethod
     def in_sandbox(cls, settings: Settings, service: "SandboxService | None" = None) -> "Core":

@@ -54,12 +54,33 @@ class Chain:
     def _command(self, method, *params):
         self._web3.manager.request_blocking(method, params)
 
-    def _send(self, call):
-        assert self._web3.eth.wait_for_transaction_receipt(call.transact({"from": self._anyone})).status == 1
+    def _send(self, call, sender=None):
+        receipt = self._web3.eth.wait_for_transaction_receipt(call.transact({"from": sender or self._anyone}))
+        assert receipt.status == 1
+        return receipt.transactionHash.to_0x_hex()
+
+    def set_eth(self, address, wei):
+        self._command("anvil_setBalance", address, hex(wei))
+
+    def eth(self, address):
+        return self._web3.eth.get_balance(address)
+
+    def transfer(self, sender, receiver, units):
+        """What a wallet app does for someone who has the sender's key. Returns the transaction's hash."""
+        had = self.eth(sender)
+        self.set_eth(sender, 10**18)
+        self._command("anvil_impersonateAccount", sender)
+        transaction = self._send(self._token.functions.transfer(receiver, units), sender)
+        self.set_eth(sender, had)
+        return transaction
+
+    def mine(self, blocks):
+        """Add empty blocks, in which no time passes."""
+        self._command("anvil_mine", hex(blocks), "0x0")
 
     def facilitator_wallet(self):
         account = Account.create()
-        self._command("anvil_setBalance", account.address, hex(10**18))
+        self.set_eth(account.address, 10**18)
         return FacilitatorWeb3Signer(account.key.hex(), self.url)
 
     def mint(self, address, units):
@@ -84,5 +105,6 @@ class Chain:
         return self._token.functions.authorizationState(Web3.to_checksum_address(payer), nonce).call()
 
     def transactions(self):
-        """The hash of every transfer, oldest first."""
-        return [event.transactionHash.to_0x_hex() for event in self._token.events.Transfer.get_logs(from_block=0)]
+        """The hash of every transfer but the mints, oldest first."""
+        events = self._token.events.Transfer.get_logs(from_block=0)
+        return [event.transactionHash.to_0x_hex() for event in events if int(event.args.sender, 16)]

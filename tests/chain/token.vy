@@ -1,6 +1,6 @@
 # pragma version ~=0.4.3
 """
-@notice A stand-in for USDC on Base: balances and EIP-3009's transferWithAuthorization. Anyone may mint.
+@notice A stand-in for USDC on Base: balances, transfer and EIP-3009's transferWithAuthorization. Anyone may mint.
 @dev It has no constructor, so that its runtime code can be placed at any address.
 """
 
@@ -8,6 +8,10 @@ event Transfer:
     sender: indexed(address)
     receiver: indexed(address)
     units: uint256
+
+event AuthorizationUsed:
+    authorizer: indexed(address)
+    nonce: indexed(bytes32)
 
 name: public(constant(String[8])) = "USD Coin"
 version: public(constant(String[1])) = "2"
@@ -28,6 +32,14 @@ authorizationState: public(HashMap[address, HashMap[bytes32, bool]])
 @external
 def mint(receiver: address, units: uint256):
     self.balanceOf[receiver] += units
+    log Transfer(sender=empty(address), receiver=receiver, units=units)
+
+
+@external
+def transfer(receiver: address, units: uint256):
+    self.balanceOf[msg.sender] -= units
+    self.balanceOf[receiver] += units
+    log Transfer(sender=msg.sender, receiver=receiver, units=units)
 
 
 @external
@@ -54,6 +66,7 @@ def transferWithAuthorization(
     assert self.balanceOf[payer] >= units, "transfer amount exceeds balance"
 
     self.authorizationState[payer][nonce] = True
+    log AuthorizationUsed(authorizer=payer, nonce=nonce)
     self.balanceOf[payer] -= units
     self.balanceOf[payee] += units
     log Transfer(sender=payer, receiver=payee, units=units)

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -99,6 +99,26 @@ def expiry(value: object) -> int | None:
     return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000 if when else (time.time() + ahead) * 1000)
 
 
+def start_of_period(value: object) -> int:
+    """A date or a time, in epoch milliseconds. One without a zone is read as UTC."""
+    return _moment(str(value).strip(), days=0)
+
+
+def end_of_period(value: object) -> int:
+    """Like `start_of_period`, but a date means the end of that day."""
+    return _moment(str(value).strip(), days=1)
+
+
+def _moment(text: str, days: int) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+        if len(text) <= len(date.min.isoformat()):
+            moment += timedelta(days)
+        return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        raise ValueError("is not a date such as 2026-12-01, or a time such as 2026-12-01T09:30Z") from None
+
+
 def _dollars(value: object) -> Decimal:
     text = format(Decimal(str(value)), "f") if type(value) in (float, Decimal) else str(value).strip()
     if not (match := _DOLLARS.fullmatch(text)):
@@ -108,6 +128,13 @@ def _dollars(value: object) -> Decimal:
 
 def units(value: object) -> int:
     return int(_dollars(value) * UNITS_PER_USD)
+
+
+def exact_units(value: object) -> int:
+    """An amount to send. Unlike a cap, it is never rounded."""
+    if not (amount := units(value)) or amount != _dollars(value) * UNITS_PER_USD:
+        raise ValueError("must be above 0, with at most six decimals")
+    return amount
 
 
 def units_or_unlimited(value: object) -> int | None:

@@ -18,6 +18,7 @@ from x402_trust.cli.commands import (
     doctor,
     fetch,
     judge,
+    money_out,
     oversight,
     saved,
     spending,
@@ -75,7 +76,7 @@ register(
     app,
     *(oversight.approvals, oversight.approve, oversight.allow, oversight.reject, oversight.freeze, oversight.unfreeze),
     *(budgets.budget, budgets.jobs, budgets.audit),
-    *(spending.spend, oversight.decisions, spending.receipt, verify.verify, saved.saved),
+    *(spending.spend, money_out.reconcile, oversight.decisions, spending.receipt, verify.verify, saved.saved),
     panel=_OWNER,
 )
 register(app, doctor.doctor, config.config, panel=_SETUP)
@@ -95,7 +96,14 @@ _group(
     agents.remove,
     panel=_OWNER,
 )
-_group("wallet", "Make a wallet, and see its address, balance and caps.", wallet.new, wallet.show, panel=_SETUP)
+_group(
+    "wallet",
+    "Make a wallet, see its balance and caps, or take money out.",
+    wallet.new,
+    wallet.show,
+    money_out.withdraw,
+    panel=_SETUP,
+)
 _group("state", "Back up or move the ledger and all else that is stored.", state.copy, panel=_SETUP)
 
 

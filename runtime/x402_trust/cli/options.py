@@ -66,6 +66,13 @@ IdempotencyKey = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="How many to show.")]
 Offset = Annotated[int | None, typer.Option(metavar="N", help="How many to skip.")]
+Since = Annotated[
+    int | None,
+    typer.Option(metavar="DATE", parser=parsed_by(parsers.start_of_period), help="The first day or moment, in UTC."),
+]
+Until = Annotated[
+    int | None, typer.Option(metavar="DATE", parser=parsed_by(parsers.end_of_period), help="The last one.")
+]
 
 
 @dataclass(frozen=True)

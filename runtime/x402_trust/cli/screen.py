@@ -124,12 +124,12 @@ class Screen:
         return self._err.status("Asking", spinner="line") if self._err.file.isatty() else nullcontext()
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[[int, int], None]]:
+    def progress(self, doing: str = "Scoring") -> Iterator[Callable[[int, int], None]]:
         from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
         hidden = not self._err.file.isatty()
         with Progress(
-            "Scoring", BarColumn(), MofNCompleteColumn(), console=self._err, transient=True, disable=hidden
+            doing, BarColumn(), MofNCompleteColumn(), console=self._err, transient=True, disable=hidden
         ) as bar:
             task = bar.add_task("", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from types import EllipsisType
@@ -14,10 +14,10 @@ from x402_trust.client.engine import Engine
 from x402_trust.core import Core
 from x402_trust.errors import read_argument
 from x402_trust.methods.evm.wallet import Signer
-from x402_trust.owner import agents, approvals, budgets, freeze, history
+from x402_trust.owner import agents, approvals, budgets, freeze, history, reconciliation, withdrawals
 from x402_trust.records.approval import Approval
 from x402_trust.records.calls import Payment
-from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, StoredCaps
+from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, Reconciliation, StoredCaps, WithdrawalRecord
 from x402_trust.settings import Settings
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Owner:
     """Does what the wallet's owner does at the command line. Never hand it to a model: it can lift every limit.
 
     It needs the ledger's settings, but no wallet key. With a key or a `signer`, a freeze and a budget cover that
-    wallet; without one, they cover every wallet. `name` says in the audit who acted. The methods block, briefly.
+    wallet; without one, they cover every wallet. `name` says in the audit who acted. The methods block.
     """
 
     def __init__(
@@ -132,6 +132,26 @@ class Owner:
         """The changes of controls, newest first."""
         page = _page(offset, limit)
         return self._engine.block(lambda core: history.changes(core, *page))
+
+    def withdraw(self, to: str, *, usd: Amount, facilitator: str | None = None) -> WithdrawalRecord:
+        """Send USDC to another address, without asking. `usd` is an amount, or "all". This needs the wallet key.
+
+        The money has moved only if the record's `state` is "settled". If it is "unknown", or if the call was
+        interrupted, make the same call again: that repeats the withdrawal, and the money moves only once.
+        """
+        if usd != "all":
+            read_argument("usd", parsers.exact_units, usd)
+        plan = self._engine.block(lambda core: withdrawals.plan(core, to, None if usd == "all" else usd, facilitator))
+        return self._engine.block(lambda core: withdrawals.send(core, plan.to, plan.units, plan.facilitator, plan.key))
+
+    def withdrawals(self) -> list[WithdrawalRecord]:
+        """Every withdrawal, newest first."""
+        return self._engine.block(withdrawals.listing)
+
+    def reconcile(self, *, since: date | str | None = None, until: date | str | None = None) -> list[Reconciliation]:
+        """Check each wallet's books against the chain. A date or a time without a zone is read as UTC."""
+        period = _or_none("since", parsers.start_of_period, since), _or_none("until", parsers.end_of_period, until)
+        return self._engine.block(lambda core: reconciliation.reconcile(core, *period))
 
     def close(self) -> None:
         if closing := self._engine.close():

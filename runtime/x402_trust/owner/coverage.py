@@ -17,6 +17,18 @@ def covered_wallet(core: Core) -> str:
     return core.payer.wallet or controls.EVERY_WALLET
 
 
+def require_the_owner(core: Core, deed: str) -> None:
+    """Raise if this process acts as an agent. `deed` completes the sentence "Only the owner can ...".
+
+    Invalid settings are refused too, because they leave in doubt who is acting, and on which chain.
+    """
+    if core.settings.problems:
+        raise SettingsError("invalid_settings", " ".join(core.settings.problems), "Correct this, and try again.")
+    if core.agent:
+        message = f"Only the owner can {deed}, and this process acts as the agent {core.agent}."
+        raise SettingsError("owner_only", message, "If you are the owner, unset X402_AGENT and try again.")
+
+
 async def warnings_if_misplaced(core: Core, what: str, *, for_one_wallet: bool = True) -> list[str]:
     """Warn if `what`, such as "freeze", was stored in a ledger or for a wallet that has never paid.
 

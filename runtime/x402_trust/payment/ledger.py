@@ -56,11 +56,13 @@ class Exposure:
     """The payments that a balance read now may not reflect yet: those in `unresolved`, and all after `newest_id`.
 
     `recent` is the most that a lagging node can have missed: the sum of our payments that may not have expired yet.
+    `read_at` is when this was read from the ledger, in epoch milliseconds.
     """
 
     unresolved: frozenset[int]
     newest_id: int
     recent: int
+    read_at: int
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """What the owner's commands and `Owner` return. Times are epoch milliseconds, and a cap of None means no limit."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from x402_trust.records.calls import Record, Usd
+
+WithdrawalState = Literal["unknown", "settled", "void"]
 
 
 class StoredCaps(Record):
@@ -45,3 +47,58 @@ class AuditEntry(Record):
     subject: str
     before: dict[str, Any] | None
     after: dict[str, Any] | None
+
+
+class WithdrawalRecord(Record):
+    """Money that the owner took out.
+
+    `state` is `settled` once the chain shows the transfer, and `void` once the chain shows that it expired unused. In
+    between it is `unknown`: the money can still move until `expires_at`, and `problem` says what went wrong so far.
+    """
+
+    id: int
+    created_at: int
+    to: str
+    amount_usd: Usd
+    state: WithdrawalState
+    transaction: str | None
+    by: str
+    expires_at: int
+    problem: str | None
+
+
+class OtherTransfer(Record):
+    """A transfer out of the wallet that is neither a payment nor a withdrawal in this ledger."""
+
+    at: int
+    to: str
+    amount_usd: Usd
+    transaction: str
+
+
+class BookTotals(Record):
+    """opening + deposits - payments - withdrawals - other = closing, exactly."""
+
+    opening_usd: Usd
+    deposits_usd: Usd
+    payments_usd: Usd
+    withdrawals_usd: Usd
+    other_usd: Usd
+    closing_usd: Usd
+
+
+class Reconciliation(Record):
+    """One wallet's books for a period, as the chain shows them.
+
+    If the whole period could not be read, `totals` is None, `problem` says why, and `other_transfers` has only those
+    that were found. `hashes_filled` counts the entries of the ledger whose transaction hash was missing or wrong.
+    """
+
+    address: str
+    network: str
+    since: int
+    until: int
+    totals: BookTotals | None
+    problem: str | None
+    other_transfers: list[OtherTransfer]
+    hashes_filled: int

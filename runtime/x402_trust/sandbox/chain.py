@@ -4,20 +4,28 @@ import hashlib
 import threading
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from x402_trust.base.chains import BASE, Chain
 from x402_trust.methods.addresses import spelling
 from x402_trust.methods.eip3009.method import SETTLING_SECONDS
 from x402_trust.methods.eip3009.transfer import Transfer
-from x402_trust.methods.evm.rpc import AUTHORIZATION_STATE, BALANCE_OF
-from x402_trust.payment.wire import decode_header
+from x402_trust.methods.evm.rpc import AUTHORIZATION_STATE, BALANCE_OF, topic
+from x402_trust.methods.evm.token_log import AUTHORIZATION_USED, TRANSFER
+from x402_trust.payment.wire import decode_header, encode_header
 
 PLAY_MONEY = 100_000_000
+_BLOCK_SECONDS = 2
 
 
 class Rejected(Exception):
     """A payment was refused. The message is the reason code that an x402 facilitator would give."""
+
+
+class Settlement(NamedTuple):
+    block: int
+    transaction: str
+    terms: Transfer
 
 
 class Token:
@@ -25,6 +33,7 @@ class Token:
         self.chain = chain
         self.balances: dict[str, int] = defaultdict(lambda: PLAY_MONEY)
         self.used: set[tuple[str, str]] = set()
+        self.history: list[Settlement] = []
         self._settling = threading.Lock()
 
     def offer(self, pay_to: str, amount: int) -> dict[str, Any]:
@@ -44,6 +53,14 @@ class Token:
             terms = self.check(payment, offer["payTo"], int(offer["amount"]))
             transaction = self.settle(terms)
         return {"success": True, "transaction": transaction, "network": offer["network"], "payer": terms.payer}
+
+    def facilitate(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Answer a facilitator's `/settle`."""
+        offer = request["paymentRequirements"]
+        try:
+            return self.collect(encode_header(request["paymentPayload"]), {"accepts": [offer]})
+        except Rejected as rejected:
+            return {"success": False, "errorReason": str(rejected), "transaction": "", "network": offer["network"]}
 
     def now(self) -> int:
         return int(time.time())
@@ -81,7 +98,9 @@ class Token:
         self.used.add((terms.payer, terms.nonce))
         self.balances[terms.payer] -= terms.amount
         self.balances[spelling(terms.pay_to)] += terms.amount
-        return f"0x{hashlib.sha256(terms.nonce.encode()).hexdigest()}"
+        transaction = f"0x{hashlib.sha256(terms.nonce.encode()).hexdigest()}"
+        self.history.append(Settlement(self.now() // _BLOCK_SECONDS, transaction, terms))
+        return transaction
 
     def rpc(self, call: dict[str, Any]) -> dict[str, Any]:
         data = call["params"][0]["data"] if call["method"] == "eth_call" else ""
@@ -90,11 +109,36 @@ class Token:
         if call["method"] == "eth_chainId":
             result = hex(self.chain.id)
         elif call["method"] == "eth_getBlockByNumber":
-            result = {"number": hex(self.now() // 2), "timestamp": hex(self.now())}
+            moment = self.now() if call["params"][0] == "latest" else int(call["params"][0], 16) * _BLOCK_SECONDS
+            result = {"number": hex(moment // _BLOCK_SECONDS), "timestamp": hex(moment)}
+        elif call["method"] == "eth_getBalance":
+            result = "0x0"
+        elif call["method"] == "eth_getLogs":
+            result = self._logs(call["params"][0])
         elif data.startswith(BALANCE_OF):
-            result = f"0x{self.balances[address]:064x}"
+            result = f"0x{self._balance(address, call['params'][1]):064x}"
         elif data.startswith(AUTHORIZATION_STATE):
             result = f"0x{(address, f'0x{data[74:]}') in self.used:064x}"
         else:
             return {"jsonrpc": "2.0", "id": call["id"], "error": {"code": -32601, "message": "Method not found"}}
         return {"jsonrpc": "2.0", "id": call["id"], "result": result}
+
+    def _balance(self, address: str, block: str) -> int:
+        later = [] if block == "latest" else [each.terms for each in self.history if each.block > int(block, 16)]
+        sent = sum(terms.amount for terms in later if terms.payer == address)
+        received = sum(terms.amount for terms in later if spelling(terms.pay_to) == address)
+        return self.balances[address] + sent - received
+
+    def _logs(self, wanted: dict[str, Any]) -> list[dict[str, Any]]:
+        logs = []
+        for number, (block, transaction, terms) in enumerate(self.history):
+            if not int(wanted["fromBlock"], 16) <= block <= int(wanted["toBlock"], 16):
+                continue
+            place = {"blockNumber": hex(block), "transactionHash": transaction}
+            used = [AUTHORIZATION_USED, topic(terms.payer), terms.nonce]
+            moved = [TRANSFER, topic(terms.payer), topic(terms.pay_to)]
+            for index, (topics, data) in enumerate([(used, "0x"), (moved, f"0x{terms.amount:064x}")], 2 * number):
+                # A filter for a topic is None for any value, or one value, or a list of values.
+                if all(one is None or has in one for one, has in zip(wanted["topics"], topics, strict=False)):
+                    logs.append(place | {"logIndex": hex(index), "topics": topics, "data": data})
+        return logs

@@ -23,6 +23,8 @@ from x402_trust_api.operations import OPERATIONS, Operation, Route
 KEY_ID = "sandbox-throwaway"
 PAY_TO = "0x5a4db0c5a4db0c5a4db0c5a4db0c5a4db0c5a4db"
 RPC_PATH = "/rpc"
+FACILITATOR_PATH = "/facilitator"
+FACILITATOR_URL = SITE + FACILITATOR_PATH
 
 
 @dataclass
@@ -48,6 +50,8 @@ class SandboxService:
         parts = urlsplit(target)
         if parts.path == RPC_PATH:
             return Response(200, self.token.rpc(json.loads(body)))
+        if parts.path == f"{FACILITATOR_PATH}/settle":
+            return Response(200, self.token.facilitate(json.loads(body)))
         for operation in OPERATIONS.values():
             for route in operation.routes:
                 pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(route.path))

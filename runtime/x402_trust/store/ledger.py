@@ -34,6 +34,7 @@ from x402_trust.store import (
     retention,
     trials,
     usage,
+    withdrawals,
 )
 from x402_trust.store.database import Database, Transaction
 from x402_trust.store.saving import Completion, Saver
@@ -225,9 +226,11 @@ class SqlLedger:
 
 
 def _check_balance(db: Transaction, spent: Usage, network: str, amount: int, funds: Funds | None) -> None:
-    held = spent.held(WALLET_DAY)
+    if funds is None:
+        return
+    held = spent.held(WALLET_DAY) + withdrawals.promised(db, spent.spender.wallet, network, funds.exposure)
     # A balance that covers the whole last day once more certainly covers the part of it that is still in flight.
-    if funds and funds.balance < amount + held + spent.used[WALLET_DAY]:
+    if funds.balance < amount + held + spent.used[WALLET_DAY]:
         promised = held + payments.promised(db, spent.spender.wallet, network, funds.exposure)
         policy.refuse(policy.balance_refusals(amount, funds.balance, promised, funds.address))
 

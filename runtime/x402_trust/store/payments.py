@@ -203,7 +203,8 @@ def exposure(db: Transaction, wallet: str, network: str, now: int) -> Exposure:
         },
     )
     rows = list(cursor)
-    return Exposure(frozenset(row["id"] for row in rows if row["id"]), rows[0]["newest"], int(rows[0]["recent_units"]))
+    unresolved_ids = frozenset(row["id"] for row in rows if row["id"])
+    return Exposure(unresolved_ids, rows[0]["newest"], int(rows[0]["recent_units"]), db.now_ms)
 
 
 def promised(db: Transaction, wallet: str, network: str, exposed: Exposure) -> int:

@@ -4,7 +4,6 @@ import csv
 import json
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, TextIO
@@ -12,7 +11,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from x402_trust.cli import files
-from x402_trust.cli.options import parsed_by
+from x402_trust.cli.options import Since, Until
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
 from x402_trust.cli.views.cells import cell, escape_formulas
@@ -27,29 +26,10 @@ class GroupBy(StrEnum):
     DAY = "day"
 
 
-def _moment(text: str, *, days: int = 0) -> int:
-    """Parse a date or a time into epoch milliseconds.
-
-    `days` is added to a date that has no time. --until adds one day, so that the period includes the day that it names.
-    """
-    try:
-        moment = datetime.fromisoformat(text.strip())
-        if len(text.strip()) <= len(date.min.isoformat()):
-            moment += timedelta(days)
-        return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
-    except (ValueError, OverflowError):
-        raise ValueError("is not a date such as 2026-12-01, or a time such as 2026-12-01T09:30Z") from None
-
-
 def spend(
     session: Session,
-    since: Annotated[
-        int | None, typer.Option(metavar="DATE", parser=parsed_by(_moment), help="The first day or moment, in UTC.")
-    ] = None,
-    until: Annotated[
-        int | None,
-        typer.Option(metavar="DATE", parser=parsed_by(lambda text: _moment(text, days=1)), help="The last one."),
-    ] = None,
+    since: Since = None,
+    until: Until = None,
     by: Annotated[GroupBy | None, typer.Option(case_sensitive=False, help="Show totals by this.")] = None,
     output: Annotated[
         str | None,

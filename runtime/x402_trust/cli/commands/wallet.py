@@ -21,10 +21,6 @@ from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import VARIABLES, unnamed_wallet
 
-_WITHDRAWING = (
-    "To get unspent money out, import the wallet key into a wallet app and send the USDC from there. "
-    "That transfer alone needs a few cents of ETH on {chain}."
-)
 _SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "levels", "wallets", "warnings"}
 
 
@@ -99,7 +95,7 @@ def _funding(address: str, chain: Chain, *, has_key: bool = True) -> list[Text]:
         _qr_code(address),
         cell(f"Send a few dollars of USDC to this address, on {chain.name} and no other network.", "bold"),
         cell("No ETH is needed to pay."),
-        *([cell(_WITHDRAWING.format(chain=chain.name))] if has_key else []),
+        *([cell("To get unspent money out, use `x402-trust wallet withdraw`.")] if has_key else []),
     ]
 
 

@@ -68,6 +68,12 @@ class Transfer:
         authorization = {name: str(value) for name, value in self._message().items()}
         return {"signature": f"0x{signature.hex()}", "authorization": authorization}
 
+    def calldata(self, signature: bytes) -> bytes:
+        """The call of the token's `transferWithAuthorization` that redeems this transfer with a key's signature."""
+        selector = keccak(f"transferWithAuthorization({','.join(_TRANSFER.values())},uint8,bytes32,bytes32)".encode())
+        terms = (value if isinstance(value, int) else int(value, 16) for value in self._message().values())
+        return selector[:4] + b"".join(word.to_bytes(32) for word in (*terms, signature[64])) + signature[:64]
+
     def _message(self) -> dict[str, Any]:
         values = (self.payer, self.pay_to, self.amount, 0, self.valid_before, self.nonce)
         return dict(zip(_TRANSFER, values, strict=True))

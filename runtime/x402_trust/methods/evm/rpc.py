@@ -1,4 +1,4 @@
-"""Reads from an EVM chain: a balance, and whether a transfer has been redeemed.
+"""Calls to an EVM node: balances, blocks, whether a transfer has been redeemed, the token's log, and a withdrawal.
 
 Each call raises `RpcError` if the node fails, is too slow, or is on another chain.
 """
@@ -28,10 +28,26 @@ class Block:
     timestamp: int
 
 
+@dataclass(frozen=True)
+class Log:
+    """One event of the token, with three topics. `value` is the number in its data, or 0 if it has none."""
+
+    block: int
+    index: int
+    transaction: str
+    topics: tuple[str, ...]
+    value: int
+
+
+class RpcBusy(RpcError):
+    """The node says that we ask too often."""
+
+
 class Rpc:
     def __init__(self, settings: Settings, transport: Transport) -> None:
         self._url = settings.base_rpc_url
         self._seconds = min(RPC_SECONDS, settings.timeout_ms / 1000)
+        self._patient_seconds = settings.timeout_ms / 1000
         self._transport = transport
         self._confirmed: set[int] = set()
 
@@ -42,13 +58,17 @@ class Rpc:
             raise RpcError(f"is on chain {found}, not on {chain.name} ({chain.id})")
         self._confirmed.add(chain.id)
 
-    async def balance(self, chain: Chain, address: str) -> int:
+    async def balance(self, chain: Chain, address: str, block: int | None = None) -> int:
+        """The USDC balance at the end of this block, or now."""
         if chain.id not in self._confirmed:
             await self.confirm(chain)
-        return await self._read_token(chain, BALANCE_OF + _word(address), "latest")
+        return await self._read_token(chain, BALANCE_OF + _word(address), _tag(block))
 
     async def latest_block(self, chain: Chain) -> Block:
-        block = await self._call(chain, "eth_getBlockByNumber", "latest", False)
+        return await self.block(chain, None)
+
+    async def block(self, chain: Chain, number: int | None) -> Block:
+        block = await self._call(chain, "eth_getBlockByNumber", _tag(number), False)
         if not isinstance(block, dict):
             raise RpcError("gave no block")
         return Block(_quantity(block.get("number")), _quantity(block.get("timestamp")))
@@ -60,23 +80,66 @@ class Rpc:
             raise RpcError("gave an answer that is not a boolean")
         return bool(state)
 
+    async def logs(self, chain: Chain, first: int, last: int, topics: list[Any]) -> list[Log]:
+        wanted = {"address": chain.usdc, "fromBlock": hex(first), "toBlock": hex(last), "topics": topics}
+        found = await self._call(chain, "eth_getLogs", wanted, seconds=self._patient_seconds)
+        if not isinstance(found, list):
+            raise RpcError("gave no list of logs")
+        return list(map(_log, found))
+
+    async def eth_balance(self, chain: Chain, address: str) -> int:
+        return _quantity(await self._call(chain, "eth_getBalance", address, "latest"))
+
+    async def gas_prices(self, chain: Chain) -> tuple[int, int]:
+        """The price of a unit of gas, and the part of it that is a tip, in wei."""
+        price = _quantity(await self._call(chain, "eth_gasPrice"))
+        return price, _quantity(await self._call(chain, "eth_maxPriorityFeePerGas"))
+
+    async def transaction_count(self, chain: Chain, address: str) -> int:
+        return _quantity(await self._call(chain, "eth_getTransactionCount", address, "pending"))
+
+    async def send_transaction(self, chain: Chain, signed: bytes) -> None:
+        await self._call(chain, "eth_sendRawTransaction", f"0x{signed.hex()}", seconds=self._patient_seconds)
+
     async def _read_token(self, chain: Chain, data: str, block: str) -> int:
         return _quantity(await self._call(chain, "eth_call", {"to": chain.usdc, "data": data}, block))
 
-    async def _call(self, chain: Chain, method: str, *params: object) -> Any:
+    async def _call(self, chain: Chain, method: str, *params: object, seconds: float | None = None) -> Any:
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
         try:
             reply = await self._transport.send(
-                "POST", self._url or chain.public_rpc, body=body, seconds=self._seconds, max_bytes=_MAX_REPLY_BYTES
+                "POST",
+                self._url or chain.public_rpc,
+                body=body,
+                seconds=seconds or self._seconds,
+                max_bytes=_MAX_REPLY_BYTES,
             )
             if not reply.ok:
-                raise RpcError(f"answered HTTP {reply.status}")
+                raise (RpcBusy if reply.status == 429 else RpcError)(f"answered HTTP {reply.status}")
             answer = parse_object(reply.body)
         except X402TrustError as error:
             raise RpcError(f"gave no answer ({error.reason})") from None
         if answer.get("error") is not None:
             raise RpcError("answered with an error")
         return answer.get("result")
+
+
+def topic(address: str) -> str:
+    """An address as a log holds it."""
+    return f"0x{_word(address)}"
+
+
+def _log(given: Any) -> Log:
+    topics = given.get("topics") if isinstance(given, dict) else None
+    if not isinstance(topics, list) or len(topics) != 3:
+        raise RpcError("gave a log that cannot be read")
+    transaction, *words = (f"0x{_quantity(word):064x}" for word in (given.get("transactionHash"), *topics))
+    value = 0 if given.get("data") == "0x" else _quantity(given.get("data"))
+    return Log(_quantity(given.get("blockNumber")), _quantity(given.get("logIndex")), transaction, tuple(words), value)
+
+
+def _tag(block: int | None) -> str:
+    return "latest" if block is None else hex(block)
 
 
 def _quantity(value: object) -> int:

@@ -15,10 +15,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 import httpx
-from eth_hash.auto import keccak
 
 from x402_trust.base import urls
 from x402_trust.errors import PaymentRequiredError
+from x402_trust.methods.addresses import checksummed
 from x402_trust.methods.evm.wallet import CannotSignText, Wallet
 from x402_trust.payment.wire import encode_header, info_of
 
@@ -57,7 +57,7 @@ async def proof(quote: dict[str, Any], url: httpx.URL, wallet: Wallet, networks:
     # The seller's `statement` is left out, whatever it says: we cannot tell a greeting from terms of service.
     fields = {
         "domain": _domain(url),
-        "address": _checksummed(wallet.address),
+        "address": checksummed(wallet.address),
         "uri": uri,
         "version": "1",
         "chainId": _network(quote["extensions"][_EXTENSION].get("supportedChains"), networks),
@@ -177,10 +177,3 @@ def _seconds(time: object) -> float:
 
 def _written(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _checksummed(address: str) -> str:
-    """The address in the mixed case of EIP-55, which EIP-4361 requires. A user's signer may give it in any case."""
-    digits = address[2:].lower()
-    marks = keccak(digits.encode()).hex()
-    return "0x" + "".join(digit.upper() if marks[place] >= "8" else digit for place, digit in enumerate(digits))

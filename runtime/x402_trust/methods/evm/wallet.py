@@ -6,6 +6,7 @@ This module imports little, because the server needs the wallet's address as soo
 from __future__ import annotations
 
 import asyncio
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol
 
 from x402_trust.base.chains import EVM_ADDRESS
@@ -33,7 +34,8 @@ class Signer(Protocol):
     """A wallet whose key is kept elsewhere, such as in a KMS or on a device. eth-account's `LocalAccount` is one.
 
     To sign in to sellers, it also needs `sign_message(message)`, which gets eth-account's `SignableMessage` and returns
-    what `sign_typed_data` does. Paying works without it.
+    what `sign_typed_data` does. Paying works without it. To pay a withdrawal's fee with its own ETH, it needs
+    `sign_transaction(transaction)`, as in eth-account.
     """
 
     @property
@@ -102,6 +104,26 @@ class Wallet:
         try:
             async with asyncio.timeout(_SIGNER_SECONDS):
                 return _signature(await call_back_slowly(sign_message, message))
+        except (Exception, SystemExit) as error:
+            raise _signer_failed(error) from None
+
+    @property
+    def can_sign_transactions(self) -> bool:
+        is_a_key = not hasattr(self._signer, "sign_typed_data")
+        return (is_a_key or hasattr(self._signer, "sign_transaction")) and find_spec("eth_account") is not None
+
+    async def sign_transaction(self, transaction: dict[str, Any]) -> bytes:
+        """The signed transaction, as `eth_sendRawTransaction` takes it."""
+        from x402_trust.methods.evm import accounts
+
+        try:
+            # In a thread, because the first call imports eth-account.
+            account = await asyncio.to_thread(accounts.load)
+            signer: Any = self._signer if hasattr(self._signer, "sign_typed_data") else account.from_key(self._signer)
+            async with asyncio.timeout(_SIGNER_SECONDS):
+                signed = await call_back_slowly(signer.sign_transaction, transaction)
+            raw = getattr(signed, "raw_transaction", signed)
+            return bytes.fromhex(raw.removeprefix("0x")) if isinstance(raw, str) else bytes(memoryview(raw))
         except (Exception, SystemExit) as error:
             raise _signer_failed(error) from None
 

@@ -145,6 +145,31 @@ CREATE INDEX payments_trials_by_time ON payments (created_at) WHERE trial = 1 AN
 ALTER TABLE approvals ADD COLUMN allowed_host TEXT;  -- the endpoint's host, only in a row that `allow` made
 CREATE INDEX approvals_allowed ON approvals (allowed_host, expires_at) WHERE allowed_host IS NOT NULL;
 
+-- Money that the owner takes out. Each row is one signed EIP-3009 authorization.
+CREATE TABLE withdrawals (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    created_at    INTEGER NOT NULL,
+    request_key   TEXT    NOT NULL UNIQUE,  -- the caller's name for this withdrawal
+    actor         TEXT    NOT NULL,
+    wallet        TEXT    NOT NULL,
+    network       TEXT    NOT NULL,
+    pay_to        TEXT    NOT NULL,  -- with its checksum
+    amount        INTEGER NOT NULL,
+    nonce         TEXT    NOT NULL,
+    valid_before  INTEGER NOT NULL,  -- in epoch seconds
+    signature     TEXT    NOT NULL,
+    first_block   INTEGER NOT NULL,  -- the newest block when it was signed
+    state         TEXT    NOT NULL,  -- `unknown` until the chain proves it `settled` or `void`
+    closed        INTEGER NOT NULL,  -- 1 once a caller has been given the outcome
+    tx_hash       TEXT,
+    problem       TEXT,              -- why the last attempt to submit it did not settle it
+    sending_until INTEGER NOT NULL DEFAULT 0,  -- until then, one call is submitting it and no other may
+    resolved_at   INTEGER
+);
+CREATE INDEX withdrawals_by_expiry ON withdrawals (wallet, valid_before);
+-- The chain's log names a payment only by its nonce.
+CREATE INDEX payments_by_nonce ON payments (nonce);
+
 -- One table counts the payments that are not void, for every cap. It replaces run_totals and minute_totals.
 DROP TRIGGER count_payment;
 DROP TRIGGER release_payment;
