@@ -17,7 +17,7 @@ from x402_trust.methods.eip3009.method import Eip3009
 from x402_trust.payment import body
 from x402_trust.payment.dispatch import Dispatch
 from x402_trust.payment.ledger import SearchResult
-from x402_trust.payment.method import Signed
+from x402_trust.payment.method import Proof, Signed
 from x402_trust.sellers import waiting
 from x402_trust.sellers.consent import Consent
 from x402_trust.sellers.history import History
@@ -67,7 +67,7 @@ def skips_the_standing_payment(patch):
 
 def voids_on_a_refusal(patch):
     async def void(self, parcel, failure):
-        await self._ledger.record_proof(parcel.payment.id, None)
+        await self._ledger.record_proof(parcel.payment.id, Proof(None, None))
         return await original(self, parcel, failure)
 
     original = Dispatch._unanswered

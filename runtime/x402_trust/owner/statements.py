@@ -16,7 +16,7 @@ from x402_trust.store.statements import Line
 
 COLUMNS = (
     *("id", "time", "outcome", "amount_usd", "amount", "agent", "host", "tool", "subject"),
-    *("network", "payer", "payee", "nonce", "transaction", "delivered", "http_status"),
+    *("network", "payer", "payee", "nonce", "transaction", "delivered", "http_status", "max_amount_usd"),
 )
 OWNER = "(owner)"
 _FOREVER = 2**62
@@ -115,9 +115,14 @@ async def _reconcile(core: Core, scope: statements.Filter) -> None:
 
 def _row(line: Line) -> tuple[Any, ...]:
     moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(line.created_at // 1000))
-    whole, fraction = divmod(line.amount, UNITS_PER_USD)
     return (
-        *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), f"{whole}.{fraction:06}", line.amount, line.agent),
+        *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), _decimal(line.amount), line.amount, line.agent),
         *(_GROUPS["host"](line), line.tool, line.subject, line.network),
         *(line.payer, line.pay_to, line.nonce, line.tx_hash, line.delivered, line.answer_status),
+        None if line.max_amount is None else _decimal(line.max_amount),
     )
+
+
+def _decimal(units: int) -> str:
+    whole, fraction = divmod(units, UNITS_PER_USD)
+    return f"{whole}.{fraction:06}"

@@ -14,6 +14,7 @@ from x402_trust.payment.order import Delivery
 from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.preflight import Preflight
 from x402_trust.payment.reconciler import Reconciler
+from x402_trust.payment.turns import Turns
 from x402_trust.payment.unsaved import Unsaved
 from x402_trust.settings import Settings
 
@@ -38,6 +39,7 @@ class Account:
         self._opened_jobs: deque[JobLimit] = deque(maxlen=100)
         self.reconciler = Reconciler(ledger, self.methods)
         self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, self.home_network)
+        self.turns = Turns(ledger, self.reconciler, self.wallet)
         self.unsaved = Unsaved(ledger)
         # By payment id. An identical call in this process reads such an answer from its start, while it arrives.
         self.arrivals: dict[int | None, Arrival] = {}

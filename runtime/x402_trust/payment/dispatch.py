@@ -138,7 +138,8 @@ class Dispatch(Generic[T]):
                 entry = await self._ledger.record_failure(
                     payment.id, receipt, head.status if head else None, blame=blame
                 )
-                if repeated and said in failures.REFUSALS:
+                is_reported = entry.payment.is_at_its_maximum and entry.payment.transaction
+                if is_reported or (repeated and said in failures.REFUSALS):
                     entry = await self._account.reconciler.resolved(entry)
                 if entry.answer_id and may_recover:
                     # Another process has sent the same payment, and got the answer.
@@ -170,9 +171,19 @@ class Dispatch(Generic[T]):
                 self._account.unsaved.add(Waiting(order, answer, payment, receipt))
             delivery = Delivery(answer, failures.with_receipt(payment, receipt), None)
             warnings.append(f"The answer could not be saved, so keep it yourself. {error}")
-        if delivery.payment and delivery.payment.state != "settled":
-            warnings.append("The answer came without a readable receipt of success. The payment counts as made.")
-        return replace(delivery, answer=answer, warnings=tuple(warnings), age_seconds=age)
+        paid = await self._with_its_charge(delivery.payment or payment)
+        warnings += failures.on_the_charge(paid, receipt)
+        return replace(delivery, answer=answer, payment=paid, warnings=tuple(warnings), age_seconds=age)
+
+    async def _with_its_charge(self, payment: Payment) -> Payment:
+        """If a receipt names the transaction of a payment by usage, ask the chain at once what it took."""
+        if not (payment.id and payment.is_at_its_maximum and payment.transaction):
+            return payment
+        with suppress(StoreError):
+            entry = await self._ledger.get(payment.id)
+            if entry.answer_id and entry.payment.nonce == payment.nonce:
+                return (await self._account.reconciler.resolved(entry)).payment
+        return payment
 
     async def _recover(self, entry: Entry) -> Outcome[T]:
         if arrival := self._account.arrivals.get(entry.id):

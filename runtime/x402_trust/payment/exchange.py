@@ -22,11 +22,12 @@ from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.dispatch import Dispatch, Parcel
 from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, Funds, StoreError
-from x402_trust.payment.method import Offer, Prepared, RpcError
+from x402_trust.payment.method import Offer, Prepared, RpcError, Sequential
 from x402_trust.payment.order import Seller
 from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.recovery import Recovery
 from x402_trust.payment.single_flight import Flight
+from x402_trust.payment.turns import Turn
 from x402_trust.payment.unsaved import Waiting
 from x402_trust.records.calls import Payment
 
@@ -42,7 +43,8 @@ class Exchange(Generic[T]):
         self._preflight = account.preflight
         self._seller = seller
         self._flight = flight
-        self._recovery = Recovery(account, seller)
+        self._turn = Turn(account.turns)
+        self._recovery = Recovery(account, seller, self._turn)
         self._dispatch = Dispatch(account, seller, flight)
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
         self._reserved: Payment | None = None
@@ -55,6 +57,8 @@ class Exchange(Generic[T]):
         except X402TrustError as error:
             # Nothing has been sent, because `Dispatch` returns its errors as outcomes.
             return Outcome(error)
+        finally:
+            await self._turn.end()
 
     async def run_presigned(self, payment: Payment, header: str) -> Outcome[T]:
         """A payment that another wallet has signed starts at step 7, and has no entry in the ledger."""
@@ -101,7 +105,7 @@ class Exchange(Generic[T]):
         if entry.answer_id or not entry.header or entry.id in self._account.arrivals:
             return await self._dispatch.recover(entry)
         self._delay_exit()
-        return await self._dispatch.send(self._parcel(entry, quote, clocks, is_repeat=is_repeat))
+        return await self._dispatch.send(await self._parcel(entry, quote, clocks, is_repeat=is_repeat))
 
     async def _payment_for(self, quote: dict[str, Any], clocks: Clocks) -> tuple[Entry, bool] | Waiting:
         """The signed payment for the order, and whether an earlier call signed it.
@@ -124,6 +128,7 @@ class Exchange(Generic[T]):
                 offer = await self._seller.choose(quote)
                 await self._preflight.check_call_cap(self._seller.order, offer.amount, self._flight.call_cap)
                 policy.refuse(clocks.refusals())
+                await self._turn.wait(offer.method)
                 funds = await self._funds(offer)
 
             with self._flight.call_cap.holding(offer.amount) as spend:
@@ -178,11 +183,14 @@ class Exchange(Generic[T]):
                 await self._ledger.release(reserved)
             raise
 
-    def _parcel(self, entry: Entry, quote: dict[str, Any], clocks: Clocks, *, is_repeat: bool) -> Parcel:
+    async def _parcel(self, entry: Entry, quote: dict[str, Any], clocks: Clocks, *, is_repeat: bool) -> Parcel:
         terms, method = entry.terms, self._account.methods[entry.terms.method]
         header = self._seller.order.unseal(entry.header or "")
         if is_repeat:
             header = offers.for_a_repeat(header, method, terms, quote, was_refused=entry.payment.http_status == 402)
+        if is_repeat and isinstance(method, Sequential):
+            with heartbeat(self._ledger, entry.payment):
+                header = await method.renewed(terms, header)
         seconds_left = terms.expires_at - clocks.at(self._ledger.time()).earliest
         return Parcel(method, entry.payment, header, terms, seconds_left, is_repeat, self._warnings)
 
@@ -217,8 +225,8 @@ class Exchange(Generic[T]):
 
     async def _funds(self, offer: Offer) -> Funds | RpcError:
         order, account = self._seller.order, self._account
-        expected = (order.listed_price, account.home_method, account.home_network)
-        if self._early_funds and (offer.amount, offer.method, offer.network) == expected:
+        expected = (order.listed_price, account.home_method.payer, account.home_network)
+        if self._early_funds and (offer.amount, offer.method.payer, offer.network) == expected:
             early, self._early_funds = self._early_funds, None
             # A cap that refused the early read is checked again, as a redirect may have led to another host since.
             with suppress(PaymentRequiredError):

@@ -91,8 +91,11 @@ def with_receipt(payment: Payment, receipt: Receipt) -> Payment:
     if payment.success:
         return payment.model_copy(update={"transaction": payment.transaction or receipt.transaction})
     known = {name: value for name, value in vars(receipt).items() if value is not None and name != "amount"}
+    if payment.by_usage and payment.state == "settled" and payment.transaction:
+        # The chain has named the transaction.
+        known.pop("transaction", None)
     if payment.state in ("sent", "unknown"):
-        known["state"] = "settled" if receipt.success else "unknown"
+        known["state"] = "settled" if receipt.success and not payment.by_usage else "unknown"
     return payment.model_copy(update=known | ({"error_reason": None} if receipt.success else {}))
 
 
@@ -172,6 +175,26 @@ def not_sent_again(payment: Payment, why: str, left: int) -> PaymentUnknownError
     )
 
 
+def no_turn_to_repeat(payment: Payment, why: str, seconds_to_repeat: int) -> PaymentUnknownError:
+    message = f"An earlier try of this call may have been charged: {_terms(payment)} was sent. {why}"
+    hint = f"Nothing was sent. {on_repeating(payment, seconds_to_repeat)}"
+    return PaymentUnknownError("payment_outcome_unknown", message, hint, payment=payment)
+
+
+def on_the_charge(payment: Payment, receipt: Receipt) -> list[str]:
+    """The warnings about the money for a payment that has brought its answer."""
+    said = None if receipt.amount is None else f"The seller reports a charge of {dollars(receipt.amount)}."
+    amount = dollars(payment.amount or 0)
+    if payment.is_at_its_maximum:
+        counts = f"The maximum, {amount}, counts against the caps until the chain shows the charge"
+        return [f"{said or 'The seller reports no amount.'} {counts}, or the payment has expired unused."]
+    if payment.by_usage:
+        return [f"{said} The chain shows {amount}."] if said and receipt.amount != payment.amount else []
+    if payment.state != "settled":
+        return ["The answer came without a readable receipt of success. The payment counts as made."]
+    return []
+
+
 def unforeseen(error: Exception, payment: Payment, seconds_to_repeat: int) -> PaymentUnknownError:
     """The error for an unexpected exception. It names only the type, because the text could hold a secret."""
     message = (
@@ -204,6 +227,6 @@ def on_repeating(payment: Payment, seconds_to_repeat: int) -> str:
 
 
 def _terms(payment: Payment) -> str:
-    amount = "" if payment.amount is None else f" of {dollars(payment.amount)}"
+    amount = "" if payment.amount is None else f" of {'up to ' * payment.is_at_its_maximum}{dollars(payment.amount)}"
     proof = [f"{name} {value}" for name in ("nonce", "transaction") if (value := getattr(payment, name))]
     return f"the payment{amount}" + (f" ({', '.join(proof)})" if proof else "")

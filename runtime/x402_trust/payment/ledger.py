@@ -7,6 +7,9 @@
 Every state but void counts against the caps. An entry becomes void only on proof: either no signature was ever
 committed for it, or the chain shows that it was not used and never can be.
 
+A receipt of success settles a payment of a fixed amount. A payment by usage stays unknown, and counts for its maximum,
+until the chain shows what was taken.
+
 Apart from its state, an entry is open until a caller has been given its outcome. From then on it is closed.
 """
 
@@ -15,7 +18,7 @@ from typing import NamedTuple, Protocol
 
 from x402_trust.caps.cap import JobLimit, Usage
 from x402_trust.errors import PaymentRequiredError, SettingsError
-from x402_trust.payment.method import Authorization, Offer, Signed
+from x402_trust.payment.method import Authorization, Offer, Proof, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment, PaymentState, Verification
@@ -182,11 +185,15 @@ class Ledger(Protocol):
 
     async def renew_claim(self, order: Order, *, is_held: bool) -> None: ...
 
+    async def take_turn(self, queue: str, name: str) -> bool:
+        """Join the queue under this name, or renew that place. Returns whether it is the first in the queue."""
+
+    async def end_turn(self, name: str) -> None: ...
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         """Record that sending the payment brought no answer. `blame` holds that against the seller."""
 
-    async def record_proof(self, entry_id: int, amount: int | None) -> None:
-        """Record what the chain has shown: the payment moved this amount or, with None, it never will be used."""
+    async def record_proof(self, entry_id: int, proof: Proof) -> None: ...
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
         """Write the answer and the receipt to disk together. The answer came `age` seconds ago.

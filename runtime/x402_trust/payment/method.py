@@ -1,5 +1,6 @@
 """What the exchange needs from a way of paying. Each way is implemented in `methods/`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -31,6 +32,8 @@ class Offer:
     timeout_seconds: int
     # Whether the seller takes the money before it does the work.
     settles_first: bool = False
+    # Whether `amount` is only a maximum, of which the seller takes what was used.
+    by_usage: bool = False
     # What is odd about the offer, but does not stop us from paying it.
     warnings: Sequence[str] = ()
     # The offer and the whole quote, exactly as they came. Sellers compare what we echo with what they sent.
@@ -68,6 +71,12 @@ class Authorization:
     reference: str
     # The time from which it can no longer be redeemed, in epoch seconds.
     expires_at: int
+    # Whether the seller may take less than `amount`. Then only the chain can say what it took.
+    by_usage: bool = False
+    # Whatever else was signed, if the method needs it to check the signature later.
+    extra: str | None = None
+    # The transaction that the seller's receipt names. It is only a hint of where to look on the chain.
+    transaction: str | None = field(default=None, compare=False)
 
 
 class Prepared(NamedTuple):
@@ -88,6 +97,8 @@ class Proof(NamedTuple):
 
     terms: Authorization
     amount: int | None
+    # The transaction that moved it, if the chain has shown that too.
+    transaction: str | None = None
 
 
 class Method(Protocol):
@@ -133,3 +144,14 @@ class Method(Protocol):
 
     def proofs(self, network: str, payments: Sequence[Authorization]) -> AsyncIterator[Proof]:
         """What the chain proves about these payments. One whose fate is still unknown is left out."""
+
+
+class Sequential(ABC):
+    """The base class of a method whose payments take turns, because each is built on the chain's state after the last.
+
+    `prepare`, `sign` and `renewed` are called only during a turn. See `turns.py`.
+    """
+
+    @abstractmethod
+    async def renewed(self, terms: Authorization, header: str) -> str:
+        """The header that sends the same payment again, now that other payments may have had their turns."""

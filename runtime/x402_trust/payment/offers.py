@@ -70,12 +70,15 @@ def quote_to_show(quote: dict[str, Any], methods: Collection[Method], chosen: Of
     offer = chosen or next(iter(allowed + forbidden), None)
     accept = offer.accepted if offer else next((each for each in quote["accepts"] if isinstance(each, dict)), None)
     amount_usd = usd(offer.amount) if offer else None
-    return Quote(amount_usd=amount_usd, accept=valid_unicode(accept), payment_required=valid_unicode(quote))
+    by_usage = bool(offer and offer.by_usage)
+    return Quote(
+        amount_usd=amount_usd, by_usage=by_usage, accept=valid_unicode(accept), payment_required=valid_unicode(quote)
+    )
 
 
 def _best_first(found: list[Offer]) -> list[Offer]:
-    """The cheapest is best. At one price, settling after the work is better, as failed work then costs nothing."""
-    return sorted(found, key=lambda offer: (offer.amount, offer.settles_first))
+    """The lowest ceiling is best. At one ceiling, paying by usage is better, and then settling after the work."""
+    return sorted(found, key=lambda offer: (offer.amount, not offer.by_usage, offer.settles_first))
 
 
 def _read(quote: dict[str, Any], methods: Collection[Method], versions: Collection[int]) -> list[Offer | Skip]:

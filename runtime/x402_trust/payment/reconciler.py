@@ -49,7 +49,7 @@ class Reconciler:
                 for (method, network), by_terms in ids.items():
                     with suppress(RpcError):
                         async for proof in self._methods[method].proofs(network, list(by_terms)):
-                            await self._ledger.record_proof(by_terms[proof.terms], proof.amount)
+                            await self._ledger.record_proof(by_terms[proof.terms], proof)
 
     def _has_expired(self, entry: Entry) -> bool:
         return entry.terms.expires_at < self._ledger.time()

@@ -5,12 +5,14 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from x402_trust.errors import ArgumentError
+from x402_trust.errors import ArgumentError, PaymentRequiredError
 from x402_trust.payment import failures
 from x402_trust.payment.account import Account
 from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry, Search, StoreError
+from x402_trust.payment.method import Method
 from x402_trust.payment.order import Seller
+from x402_trust.payment.turns import Turn
 
 # A payment is closed just after its answer is handed over. An answer that is this new may have reached its caller.
 _HANDOVER_SECONDS = 0.25
@@ -18,10 +20,11 @@ _POLL_SECONDS = 0.02
 
 
 class Recovery:
-    def __init__(self, account: Account, seller: Seller[object]) -> None:
+    def __init__(self, account: Account, seller: Seller[object], turn: Turn) -> None:
         self._account = account
         self._ledger = account.ledger
         self._seller = seller
+        self._turn = turn
         # From the first search: the payment that it found, and the newest signed payment at that time.
         self.seen: int | None = None
         self._since = seller.order.shares_after
@@ -64,14 +67,29 @@ class Recovery:
                 if await self._has_our_idempotency_key(entry):
                     return entry
             elif is_in_use and time.monotonic() < give_up:
+                # The call that works on the payment may need the turn.
+                await self._turn.end()
                 await asyncio.sleep(_POLL_SECONDS)
             elif entry.state == "reserved":
                 await self._ledger.release(entry)
             elif entry.partial_id and await self._was_charged_long_ago(entry, now):
                 return replace(entry, header=None)
-            elif await self._can_be_sent(entry, now) and await self._ledger.take_over(entry, self._seller.order):
+            elif not await self._can_be_sent(entry, now):
+                continue
+            elif self._turn.is_needed_for(method := self._account.methods[entry.terms.method]):
+                # The wait can be long, so everything is looked at again after it.
+                await self._wait_for_the_turn(method, entry)
+            elif await self._ledger.take_over(entry, self._seller.order):
                 return entry
+        await self._turn.end()
         return None
+
+    async def _wait_for_the_turn(self, method: Method, entry: Entry) -> None:
+        try:
+            await self._turn.wait(method)
+        except PaymentRequiredError as refusal:
+            seconds = self._account.seconds_to_repeat(entry.terms)
+            raise failures.no_turn_to_repeat(entry.payment, refusal.message, seconds) from None
 
     async def _find(self, clocks: Clocks) -> tuple[Entry | None, int]:
         entry, newest, self.last_payee = await self._ledger.search(self.search(clocks))
@@ -107,7 +125,7 @@ class Recovery:
                 raise failures.answer_lost(entry.payment, partial_id=entry.partial_id)
             why = "It is too old to be sent again."
         elif not method.is_allowed(terms):
-            why = "Its chain or payee is no longer allowed."
+            why = "Its scheme, chain or payee is no longer allowed."
         elif entry.seller != self._seller.order.seller:
             why = "The URL now leads to another origin."
         else:

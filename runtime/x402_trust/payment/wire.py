@@ -80,7 +80,7 @@ class Receipt:
     success: bool | None = None
     transaction: str | None = None
     error_reason: str | None = None
-    # The amount that the seller took. The method fills it in, if it can be sure of the amount.
+    # The amount that the seller says it took. It is shown to the caller, and never changes what the caps count.
     amount: int | None = None
 
 
@@ -98,6 +98,7 @@ def read_receipt(reply: Reply | None, body: dict[str, Any], hidden: Sequence[str
     return Receipt(
         success=receipt["success"] if isinstance(receipt.get("success"), bool) else None,
         transaction=next(filter(None, map(as_transaction, hashes)), None),
+        amount=int(amount) if re.fullmatch(r"[0-9]{1,15}", amount := str(receipt.get("amount"))) else None,
         error_reason=next(
             (_fit_to_keep(reason, hidden) for reason in reasons if reason and isinstance(reason, str)), None
         ),

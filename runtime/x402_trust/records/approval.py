@@ -24,6 +24,8 @@ class Approval(Record):
     The choice `once` covers one request, and `query_fields` and `body_fields` name that request's fields. Their values
     are never stored, so `query` and `body_start` are set only when a person is asked during the call.
 
+    With `by_usage`, `amount` is a maximum, and the seller charges for what is used.
+
     With `overrules_gate`, nobody was asked: the owner gave this approval with `allow`. It covers every agent, and its
     `method` and `network` are `*`.
     """
@@ -43,6 +45,7 @@ class Approval(Record):
     expires_at: int
     payee_varies: bool = False
     overrules_gate: bool = False
+    by_usage: bool = Field(default=False, exclude_if=lambda by_usage: not by_usage)
     query_fields: list[str] = Field(default_factory=list)
     body_fields: list[str] = Field(default_factory=list)
     query: str | None = Field(default=None, exclude=True, repr=False)
@@ -52,7 +55,8 @@ class Approval(Record):
     def question(self) -> str:
         """The question for a person to read. It shows the seller's URL, and no other text that the seller wrote."""
         lines = [
-            f"Pay {dollars(self.amount)} in USDC on {name_of(self.network)}?",
+            f"Pay {'up to ' * self.by_usage}{dollars(self.amount)} in USDC on {name_of(self.network)}?",
+            *(["The seller charges by usage, and may take all of this maximum."] if self.by_usage else []),
             f"Endpoint: {self.method} {plain(self.endpoint, 300)}",
             *_part("Query", self.query, self.query_fields),
             *_part("Body", self.body_start, self.body_fields),

@@ -45,6 +45,9 @@ class Payment(Record):
     the caller signed with another wallet is not in the ledger. It has no `id`, and has only the terms that we could
     read from it.
 
+    A payment by usage also has `max_amount`, the most that the seller can take. Its `amount` is the charge once the
+    state is `settled`, and the maximum until then.
+
     `delivered` says whether the answer came, and is None while the payment is on its way. `http_status` is the status
     of the reply to the payment, if there was a reply.
     """
@@ -67,6 +70,17 @@ class Payment(Record):
     agent: str | None = Field(default=None, exclude_if=lambda agent: agent is None)
     delivered: bool | None = Field(default=None, exclude_if=lambda delivered: delivered is None)
     http_status: int | None = Field(default=None, exclude_if=lambda status: status is None)
+    max_amount: int | None = Field(default=None, exclude_if=lambda most: most is None)
+    max_amount_usd: Usd | None = Field(default=None, exclude_if=lambda most: most is None)
+
+    @property
+    def by_usage(self) -> bool:
+        return self.max_amount is not None
+
+    @property
+    def is_at_its_maximum(self) -> bool:
+        """Whether this is a payment by usage whose charge the chain has not shown yet."""
+        return self.by_usage and self.state not in ("settled", "void")
 
 
 class Obstacle(Record):
@@ -78,9 +92,13 @@ class Obstacle(Record):
 
 
 class Quote(Record):
-    """The quote in a 402 reply. `accept` is the offer that we would pay. If there is none, `amount_usd` is None."""
+    """The quote in a 402 reply. `accept` is the offer that we would pay. If there is none, `amount_usd` is None.
+
+    With `by_usage`, `amount_usd` is a maximum, and the seller charges for what is used.
+    """
 
     amount_usd: Usd | None
+    by_usage: bool = Field(default=False, exclude_if=lambda by_usage: not by_usage)
     accept: dict[str, Any] | None
     payment_required: dict[str, Any] = Field(exclude=True, repr=False)
 

@@ -63,7 +63,8 @@ class Consent:
             return {}
         found = list(decision.reasons) if decision is not None and decision.decision == "review" else []
         if self._ask_above is not None and offer.amount > self._ask_above and not self.allowance:
-            message = f"The price is above the {dollars(self._ask_above)} that may be paid without asking."
+            price = "maximum" if offer.by_usage else "price"
+            message = f"The {price} is above the {dollars(self._ask_above)} that may be paid without asking."
             found.append(reason("above_ask_price", "review", message))
         if self.is_for_a_job:
             found.append(reason("job_needs_payment", "review", _SECOND_PAYMENT))
@@ -139,6 +140,7 @@ class Consent:
             request_key=order.digest,
             fields=fields.names_in(request),
             payee_varies=payee_varies,
+            by_usage=offer.by_usage,
         )
 
     async def ask(

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError
 from x402_trust.errors import VerificationError
 from x402_trust.payment.body import Body
 from x402_trust.records.calls import Payment, Record, Verification
-from x402_trust.store import bodies
+from x402_trust.store import bodies, payments
 from x402_trust.store.database import Database, Row, Transaction, of_agent
 
 # If an answer is dated in the future, the clock has jumped, and we cannot tell how old the answer is.
@@ -83,7 +83,7 @@ def young(db: Transaction, database: Database, request_key: str, max_age: int) -
 def bought_with(db: Transaction, database: Database, request_key: str, nonce: str | None) -> dict[int, Stored | None]:
     query = "SELECT id, payment FROM answers WHERE request_key = ? AND complete = 1 ORDER BY id DESC"
     rows = db.execute(query, (request_key,))
-    ids = [row["id"] for row in rows if nonce and (payment := _payment(row)) and payment.nonce == nonce]
+    ids = [row["id"] for row in rows if nonce and (payment := _payment(db, row)) and payment.nonce == nonce]
     return {
         each: _if_readable(db, database, row)
         for each in ids
@@ -124,7 +124,7 @@ def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limi
             size=row["bytes"],
             complete=row["complete"] == 1,
             unread=row["unread"] != 0,
-            payment=_payment(row),
+            payment=_payment(db, row),
             verified=row["verification"] and Verification.model_validate_json(row["verification"]).verified,
         )
         for row in rows
@@ -146,7 +146,7 @@ def _stored(db: Transaction, database: Database, row: Row) -> Stored:
     body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"], row["bytes"])
     flags = {"complete": row["complete"] == 1, "unread": row["unread"] != 0}
     try:
-        return Stored(row["id"], row["tool"], age, json.loads(question), _payment(row), body, row["agent"], **flags)
+        return Stored(row["id"], row["tool"], age, json.loads(question), _payment(db, row), body, row["agent"], **flags)
     except json.JSONDecodeError:
         raise bodies.changed(row["id"]) from None
 
@@ -158,5 +158,8 @@ def _if_readable(db: Transaction, database: Database, row: Row) -> Stored | None
     return None
 
 
-def _payment(row: Row) -> Payment | None:
-    return Payment.model_validate_json(row["payment"]) if row["payment"] else None
+def _payment(db: Transaction, row: Row) -> Payment | None:
+    """The payment as it was saved with the answer. The charge of a payment by usage may have become known since."""
+    saved = Payment.model_validate_json(row["payment"]) if row["payment"] else None
+    entry = payments.find(db, saved) if saved and saved.is_at_its_maximum else None
+    return entry.payment if entry else saved

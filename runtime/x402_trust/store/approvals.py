@@ -35,6 +35,7 @@ class Wanted:
     # The names of the request's fields, under `query` and `body`.
     fields: dict[str, list[str]]
     payee_varies: bool
+    by_usage: bool
 
 
 def find(db: Transaction, wanted: Wanted) -> Approval | None:
@@ -190,6 +191,7 @@ def of_row(row: Row) -> Approval:
         network=row["network"],
         reasons=json.loads(row["reasons"]),
         payee_varies=row["payee_varies"],
+        by_usage=row["by_usage"],
         overrules_gate=row["allowed_host"] is not None,
         **{f"{part}_fields": names for part, names in json.loads(row["fields"] or "{}").items()},
     )

@@ -18,6 +18,8 @@ from x402_trust.base.threads import DaemonThreads
 FORMAT_VERSION = 3
 # The condition of the index `payments_unresolved`. SQLite uses that index only for a query that repeats it.
 UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
+# A payment counts for what was signed, until the chain shows that less was taken.
+COUNTED = "coalesce(settled_amount, amount)"
 BODY_TABLES = ("answer_bodies", "body_pieces")
 
 Values = Sequence[Any] | Mapping[str, Any]

@@ -16,7 +16,7 @@ from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import failures, policy
 from x402_trust.payment.ledger import Claimed, Entry, Exposure, Funds, Search, SearchResult
-from x402_trust.payment.method import Authorization, Offer, Signed
+from x402_trust.payment.method import Authorization, Offer, Proof, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
 from x402_trust.records.calls import Payment, Verification
@@ -33,6 +33,7 @@ from x402_trust.store import (
     payments,
     retention,
     trials,
+    turns,
     usage,
     withdrawals,
 )
@@ -160,20 +161,27 @@ class SqlLedger:
     async def renew_claim(self, order: Order, *, is_held: bool) -> None:
         await self._database.write_one_unsynced(claims.renew, order, is_held=is_held)
 
+    async def take_turn(self, queue: str, name: str) -> bool:
+        return await self._database.write_unsynced(turns.take, queue, name)
+
+    async def end_turn(self, name: str) -> None:
+        await self._database.write_unsynced(turns.end, name)
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)
             failure = {"answer_status": entry.payment.http_status or status} | ({"undelivered": 1} if blame else {})
-            said = _said(failures.with_receipt(entry.payment, receipt), receipt)
+            said = _said(failures.with_receipt(entry.payment, receipt))
             payments.change(db, entry_id, attended_at=0, **said, **({} if entry.answer_id else failure))
             return payments.get(db, entry_id)
 
         return await self._database.write(record)
 
-    async def record_proof(self, entry_id: int, amount: int | None) -> None:
-        state = "void" if amount is None else "settled"
+    async def record_proof(self, entry_id: int, proof: Proof) -> None:
+        state = "void" if proof.amount is None else "settled"
+        found = {"tx_hash": proof.transaction} if proof.transaction else {}
         await self._database.write_unsynced(
-            payments.change, entry_id, ("sent", "unknown"), state=state, settled_amount=amount
+            payments.change, entry_id, ("sent", "unknown"), state=state, settled_amount=proof.amount, **found
         )
 
     async def keep(self, order: Order, answer: Answer, payment: Payment, receipt: Receipt, age: int) -> Delivery:
@@ -186,7 +194,7 @@ class SqlLedger:
 
             def record(saved_id: int, sha256: str) -> None:
                 delivered = {"answer_id": saved_id, "answer_status": answer.status, "answer_sha256": sha256}
-                said = _said(paid, receipt)
+                said = _said(paid)
                 payments.change(
                     db, entry.id, **said, **delivered, partial_id=None, attended_at=db.now_ms, undelivered=0
                 )
@@ -240,13 +248,16 @@ def _check_not_frozen(db: Transaction, entry: Entry) -> None:
         raise check.frozen()
 
 
-def _said(paid: Payment, receipt: Receipt) -> dict[str, object]:
-    """What a receipt changes. A seller's reason is kept only if it is a code: text may quote the request."""
+def _said(paid: Payment) -> dict[str, object]:
+    """What a receipt changes. It never lowers the amount that counts.
+
+    A seller's reason is kept only if it is a code: text may quote the request.
+    """
     is_kept = paid.tool in OPERATIONS or re.fullmatch(r"[a-z_]+", paid.error_reason or "")
     return {
         "state": paid.state,
         "success": paid.success,
         "tx_hash": paid.transaction,
         "error_reason": paid.error_reason if is_kept else None,
-        **({"settled_amount": receipt.amount} if paid.state == "settled" and receipt.amount is not None else {}),
+        **({"settled_amount": paid.amount} if paid.state == "settled" else {}),
     }

@@ -11,7 +11,7 @@ from x402_trust.payment.method import MAX_VALIDITY_SECONDS, Authorization
 from x402_trust.payment.order import Order
 from x402_trust.records.calls import Payment, PaymentState
 from x402_trust.store import usage
-from x402_trust.store.database import UNRESOLVED, Row, Transaction, of_agent
+from x402_trust.store.database import COUNTED, UNRESOLVED, Row, Transaction, of_agent
 
 # A payment that was signed longer ago than this has expired.
 _LIFETIME_MS = (MAX_VALIDITY_SECONDS + MAX_SKEW_SECONDS) * 1000
@@ -89,6 +89,8 @@ def insert(db: Transaction, wallet: str, order: Order, terms: Authorization, dec
         "network": terms.network,
         "pay_to": terms.pay_to,
         "amount": terms.amount,
+        "by_usage": 1 if terms.by_usage else None,
+        "extra": terms.extra,
         "nonce": terms.reference,
         "valid_before": terms.expires_at,
     }
@@ -211,7 +213,7 @@ def promised(db: Transaction, wallet: str, network: str, exposed: Exposure) -> i
     """The sum of the payments that the chain may not have taken from the balance yet."""
     ids = ",".join(map(str, exposed.unresolved or [0]))
     # Two queries, because one query with OR would make SQLite read the whole ledger.
-    own = "SELECT coalesce(sum(amount), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND network = :network"
+    own = f"SELECT coalesce(sum({COUNTED}), 0) FROM payments NOT INDEXED WHERE wallet = :wallet AND network = :network"
     query = f"SELECT ({own} AND state != 'void' AND id > :newest) + ({own} AND state != 'void' AND id IN ({ids}))"
     values = {"newest": exposed.newest_id, "wallet": wallet, "network": network}
     return int(db.execute(query, values).fetchone()[0])
@@ -250,7 +252,7 @@ def without_goods(db: Transaction, wallet: str, agent: str | None, since: int, l
 def total_without_goods(db: Transaction, wallet: str, agent: str | None, since: int) -> tuple[int, int]:
     """The number of payments that were charged and brought no answer, and their total amount."""
     values = {"wallet": wallet, "agent": agent, "since": since}
-    count, amount = db.execute(f"SELECT count(*), coalesce(sum(amount), 0) {_WITHOUT_GOODS}", values).fetchone()
+    count, amount = db.execute(f"SELECT count(*), coalesce(sum({COUNTED}), 0) {_WITHOUT_GOODS}", values).fetchone()
     return count, int(amount)
 
 
@@ -279,15 +281,22 @@ def entry_of(row: Row | Mapping[str, Any]) -> Entry:
         amount=row["amount"],
         reference=row["nonce"],
         expires_at=row["valid_before"],
+        by_usage=bool(row["by_usage"]),
+        extra=row["extra"],
+        transaction=row["tx_hash"],
     )
+    amount = terms.amount if row["settled_amount"] is None else row["settled_amount"]
     as_stored = ("id", "state", "success", "error_reason", "tool", "subject", "created_at", "agent")
     payment = Payment(
-        **{name: row[name] for name in (*as_stored, "network", "pay_to", "amount", "nonce", "valid_before")},
+        **{name: row[name] for name in (*as_stored, "network", "pay_to", "nonce", "valid_before")},
         transaction=row["tx_hash"],
         delivered=delivered(row["state"], row["answer_id"]),
         http_status=row["answer_status"],
         payer=terms.payer,
-        amount_usd=usd(terms.amount),
+        amount=amount,
+        amount_usd=usd(amount),
+        max_amount=terms.amount if terms.by_usage else None,
+        max_amount_usd=usd(terms.amount) if terms.by_usage else None,
     )
     return Entry(
         **{

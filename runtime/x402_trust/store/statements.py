@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 from x402_trust.payment.ledger import Entry
 from x402_trust.store import payments
-from x402_trust.store.database import UNRESOLVED, Transaction, of_agent
+from x402_trust.store.database import COUNTED, UNRESOLVED, Transaction, of_agent
 
 # A page is a range of this many ids, not a number of matches. So a query stays quick even if few payments match.
 PAGE = 5000
 
 _IN_SCOPE = f"p.wallet = coalesce(:wallet, p.wallet) AND {of_agent('p.agent')}"
-_COMPUTED = {"amount": "coalesce(settled_amount, amount)", "payer": "coalesce(payer, wallet)"}
+_COMPUTED = {
+    "amount": COUNTED,
+    "max_amount": "CASE WHEN by_usage = 1 THEN amount END",
+    "payer": "coalesce(payer, wallet)",
+}
 _IN_PERIOD = "p.created_at >= :since AND p.created_at < :until"
 
 
@@ -46,6 +50,7 @@ class Line(NamedTuple):
     tx_hash: str | None
     answer_id: int | None
     answer_status: int | None
+    max_amount: int | None
 
     @property
     def delivered(self) -> bool | None:

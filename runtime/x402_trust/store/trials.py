@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from x402_trust.base import urls
 from x402_trust.payment.order import TrialLimits
-from x402_trust.store.database import Transaction
+from x402_trust.store.database import COUNTED, Transaction
 
 _DAY_MS = 86_400_000
 # The first two conditions are those of both indexes. A dry run without a wallet counts the trials of every wallet.
@@ -16,7 +16,7 @@ def has_room(db: Transaction, wallet: str, host: str | None, amount: int, limits
 
     The gate asks this to decide. The reservation asks again in its own transaction, so no race can pass a limit.
     """
-    total = "SELECT coalesce(sum(amount), 0) FROM payments"
+    total = f"SELECT coalesce(sum({COUNTED}), 0) FROM payments"
     at_host, in_a_day = db.execute(
         f"SELECT ({total} INDEXED BY payments_trials_by_host WHERE {_TRIALS} AND host = :host),"
         f" ({total} INDEXED BY payments_trials_by_time WHERE {_TRIALS} AND created_at >= :since)",

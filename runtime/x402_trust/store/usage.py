@@ -19,7 +19,7 @@ from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.order import Order
 from x402_trust.settings import Limits
 from x402_trust.store import agents, controls, holds
-from x402_trust.store.database import Transaction
+from x402_trust.store.database import COUNTED, Transaction
 
 # The two spans of time that a row of the table can cover, in milliseconds.
 MINUTE = 60_000
@@ -37,8 +37,6 @@ _KEYS: dict[Scope, tuple[str, str]] = {
 }
 _JOB_BUDGETS = [f"(SELECT max_units FROM job_budgets WHERE job = :{scope})" for scope in ("job", "process_job")]
 _CONTROLS = [controls.FROZEN, *controls.BUDGET, *_JOB_BUDGETS, *(f"agents.{column}" for column in agents.RULES)]
-# A payment counts for what was signed, until it is known that less was taken.
-_COUNTED = "coalesce(settled_amount, amount)"
 _OWN_REPORTS = (
     "FROM payments INDEXED BY payments_for_host"
     " WHERE for_host = :host AND subject = :subject AND wallet = :wallet AND state != 'void'"
@@ -120,7 +118,7 @@ def _read(
             values |= {f"name{n}": name, f"start{n}": start, f"minute{n}": minute, f"day{n}": minute + -minute % DAY}
             sums[meter] = _sum(n, meter.scope, meter.measure, whole_days=start % DAY == 0)
             if meter.scope == "host" and has_own_reports:
-                each = 1 if meter.measure == "calls" else _COUNTED
+                each = 1 if meter.measure == "calls" else COUNTED
                 own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
     flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
     columns = ", ".join([*flags, *_CONTROLS, *sums.values(), *own_sums.values()])
@@ -162,7 +160,7 @@ def _sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
     days = f"({rows} AND span = {DAY} AND starts_at >= :day{n})"
     minutes = f"({rows} AND span = {MINUTE} AND starts_at >= :minute{n} AND starts_at < :day{n})"
     too_old = (
-        f"(SELECT coalesce(sum({1 if measure == 'calls' else _COUNTED}), 0) FROM payments WHERE wallet = :wallet"
+        f"(SELECT coalesce(sum({1 if measure == 'calls' else COUNTED}), 0) FROM payments WHERE wallet = :wallet"
         f" AND created_at >= :minute{n} AND created_at < :start{n} AND state != 'void' AND {name} = :name{n})"
     )
     return days if whole_days else f"{days} + {minutes} - {too_old}"

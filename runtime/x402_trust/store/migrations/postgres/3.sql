@@ -35,8 +35,13 @@ ALTER TABLE approvals ALTER COLUMN network TYPE TEXT;
 UPDATE payments
     SET network = 'eip155:' || network, for_host = NULL, settled_amount = CASE WHEN state = 'settled' THEN amount END;
 UPDATE approvals SET network = 'eip155:' || network;
+ALTER TABLE payments ADD COLUMN by_usage INTEGER;
+ALTER TABLE payments ADD COLUMN extra TEXT;
+ALTER TABLE approvals ADD COLUMN by_usage INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX payments_for_host ON payments (for_host, subject) WHERE for_host IS NOT NULL;
 CREATE INDEX approvals_pending ON approvals (expires_at) WHERE status = 'pending';
+
+CREATE TABLE turns (name TEXT PRIMARY KEY, queue TEXT NOT NULL, place BIGINT NOT NULL, renewed_at BIGINT NOT NULL);
 
 CREATE TABLE holds (
     wallet     TEXT    NOT NULL,

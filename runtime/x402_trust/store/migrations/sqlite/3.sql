@@ -38,6 +38,9 @@ ALTER TABLE payments ADD COLUMN settled_amount INTEGER;  -- what was taken, once
 UPDATE payments
     SET network = 'eip155:' || network, for_host = NULL, settled_amount = CASE WHEN state = 'settled' THEN amount END;
 UPDATE approvals SET network = 'eip155:' || network;
+ALTER TABLE payments ADD COLUMN by_usage INTEGER;  -- 1 if `amount` is a maximum
+ALTER TABLE payments ADD COLUMN extra TEXT;  -- whatever else the method has signed
+ALTER TABLE approvals ADD COLUMN by_usage INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX payments_for_host ON payments (for_host, subject) WHERE for_host IS NOT NULL;
 CREATE INDEX approvals_pending ON approvals (expires_at) WHERE status = 'pending';
 
@@ -56,6 +59,9 @@ CREATE TABLE holds (
     expires_at INTEGER NOT NULL,
     PRIMARY KEY (wallet, purchase)
 );
+
+-- The payments that wait for their turn. In each queue, the lowest place has the turn. See payment/turns.py.
+CREATE TABLE turns (name TEXT PRIMARY KEY, queue TEXT NOT NULL, place INTEGER NOT NULL, renewed_at INTEGER NOT NULL);
 
 -- Reports that were bought and did not confirm an endpoint's terms. Format 2 kept these as URLs with a fragment.
 CREATE TABLE unconfirmed_terms (
