@@ -192,6 +192,20 @@ def test_on_stdio_such_an_answer_is_a_file(stage, large, serve):
 
 
 @slow
+def test_on_stdio_such_an_answer_is_kept_if_its_file_cannot_be_written(stage, large, serve):
+    stage.state_dir.mkdir(mode=0o700)
+    (stage.state_dir / "files").touch()
+    host = serve(fetch_max_usd="0.05")
+
+    error = host.call("x402_fetch", url=SHOP)
+    (stage.state_dir / "files").unlink()
+    again = host.call("x402_fetch", url=SHOP)
+
+    assert (error["reason"], error["payment"]["state"]) == ("response_too_large", "settled")
+    assert (again["savedId"], digest(Path(again["file"])), signatures(stage)) == (error["savedId"], large, 1)
+
+
+@slow
 def test_over_http_such_an_answer_is_kept_and_its_repeat_pays_nothing(stage, large, tmp_path, out):
     with Served(stage.env(http_token="t", fetch_max_usd="0.05"), tmp_path / "log", "--stateless") as server:
         first, again = (server.call("t", "x402_fetch", url=SHOP) for _ in range(2))

@@ -205,7 +205,8 @@ def test_a_seller_that_sends_a_cut_answer_again_completes_the_purchase(stage, ta
     again = buyer.fetch(SHOP)
 
     assert (again.content, again.payment.id, signatures(stage)) == (WHOLE, cut.payment.id, 1)
-    assert not any(answer.unread for answer in bought(buyer))
+    buyer.close()
+    assert [answer.unread for answer in bought(stage.client())] == [False, False]
 
 
 def test_a_repeat_long_after_a_cut_signs_nothing(stage, tap, clock):

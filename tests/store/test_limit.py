@@ -1,14 +1,16 @@
 """The store keeps to its limit, and never by deleting an answer that nobody has had."""
 
 import base64
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.support.chat import all_at_once
-from tests.support.host import payload
+from tests.support.host import payload, peak_memory
 from tests.support.served import Served
 from tests.support.stage import SHOP, failure, wait_for
 from tests.support.tap import Tap, bought, signatures
@@ -244,3 +246,21 @@ def test_free_pages_do_not_grow_a_store_that_is_full_of_paid_answers(stage, shop
     pages = [server.call(idle, "x402_fetch", url=f"{FREE}?{number}") for number in range(4)]
 
     assert [answer.id for answer in bought(stage.client())] == [paid.saved_id, pages[-1]["savedId"]]
+
+
+@slow
+def test_others_buy_while_an_agent_without_money_fetches_many_30_mb_pages(stage, shop, cli, over_http):
+    page = b"." * 30_000_000
+    stage.seller(FREE, price=0, answer=lambda _: httpx.Response(200, content=page, headers={"content-type": "text/x"}))
+    idle, buyer = add_agent(cli, "idle", "0"), stage.buyer(max_store_bytes="100MB")
+    server = over_http(max_store_bytes="100MB", timeout_ms=300_000)
+
+    with ThreadPoolExecutor(8) as pool:
+        calls = [pool.submit(server.call, idle, "x402_fetch", url=f"{FREE}?{number}") for number in range(8)]
+        wait_for(lambda: bought(buyer), 60)
+        paid = [buyer.fetch(SHOP) for _ in as_completed(calls)]
+
+    assert all(len(call.result()["body"]) < 32_000 and call.result()["nextOffset"] for call in calls)
+    assert all(result.charged and buyer.saved(id=result.saved_id).content for result in paid)
+    assert sum(answer.size for answer in bought(buyer)) <= 100_000_000
+    assert not psutil.LINUX or peak_memory(server.process.pid) < 400 * 2**20

@@ -1,7 +1,7 @@
 """Takes a seller's answer from a purchase or from the store to an MCP result, within a bounded amount of memory."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
 import mcp_types
@@ -9,6 +9,8 @@ import mcp_types
 from x402_trust.base.content_type import media_type
 from x402_trust.client.internal import ServerClient
 from x402_trust.client.shapes import Json, fetch_json, saved_goods_json
+from x402_trust.errors import ArgumentError
+from x402_trust.files import NewFile
 from x402_trust.http.reply import MAX_BODY_BYTES, PIECE_BYTES
 from x402_trust.records.calls import Result
 from x402_trust.records.fetch import FetchResult
@@ -38,8 +40,10 @@ class Delivery:
         blocks: list[Block] = []
         try:
             size = await incoming.arrived() or 0
-            if self._files and MAX_BODY_BYTES < size <= self._files.max_bytes:
-                result, document = await self._as_a_file(incoming, size, self._files)
+            if file := await self._file_for(incoming, size):
+                with file:
+                    result = await incoming.write_to(file)
+                document = fetch_json(result, self.header_limit)
             else:
                 async with self._memory_for(size):
                     result = await incoming.whole()
@@ -82,11 +86,13 @@ class Delivery:
             head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(call, result)) else {}
         return await asyncio.to_thread(self._bodies.attach, head, result.content, result.headers.get("content-type"))
 
-    async def _as_a_file(self, incoming: Incoming, size: int, files: Files) -> tuple[FetchResult, Json]:
-        kind = media_type(incoming.result.headers.get("content-type"))
-        with await asyncio.to_thread(files.new, size, kind) as file:
-            result = await incoming.write_to(file)
-        return result, fetch_json(result, self.header_limit)
+    async def _file_for(self, incoming: Incoming, size: int) -> NewFile | None:
+        """A file for an answer that is too large for memory. Without one, the error says where the answer is saved."""
+        if self._files and MAX_BODY_BYTES < size <= self._files.max_bytes:
+            kind = media_type(incoming.result.headers.get("content-type"))
+            with suppress(ArgumentError):
+                return await asyncio.to_thread(self._files.new, size, kind)
+        return None
 
     async def _count_files(self, client: ServerClient, document: Json) -> None:
         if self._files and "file" in document:
