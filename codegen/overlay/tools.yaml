@@ -5,9 +5,9 @@ shared:
   resource: &resource {type: string, required: true, kind: resource, description: Endpoint URL}
   limit: &limit {type: integer, min: 1, max: 25}
   offset: &offset {type: integer, min: 0}
-  brief: &brief {type: boolean, location: server, description: Only the essentials}
+  brief: &brief {type: boolean, location: server, description: Essentials only}
   watch_id: &watch_id {type: string, required: true, wire: id}
-  secret: &secret {type: string, location: bearer, description: Omit if stored here}
+  secret: &secret {type: string, location: bearer, description: Omit if stored}
   events: &events
     type: strings
     values:
@@ -29,18 +29,23 @@ shared:
 payment: {type: string, location: client, hidden: true, description: PAYMENT-SIGNATURE from your own wallet}
 fresh: &fresh {type: boolean, location: client, description: Skip the cache}
 idempotency_key: &idempotency_key
-  {type: string, location: client, min: 1, max: 200, description: A repeat with the same value never pays again}
+  {type: string, location: client, min: 1, max: 200, description: The same value never pays twice}
 
 local:
   x402_spend:
     title: Wallet and spending
     description: >
-      Show the wallet, its balance, what was spent, the room under each cap, and recent or unresolved payments. Free.
+      Show the wallet, its balance, spending, room under each cap, and recent or unresolved payments. Free.
     open_world: true
+
+  x402_freeze:
+    title: Stop spending
+    description: Stop all your payments. Only the owner can undo it. Free.
+    effect: overwrites
 
   x402_saved:
     title: Saved answers
-    description: Read an answer that was already paid for, whole or in parts. Free, local.
+    description: Read an answer already paid for, whole or in parts. Free, local.
     arguments:
       id: {type: integer, min: 1, description: Omit to list them}
       offset: *offset
@@ -59,12 +64,12 @@ local:
     arguments:
       resources: {type: strings, required: true, min: 1, max: 5000}
       bulk_only: {type: boolean}
-      dry_run: {type: boolean, description: Only show the plan and its price}
+      dry_run: {type: boolean, description: Only show the plan and price}
       fresh: *fresh
 
   x402_watch_list:
     title: List watches
-    description: List the watches stored here and their days left. Free, local.
+    description: List stored watches and their days left. Free, local.
 
   x402_check:
     title: Check a payment before making it
@@ -96,11 +101,12 @@ local:
       method: {type: string, description: "Default: GET, or POST with a body"}
       headers: {type: strings, hidden: true, description: "Each as Name: value"}
       body: {type: string, hidden: true}
-      max_usd: {type: number, min: 0, description: Lowers the cap on the seller's price}
+      max_usd: {type: number, min: 0, description: Lowers the price cap}
       dry_run: {type: boolean, description: Show the price and the input; pay nothing}
-      unchecked: {type: boolean, description: Skip the check of the declared input}
+      unchecked: {type: boolean, description: Skip the input check}
       idempotency_key: *idempotency_key
-      wait_seconds: {type: integer, min: 0, max: 3600, description: Wait this long for a seller's job}
+      wait_seconds: {type: integer, min: 0, max: 3600, description: Wait for a seller's job}
+      purpose: {type: string, max: 300, description: "Why, in a sentence, for the owner"}
 
 service:
   x402_ecosystem_stats:
@@ -157,7 +163,7 @@ service:
 
   x402_trust_preview:
     title: Sample reports
-    description: Three sample reports, to see what x402_trust_score returns. {cost}.
+    description: Three samples of what x402_trust_score returns. {cost}.
     route: GET /v1/x402-trust-preview
     answer: x402-trust-preview
     arguments:
@@ -187,7 +193,7 @@ service:
 
   x402_find_alternatives:
     title: Better alternatives
-    description: Find endpoints that do the same job as a poor one and score higher. {cost}.
+    description: Find higher-scoring endpoints that do the same job. {cost}.
     route: POST /v1/similar
     answer: similar
     marker: alternatives

@@ -183,6 +183,10 @@ class SpendArguments(Arguments):
     """The arguments of `x402_spend`."""
 
 
+class FreezeArguments(Arguments):
+    """The arguments of `x402_freeze`."""
+
+
 class SavedArguments(Arguments):
     """The arguments of `x402_saved`."""
 
@@ -230,3 +234,4 @@ class FetchArguments(Arguments):
     unchecked: bool | None = None
     idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     wait_seconds: Annotated[int, Field(ge=0, le=3600)] | None = None
+    purpose: Annotated[str, Field(max_length=300)] | None = None

@@ -56,7 +56,7 @@ class SyncMethods(ABC):
     def trust_preview(self) -> Result[models.TrustPreview]:
         """Sample reports.
 
-        Three sample reports, to see what x402_trust_score returns. Free.
+        Three samples of what x402_trust_score returns. Free.
         """
         return self._call("x402_trust_preview", {})
 
@@ -102,7 +102,7 @@ class SyncMethods(ABC):
     ) -> Result[models.Alternatives]:
         """Better alternatives.
 
-        Find endpoints that do the same job as a poor one and score higher. Costs $0.005.
+        Find higher-scoring endpoints that do the same job. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -174,7 +174,7 @@ class SyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same value never pays again
+            idempotency_key: The same value never pays twice
         """
         return self._call(
             "x402_watch_create",
@@ -203,7 +203,7 @@ class SyncMethods(ABC):
         Read what a watch has seen, and mark it as read. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
             since: An earlier next_cursor
             watch_since: An earlier watch_events_cursor
             new_only: Only events not read yet
@@ -241,7 +241,7 @@ class SyncMethods(ABC):
         Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
             liveness_sensitivity_n: Failed probes before liveness_down
         """
         return self._call(
@@ -262,7 +262,7 @@ class SyncMethods(ABC):
         Stop a watch early. Its events stay readable until it expires. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
         """
         return self._call("x402_watch_cancel", {"watch_id": watch_id, "secret": secret})
 
@@ -275,7 +275,7 @@ class SyncMethods(ABC):
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same value never pays again
+            idempotency_key: The same value never pays twice
         """
         return self._call(
             "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}
@@ -331,7 +331,7 @@ class AsyncMethods(ABC):
     async def trust_preview(self) -> Result[models.TrustPreview]:
         """Sample reports.
 
-        Three sample reports, to see what x402_trust_score returns. Free.
+        Three samples of what x402_trust_score returns. Free.
         """
         return await self._call("x402_trust_preview", {})
 
@@ -377,7 +377,7 @@ class AsyncMethods(ABC):
     ) -> Result[models.Alternatives]:
         """Better alternatives.
 
-        Find endpoints that do the same job as a poor one and score higher. Costs $0.005.
+        Find higher-scoring endpoints that do the same job. Costs $0.005.
 
         Args:
             resource: Endpoint URL
@@ -451,7 +451,7 @@ class AsyncMethods(ABC):
             endpoint: Endpoint URL
             liveness_sensitivity_n: Failed probes before liveness_down
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same value never pays again
+            idempotency_key: The same value never pays twice
         """
         return await self._call(
             "x402_watch_create",
@@ -480,7 +480,7 @@ class AsyncMethods(ABC):
         Read what a watch has seen, and mark it as read. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
             since: An earlier next_cursor
             watch_since: An earlier watch_events_cursor
             new_only: Only events not read yet
@@ -518,7 +518,7 @@ class AsyncMethods(ABC):
         Change a watch. A list replaces the old one, and [] removes URLs; omit what should stay. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
             liveness_sensitivity_n: Failed probes before liveness_down
         """
         return await self._call(
@@ -539,7 +539,7 @@ class AsyncMethods(ABC):
         Stop a watch early. Its events stay readable until it expires. Free.
 
         Args:
-            secret: Omit if stored here
+            secret: Omit if stored
         """
         return await self._call("x402_watch_cancel", {"watch_id": watch_id, "secret": secret})
 
@@ -552,7 +552,7 @@ class AsyncMethods(ABC):
 
         Args:
             payment: PAYMENT-SIGNATURE from your own wallet
-            idempotency_key: A repeat with the same value never pays again
+            idempotency_key: The same value never pays twice
         """
         return await self._call(
             "x402_watch_renew", {"watch_id": watch_id, "payment": payment, "idempotency_key": idempotency_key}

@@ -41,6 +41,7 @@ _LAZY = {
         "JobRecord",
         "OtherTransfer",
         "Reconciliation",
+        "SellerRecord",
         "StoredCaps",
         "WithdrawalRecord",
     ],
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
         JobRecord,
         OtherTransfer,
         Reconciliation,
+        SellerRecord,
         StoredCaps,
         WithdrawalRecord,
     )
@@ -132,6 +134,7 @@ __all__ = [
     "SavedAnswer",
     "ScoreRow",
     "Scores",
+    "SellerRecord",
     "SellerTerms",
     "ServiceError",
     "Settings",

@@ -26,7 +26,7 @@ from tests.support.states import (
     version,
     write_every_kind_of_record,
 )
-from x402_trust import PaymentRequiredError, SettingsError
+from x402_trust import Owner, PaymentRequiredError, SettingsError
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
@@ -72,6 +72,11 @@ def before(stage, old_release):
 def assert_everything_still_applies(stage, before, **place):
     ann, owner = (stage.buyer(fetch_ask_usd=0, agent=agent, **place) for agent in ("ann", None))
     assert owner.spend().spent_24h_usd == Decimal("0.235")
+    for agent in ("ann", None):
+        with Owner(stage.settings(agent=agent, **place)) as books:
+            [shop] = books.sellers()
+        assert (shop.spent_usd, shop.delivered, shop.failed, shop.latency_ms) == (Decimal("0.02"), 1, 1, None)
+        assert shop.last_price_usd == shop.prices[-1][1] == Decimal("0.01")
     assert ann.fetch(f"{SHOP}?lost=1").payment.id == max(row["id"] for row in before["payments"])
     assert ann.watch_events(watch_id=ann.watch_list()[0].watch_id).data.events
     assert failure(PaymentRequiredError, owner.fetch, url=DENIED).reason == "gate_denied"

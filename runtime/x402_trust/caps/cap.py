@@ -118,6 +118,8 @@ class Controls(NamedTuple):
     # The budgets of the spender's jobs. A job that was never given one has a budget of 0.
     job: int = 0
     process_job: int = 0
+    # `frozen` is the wallet's freeze. An agent can have a freeze of its own.
+    agent_frozen: bool = False
 
     @property
     def of_the_agent(self) -> Periods:

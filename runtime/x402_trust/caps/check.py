@@ -137,6 +137,8 @@ def _of_a_host(level: Level, own_reports: int, amount: int, calls: int, first: i
 def blocks(usage: Usage) -> list[PaymentRequiredError]:
     """The refusals that hold at any price: a freeze, and an agent that is unknown, expired or not allowed this host."""
     found = [frozen()] if usage.controls.frozen else []
+    if usage.controls.agent_frozen:
+        found.append(frozen(usage.spender.agent))
     if usage.agent_is_unknown:
         hint = "Check X402_AGENT, or add the agent with `x402-trust agents add`."
         found.append(PaymentRequiredError("unknown_agent", f"There is no agent named {usage.spender.agent}.", hint))
@@ -153,7 +155,11 @@ def blocks(usage: Usage) -> list[PaymentRequiredError]:
     return found
 
 
-def frozen() -> PaymentRequiredError:
+def frozen(agent: str | None = None) -> PaymentRequiredError:
+    """The refusal by the wallet's freeze, or by this agent's own."""
+    if agent:
+        hint = f"The wallet's owner can lift that with `x402-trust unfreeze --agent {agent}`."
+        return PaymentRequiredError("frozen", f"The agent {agent} is frozen, and pays nothing.", hint)
     return PaymentRequiredError(
         "frozen", "This wallet is frozen, and pays nothing.", "Its owner can lift that with `x402-trust unfreeze`."
     )

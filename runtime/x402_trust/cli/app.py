@@ -21,6 +21,7 @@ from x402_trust.cli.commands import (
     money_out,
     oversight,
     saved,
+    sellers,
     spending,
     state,
     verify,
@@ -76,7 +77,15 @@ register(
     app,
     *(oversight.approvals, oversight.approve, oversight.allow, oversight.reject, oversight.freeze, oversight.unfreeze),
     *(budgets.budget, budgets.jobs, budgets.audit),
-    *(spending.spend, money_out.reconcile, oversight.decisions, spending.receipt, verify.verify, saved.saved),
+    *(
+        spending.spend,
+        sellers.sellers,
+        money_out.reconcile,
+        oversight.decisions,
+        spending.receipt,
+        verify.verify,
+        saved.saved,
+    ),
     panel=_OWNER,
 )
 register(app, doctor.doctor, config.config, panel=_SETUP)

@@ -124,6 +124,7 @@ class AsyncClient(methods.AsyncMethods):
         to: str | os.PathLike[str] | None = None,
         wait_seconds: int | None = None,
         progress: Progress | None = None,
+        purpose: str | None = None,
     ) -> FetchResult:
         """Request a URL. If it answers 402, check the seller and pay once.
 
@@ -135,10 +136,21 @@ class AsyncClient(methods.AsyncMethods):
 
         If the seller answers with a job, `wait_seconds` says how long to wait for its goods. Meanwhile,
         `progress(waited, wait_seconds)` is called before each pause.
+
+        `purpose` is one sentence for a person who is asked to approve the purchase. The seller never sees it.
         """
         switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key}
         request = partial(
-            describe, url, method, headers, body, max_usd, files=files, wait_seconds=wait_seconds, **switches
+            describe,
+            url,
+            method,
+            headers,
+            body,
+            max_usd,
+            files=files,
+            wait_seconds=wait_seconds,
+            purpose=purpose,
+            **switches,
         )
         # Reading the files of an upload must not hold up the event loop.
         call = await asyncio.to_thread(request) if files else request()
@@ -159,13 +171,14 @@ class AsyncClient(methods.AsyncMethods):
         policy: GatePolicy | None = None,
         files: Files | None = None,
         wait_seconds: int | None = None,
+        purpose: str | None = None,
     ) -> AsyncStream:
         """Like `fetch`, but the answer is read as it arrives. Use the result in a `with` statement.
 
         If you leave before the end, a paid answer is still saved whole, and the same call gets it again for nothing.
         """
         switches = {"unchecked": unchecked, "idempotency_key": idempotency_key, "wait_seconds": wait_seconds}
-        call = describe(url, method, headers, body, max_usd, files=files, **switches)
+        call = describe(url, method, headers, body, max_usd, files=files, purpose=purpose, **switches)
         return AsyncStream(self, self._engine, replace(call, policy=policy, approver=self._approve, is_live=True))
 
     def transport(self, *, policy: GatePolicy | None = None, share: bool = True) -> PayingTransport:

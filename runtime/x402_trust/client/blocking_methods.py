@@ -83,6 +83,7 @@ class BlockingMethods(methods.SyncMethods):
         to: str | os.PathLike[str] | None = None,
         wait_seconds: int | None = None,
         progress: Progress | None = None,
+        purpose: str | None = None,
     ) -> FetchResult:
         """Request a URL. If it answers 402, check the seller and pay once.
 
@@ -94,6 +95,8 @@ class BlockingMethods(methods.SyncMethods):
 
         If the seller answers with a job, `wait_seconds` says how long to wait for its goods. Meanwhile,
         `progress(waited, wait_seconds)` is called before each pause.
+
+        `purpose` is one sentence for a person who is asked to approve the purchase. The seller never sees it.
         """
         return self._run(
             self._client.fetch,
@@ -110,6 +113,7 @@ class BlockingMethods(methods.SyncMethods):
             to=to,
             wait_seconds=wait_seconds,
             progress=progress,
+            purpose=purpose,
         )
 
     def stream(
@@ -125,6 +129,7 @@ class BlockingMethods(methods.SyncMethods):
         policy: GatePolicy | None = None,
         files: Files | None = None,
         wait_seconds: int | None = None,
+        purpose: str | None = None,
     ) -> Stream:
         """Like `fetch`, but the answer is read as it arrives. Use the result in a `with` statement.
 
@@ -142,6 +147,7 @@ class BlockingMethods(methods.SyncMethods):
                 policy=policy,
                 files=files,
                 wait_seconds=wait_seconds,
+                purpose=purpose,
             )
         )
 

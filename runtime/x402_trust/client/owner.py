@@ -14,10 +14,18 @@ from x402_trust.client.engine import Engine
 from x402_trust.core import Core
 from x402_trust.errors import read_argument
 from x402_trust.methods.evm.wallet import Signer
-from x402_trust.owner import agents, approvals, budgets, freeze, history, reconciliation, withdrawals
+from x402_trust.owner import agents, approvals, budgets, freeze, history, reconciliation, sellers, withdrawals
 from x402_trust.records.approval import Approval
 from x402_trust.records.calls import Payment
-from x402_trust.records.owner import AgentRecord, AuditEntry, JobRecord, Reconciliation, StoredCaps, WithdrawalRecord
+from x402_trust.records.owner import (
+    AgentRecord,
+    AuditEntry,
+    JobRecord,
+    Reconciliation,
+    SellerRecord,
+    StoredCaps,
+    WithdrawalRecord,
+)
 from x402_trust.settings import Settings
 
 T = TypeVar("T")
@@ -57,13 +65,18 @@ class Owner:
         """Overrule the gate for one endpoint and payee, up to a price for each purchase. `reject` withdraws it."""
         return self._engine.block(lambda core: approvals.allow(core, url, pay_to, up_to_usd, days, "owner"))
 
-    def freeze(self) -> list[Payment]:
-        """Stop every new payment. Returns the payments that were signed earlier, and that a seller can still redeem."""
-        return self._engine.block(freeze.freeze).outstanding
+    def freeze(self, agent: str | None = None) -> list[Payment]:
+        """Stop every new payment, or only those of one agent.
 
-    def unfreeze(self) -> bool:
-        """Allow payments again, and return whether there was a freeze."""
-        return self._engine.block(freeze.unfreeze)
+        Returns the payments that were signed earlier, and that a seller can still redeem.
+        """
+        name = _or_none("agent", parsers.agent, agent)
+        return self._engine.block(lambda core: freeze.freeze(core, name)).outstanding
+
+    def unfreeze(self, agent: str | None = None) -> bool:
+        """Lift the wallet's freeze or one agent's, and return whether there was one. Lifting one leaves the other."""
+        name = _or_none("agent", parsers.agent, agent)
+        return self._engine.block(lambda core: freeze.unfreeze(core, name))
 
     def budget(self) -> StoredCaps:
         """The wallet's stored caps."""
@@ -152,6 +165,11 @@ class Owner:
         """Check each wallet's books against the chain. A date or a time without a zone is read as UTC."""
         period = _or_none("since", parsers.start_of_period, since), _or_none("until", parsers.end_of_period, until)
         return self._engine.block(lambda core: reconciliation.reconcile(core, *period))
+
+    def sellers(self, *, offset: int = 0, limit: int = 100) -> list[SellerRecord]:
+        """What each seller was paid and what came of it. The seller that was paid the most comes first."""
+        page = _page(offset, limit)
+        return self._engine.block(lambda core: sellers.listing(core, *page))
 
     def close(self) -> None:
         if closing := self._engine.close():

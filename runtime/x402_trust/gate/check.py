@@ -35,7 +35,6 @@ _HINTS = {
     "no_wallet": f"{SET_A_WALLET}, so that the report can be bought.",
     "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
 }
-_FROZEN = "The owner has frozen all payments, and can lift that with `x402-trust unfreeze`."
 
 
 async def check(service: TrustService, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
@@ -96,10 +95,10 @@ async def _by_report(
 async def _freeze(service: TrustService) -> list[Reason]:
     """A freeze makes a check deny, because the caller may pay with a wallet of its own, as it does under `guard`."""
     try:
-        is_frozen = await service.payer.ledger.is_frozen(service.payer.wallet)
+        refusal = await service.payer.ledger.refusal_if_frozen(service.payer.wallet, service.agent)
     except StoreError as error:
         return [reason("frozen", "deny", f"It is not known whether payments are frozen. {error}")]
-    return [reason("frozen", "deny", _FROZEN)] if is_frozen else []
+    return [reason("frozen", "deny", str(refusal))] if refusal else []
 
 
 def _why_we_could_not_pay(service: TrustService, quote: object, judged: int | None) -> str | None:

@@ -10,7 +10,7 @@ from x402_trust.core import Core
 from x402_trust.owner.coverage import warnings_if_misplaced
 from x402_trust.owner.levels import wallets_in_view
 from x402_trust.records.owner import AgentRecord
-from x402_trust.store import agents, usage
+from x402_trust.store import agents, controls, usage
 from x402_trust.store.database import Transaction
 
 
@@ -19,10 +19,12 @@ class Agent(NamedTuple):
     rules: AgentRules
     # What the agent has spent from each wallet in the last 24 hours. Its caps apply to each wallet separately.
     spent: dict[str, int]
+    # Whether the agent has a freeze of its own. The wallet's freeze stops it too.
+    frozen: bool
 
     def record(self) -> AgentRecord:
         facts = {"name": self.name, **self.rules.to_json(), "spent24hUsd": usd(sum(self.spent.values()))}
-        return AgentRecord.model_validate(facts)
+        return AgentRecord.model_validate(facts | {"frozen": self.frozen})
 
 
 class NewAgent(NamedTuple):
@@ -65,5 +67,5 @@ async def named_by(core: Core, token: str) -> str | None:
 
 
 def _with_spending(db: Transaction, core: Core, name: str, rules: AgentRules) -> Agent:
-    wallets = wallets_in_view(db, core)
-    return Agent(name, rules, {wallet: usage.read(db, wallet, name).used[AGENT_DAY] for wallet in wallets})
+    spent = {wallet: usage.read(db, wallet, name).used[AGENT_DAY] for wallet in wallets_in_view(db, core)}
+    return Agent(name, rules, spent, name in controls.frozen_agents(db))

@@ -1,11 +1,12 @@
-"""Stopping every new payment, and allowing payments again."""
+"""Stopping every new payment of a wallet or of one agent, and allowing payments again."""
 
 import asyncio
 import time
 from typing import NamedTuple
 
+from x402_trust.caps import check
 from x402_trust.core import Core
-from x402_trust.owner.coverage import covered_wallet, warnings_if_misplaced
+from x402_trust.owner.coverage import covered_wallet, require_the_owner, warnings_if_misplaced
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
 from x402_trust.records.calls import Payment
 from x402_trust.store import controls, statements, usage
@@ -25,10 +26,15 @@ class Freeze(NamedTuple):
     warnings: list[str]
 
 
-async def freeze(core: Core) -> Freeze:
-    # A freeze must work even if the wallet cannot be opened. It then covers every wallet.
-    await core.database.write(controls.freeze, core.payer.wallet or controls.EVERY_WALLET, core.actor)
-    scope, give_up = statements.Filter(core.payer.wallet or None, None), time.monotonic() + _SENDING_SECONDS
+async def freeze(core: Core, agent: str | None = None) -> Freeze:
+    """Freeze the wallet. With `agent`, freeze only that agent, whichever wallet it pays from."""
+    if agent is None:
+        # A freeze must work even if the wallet cannot be opened. It then covers every wallet.
+        await core.database.write(controls.freeze, core.payer.wallet or controls.EVERY_WALLET, core.actor)
+    else:
+        await core.database.write(controls.set_agent_frozen, agent, True, core.actor)
+    scope = statements.Filter(None if agent else core.payer.wallet or None, agent)
+    give_up = time.monotonic() + _SENDING_SECONDS
 
     def is_being_sent(entry: Entry) -> bool:
         is_attended = entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, core.database.time())
@@ -42,9 +48,22 @@ async def freeze(core: Core) -> Freeze:
     now = core.database.time()
     outstanding = [entry.payment for entry in entries if entry.state != "reserved" and entry.terms.expires_at > now]
     has_paid = bool(await core.database.read(usage.paying_wallets))
-    return Freeze(outstanding, core.database.place, has_paid, await warnings_if_misplaced(core, "freeze"))
+    warnings = await warnings_if_misplaced(core, "freeze", for_one_wallet=agent is None)
+    return Freeze(outstanding, core.database.place, has_paid, warnings)
 
 
-async def unfreeze(core: Core) -> bool:
-    """Allow payments again, and return whether there was a freeze."""
+async def unfreeze(core: Core, agent: str | None = None) -> bool:
+    """Lift the wallet's freeze or this agent's, and return whether there was one. Lifting one leaves the other."""
+    if agent is not None:
+        if core.agent:
+            require_the_owner(core, "lift an agent's freeze")
+        return await core.database.write(controls.set_agent_frozen, agent, False, core.actor)
     return await core.database.write(controls.unfreeze, covered_wallet(core), core.actor)
+
+
+async def still_frozen(core: Core, agent: str | None = None) -> list[str]:
+    """Describe the freezes that `unfreeze` with the same argument leaves in place."""
+    if agent is not None:
+        refusal = await core.payer.ledger.refusal_if_frozen(core.payer.wallet, None)
+        return [str(refusal)] if refusal else []
+    return [str(check.frozen(name)) for name in await core.database.read(controls.frozen_agents)]

@@ -23,7 +23,7 @@ from x402_trust.payment.failures import on_repeating
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import RpcError
 from x402_trust.records.calls import Payment, Record, Usd
-from x402_trust.store import payments, usage
+from x402_trust.store import controls, payments, usage
 from x402_trust.store.database import Transaction
 
 UNDELIVERED_DAYS = 7
@@ -82,7 +82,8 @@ class Spend(Record):
     of them, and `undelivered_usd` is what they all cost.
 
     If `agent` is set, the sums and the payments are that agent's own. The daily cap is then the agent's or the
-    wallet's, whichever the agent would reach first.
+    wallet's, whichever the agent would reach first, and `frozen` is also true if only the agent is frozen.
+    `frozen_agents` names the agents that have a freeze of their own. An agent is not told of the others.
 
     Without a wallet key, `address` is None. The figure for 24 hours and the lists of payments then cover all the
     `wallets`, and `frozen` says whether all of them are frozen. `levels` leaves out this process's own caps, because
@@ -104,6 +105,7 @@ class Spend(Record):
     warnings: list[str]
     sandbox: bool
     frozen: bool = False
+    frozen_agents: list[str] = Field(default_factory=list)
     agent: str | None = None
     levels: list[CapLevel] = Field(default_factory=list)
     wallets: list[WalletSpend] = Field(default_factory=list)
@@ -140,7 +142,8 @@ async def account(core: Core) -> Spend:
         own = usage.read(db, payer.wallet, core.agent, also=_AGENT_METERS, jobs=core.jobs)
         each = [own] if address else [usage.read(db, wallet, core.agent) for wallet in wallets]
         levels = [level for reading in each or [own] for level in levels_in_view(db, core, reading)]
-        return own, each, levels, _payments(db, wallets, core.agent)
+        frozen_agents = [name for name in controls.frozen_agents(db) if core.agent in (None, name)]
+        return own, each, levels, _payments(db, wallets, core.agent) | {"frozen_agents": frozen_agents}
 
     reading_balances = asyncio.create_task(_balances(core, chain, wallets[:_LISTED]))
     try:
@@ -156,7 +159,7 @@ async def account(core: Core) -> Spend:
     spend = Spend(
         address=address,
         auto_pay=off is None and not check.blocks(own),
-        frozen=all(reading.controls.frozen for reading in each or [own]),
+        frozen=own.controls.agent_frozen or all(reading.controls.frozen for reading in each or [own]),
         agent=core.agent,
         network=chain.network if chain else None,
         balance_usd=balances.get(own.spender.wallet),
@@ -273,7 +276,7 @@ def _blocked(reading: Usage, address: str | None) -> list[str]:
     subject = "This wallet" if address else f"The wallet {wallet}" if wallet else "Every wallet"
     return [
         f"{subject} is frozen, and pays nothing until `x402-trust unfreeze`."
-        if block.reason == "frozen"
+        if block.message == check.frozen().message
         else str(block)
         for block in check.blocks(reading)
     ]

@@ -78,17 +78,22 @@ class Dispatch(Generic[T]):
 
     async def _send(self, parcel: Parcel) -> Outcome[T]:
         # 7. Send the payment, once.
+        clock = asyncio.get_running_loop().time
+        sent_at = clock()
         try:
             with heartbeat(self._ledger, parcel.payment):
                 reply = await self._seller.pay(parcel.header, parcel.seconds_left)
         except BrokenExchange as broken:
             return await self._unanswered(parcel, broken)
-        return await self._receive(parcel, reply, None)
+        return await self._receive(parcel, reply, None, round((clock() - sent_at) * 1000))
 
-    async def _receive(self, parcel: Parcel, reply: Reply, age: int | None) -> Outcome[T]:
+    async def _receive(
+        self, parcel: Parcel, reply: Reply, age: int | None, latency_ms: int | None = None
+    ) -> Outcome[T]:
         # 8. If the reply holds no answer, record what it says about the money.
         if (answer := self._seller.answer_in(reply)) is None:
             return await self._unanswered(parcel, reply)
+        answer = replace(answer, latency_ms=latency_ms)
         receipt = parcel.method.read_receipt(
             reply, read_receipt(reply, {}, self._seller.secrets), parcel.payment.amount
         )

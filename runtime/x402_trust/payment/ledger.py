@@ -139,8 +139,8 @@ class Ledger(Protocol):
     async def refusals_for_space(self, agent: str | None) -> list[PaymentRequiredError]:
         """The refusal that a reservation would meet because too many answers are unread, or an empty list."""
 
-    async def is_frozen(self, wallet: str) -> bool:
-        """For a client without a wallet, this says whether any wallet is frozen."""
+    async def refusal_if_frozen(self, wallet: str, agent: str | None) -> PaymentRequiredError | None:
+        """The refusal by the wallet's or the agent's freeze. Any wallet's freeze binds a client without a wallet."""
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
         """The entries that are neither settled nor void, newest first."""

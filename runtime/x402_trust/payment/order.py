@@ -117,6 +117,8 @@ class Answer:
     status: int = 200
     # Further writes that belong with the answer. This gets the saving transaction, the answer's id and its payment.
     on_save: Callable[[Any, int, Payment | None], None] | None = field(default=None, repr=False)
+    # The time from sending the payment to this reply. It is None if the reply took no payment.
+    latency_ms: int | None = None
 
 
 @dataclass(frozen=True)

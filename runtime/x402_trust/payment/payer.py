@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from x402_trust.base.threads import delay_exit
-from x402_trust.caps import check
 from x402_trust.caps.call import CallCap
 from x402_trust.http.reply import Reply
 from x402_trust.payment import handover
@@ -62,8 +61,8 @@ class Payer(Account):
     async def pass_on(self, seller: Seller[T], payment: Payment, header: str) -> tuple[Outcome[T], bool]:
         """Like `buy`, with a payment that another wallet has signed. Our caps do not apply to it, but a freeze does."""
         with suppress(StoreError):
-            if await self.ledger.is_frozen(self.wallet):
-                return Outcome(check.frozen()), True
+            if refusal := await self.ledger.refusal_if_frozen(self.wallet, seller.order.agent):
+                return Outcome(refusal), True
 
         def work(flight: Flight) -> Coroutine[Any, Any, Outcome[T]]:
             return Exchange(self, seller, flight).run_presigned(payment, header)

@@ -26,6 +26,8 @@ class Approval(Record):
 
     With `by_usage`, `amount` is a maximum, and the seller charges for what is used.
 
+    `purpose` is why the agent wants this, in its own words. Nothing has checked them, so show them as the agent's.
+
     With `overrules_gate`, nobody was asked: the owner gave this approval with `allow`. It covers every agent, and its
     `method` and `network` are `*`.
     """
@@ -46,6 +48,7 @@ class Approval(Record):
     payee_varies: bool = False
     overrules_gate: bool = False
     by_usage: bool = Field(default=False, exclude_if=lambda by_usage: not by_usage)
+    purpose: str | None = None
     query_fields: list[str] = Field(default_factory=list)
     body_fields: list[str] = Field(default_factory=list)
     query: str | None = Field(default=None, exclude=True, repr=False)
@@ -63,6 +66,7 @@ class Approval(Record):
             f"Payee: {self.pay_to}" + (", or any other that this seller names" if self.payee_varies else ""),
             *([f"Agent: {self.agent}"] if self.agent else []),
             *(f"Why we ask: {plain(message, 300)}" for message in self.reasons.values()),
+            *([f'The agent says (its own words, not checked): "{plain(self.purpose)}"'] if self.purpose else []),
         ]
         return "\n".join(lines)
 

@@ -18,12 +18,16 @@ class StoredCaps(Record):
 
 
 class AgentRecord(StoredCaps):
-    """An agent. If `allow` lists hosts, it may buy only from them and their subdomains."""
+    """An agent. If `allow` lists hosts, it may buy only from them and their subdomains.
+
+    `frozen` says whether the agent has a freeze of its own. The wallet's freeze stops it too.
+    """
 
     name: str
     allow: list[str]
     expires_at: int | None
     spent_24h_usd: Usd = Field(alias="spent24hUsd")
+    frozen: bool = False
 
 
 class JobRecord(Record):
@@ -35,6 +39,26 @@ class JobRecord(Record):
     spent_usd: Usd
     payments: int
     created_at: int
+
+
+class SellerRecord(Record):
+    """What one seller's host was paid, and what came of it. Void payments and those in progress are not counted.
+
+    Each of the `purchases` either was `delivered` or has `failed`. `latency_ms` is the mean time from sending a payment
+    to the seller's answer, or None if no answer was timed. `last_price_usd` and `last_at` describe the newest payment,
+    even if it has become void since. `prices` has the mean price on each of the last 30 days with a purchase, oldest
+    first, as pairs of the day's start in UTC and the price.
+    """
+
+    host: str
+    spent_usd: Usd
+    purchases: int
+    delivered: int
+    failed: int
+    latency_ms: int | None
+    last_price_usd: Usd
+    last_at: int
+    prices: list[tuple[int, Usd]]
 
 
 class AuditEntry(Record):

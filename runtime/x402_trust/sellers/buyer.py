@@ -198,7 +198,9 @@ class Buyer:
         visit = Visit(call.request, self._transport, self._settings, seconds, is_live=call.is_live)
         last_price = payer.last_prices.get(call.request.origin)
         order = _order(call.request, self._service, call.idempotency_key, last_price)
-        consent = Consent(self._service.database, payer.wallet, limits.ask_above, can_ask=call.approver is not None)
+        consent = Consent(
+            self._service.database, payer.wallet, limits.ask_above, call.purpose, can_ask=call.approver is not None
+        )
         return Sale(visit, order, options, limits, payer, self._gate, consent, self._history(job))
 
     def _history(self, job: PaidJob | None) -> History:

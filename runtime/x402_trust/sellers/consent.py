@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from x402_trust.base.money import dollars
+from x402_trust.base.text import plain
 from x402_trust.base.threads import call_back_slowly
 from x402_trust.errors import ArgumentError, PaymentRequiredError, with_facts
 from x402_trust.payment.ledger import StoreError
@@ -46,10 +47,13 @@ def may_ask_in_the_call(approval: Approval) -> bool:
 
 
 class Consent:
-    def __init__(self, database: Database, wallet: str, ask_above: int | None, *, can_ask: bool) -> None:
+    def __init__(
+        self, database: Database, wallet: str, ask_above: int | None, purpose: str | None, *, can_ask: bool
+    ) -> None:
         self._database = database
         self._wallet = wallet
         self._ask_above = ask_above
+        self._purpose = " ".join(plain(purpose or "").split()) or None
         self._can_ask = can_ask
         self._record: DecisionRecord | None = None
         # Whether the 402 came from the URL of a job that has been paid for already.
@@ -141,6 +145,7 @@ class Consent:
             fields=fields.names_in(request),
             payee_varies=payee_varies,
             by_usage=offer.by_usage,
+            purpose=self._purpose,
         )
 
     async def ask(

@@ -20,6 +20,8 @@ class Fetch:
     dry_run: bool = False
     unchecked: bool = False
     idempotency_key: str | None = None
+    # Why the caller wants this, for a person who is asked. It is not part of the request.
+    purpose: str | None = None
     policy: GatePolicy | None = None
     approver: Approver | None = None
     # Recorded as who approved: "callback", "terminal" or "elicitation".

@@ -97,7 +97,7 @@ class History:
         return bool(wallet) and await self._service.database.read_latest(payments.has_paid_for, wallet, order.route)
 
     async def _is_blocked(self, order: Order) -> bool:
-        """Whether the owner has frozen the wallet, or has removed the agent."""
+        """Whether the owner has frozen the wallet or the agent, or has removed the agent."""
         found = await self._service.database.read_latest(usage.read_for, self._payer.wallet, order)
         return bool(check.blocks(found.usage))
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import mcp_types
 from mcp.server.context import ServerRequestContext
 
+from x402_trust.caps import check
 from x402_trust.client.asynchronous import SAVED_PAGE
 from x402_trust.client.internal import ServerClient
 from x402_trust.client.shapes import (
@@ -23,8 +24,9 @@ from x402_trust.client.shapes import (
     scores_json,
     x402_quote_json,
 )
+from x402_trust.core import Core
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
-from x402_trust.owner import agents, spend
+from x402_trust.owner import agents, freeze, spend
 from x402_trust.payment import handover
 from x402_trust.planner.batch import Progress
 from x402_trust.records.calls import Result
@@ -174,6 +176,8 @@ class ToolCalls:
                 return await self._score_many(client, valid, progress)
             case "x402_spend":
                 document = (await client.spend()).to_json()
+            case "x402_freeze":
+                document = await client.do(_freeze_the_caller)
             case "x402_watch_list":
                 document = {"watches": [watch.to_json() for watch in await client.watch_list()]}
             case "x402_saved":
@@ -265,6 +269,19 @@ class ToolCalls:
             names = ("success", "transaction", "network", "payer", "errorReason")
             message.meta = {RECEIPT_META: {k: v for k, v in payment.to_json().items() if k in names and v is not None}}
         return message
+
+
+async def _freeze_the_caller(core: Core) -> Json:
+    """Freeze the caller's agent, or the wallet if the caller is not an agent."""
+    done = await freeze.freeze(core, core.agent)
+    refusal = check.frozen(core.agent)
+    return {
+        "frozen": True,
+        "agent": core.agent,
+        "stillRedeemable": len(done.outstanding),
+        "message": refusal.message,
+        "hint": f"Tell the user why you did this. {refusal.hint}",
+    }
 
 
 def _open(settings: Settings, *, sandbox: bool) -> ServerClient | SettingsError:

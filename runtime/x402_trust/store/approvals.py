@@ -36,6 +36,8 @@ class Wanted:
     fields: dict[str, list[str]]
     payee_varies: bool
     by_usage: bool
+    # A question keeps its first purpose, so that the words cannot change while a person reads them.
+    purpose: str | None
 
 
 def find(db: Transaction, wanted: Wanted) -> Approval | None:
@@ -184,7 +186,7 @@ def _row(wanted: Wanted) -> dict[str, object]:
 
 
 def of_row(row: Row) -> Approval:
-    as_stored = ("id", "status", "endpoint", "method", "pay_to", "amount", "agent", "answered_by")
+    as_stored = ("id", "status", "endpoint", "method", "pay_to", "amount", "agent", "answered_by", "purpose")
     return Approval(
         **{name: row[name] for name in (*as_stored, "created_at", "expires_at")},
         amount_usd=usd(row["amount"]),

@@ -1,10 +1,11 @@
-"""The controls that a wallet's owner stores for every process to obey: a freeze, and a budget."""
+"""The controls that a wallet's owner stores for every process to obey: freezes, and a budget."""
 
 from collections.abc import Mapping
 
+from x402_trust.caps import check
 from x402_trust.caps.cap import Periods
-from x402_trust.errors import ArgumentError
-from x402_trust.store import audit
+from x402_trust.errors import ArgumentError, PaymentRequiredError
+from x402_trust.store import agents, audit
 from x402_trust.store.database import UNRESOLVED, Transaction
 
 # This replaces the wallet's address when a command runs without a wallet key. A freeze or a budget that is stored under
@@ -20,15 +21,15 @@ BUDGET = [
 ]
 
 _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
+_VOID_RESERVATIONS = (
+    "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
+    f" WHERE {UNRESOLVED} AND state = 'reserved'"
+)
 
 
 def freeze(db: Transaction, wallet: str, by: str) -> None:
     """Freeze the wallet and void its reservations. A signature is therefore committed before the freeze, or never."""
-    db.execute(
-        "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
-        f" WHERE {UNRESOLVED} AND state = 'reserved' AND {_ITS_ROWS}",
-        {"wallet": wallet},
-    )
+    db.execute(f"{_VOID_RESERVATIONS} AND {_ITS_ROWS}", {"wallet": wallet})
     if db.execute("INSERT INTO freezes VALUES (?, ?) ON CONFLICT DO NOTHING", (wallet, db.now_ms)).rowcount:
         audit.record(db, by, "frozen", _named(wallet), {"frozen": False}, {"frozen": True})
 
@@ -37,11 +38,26 @@ def unfreeze(db: Transaction, wallet: str, by: str) -> bool:
     """Lift the freeze, and return whether the wallet was frozen."""
     lifted = [row["wallet"] for row in db.execute(f"SELECT wallet FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet})]
     db.execute(f"DELETE FROM freezes WHERE {_ITS_ROWS}", {"wallet": wallet})
-    if is_frozen(db, wallet):
+    if refusal_if_frozen(db, wallet, None):
         raise _for_every_wallet("freeze")
     for each in lifted:
         audit.record(db, by, "unfrozen", _named(each), {"frozen": True}, {"frozen": False})
     return bool(lifted)
+
+
+def set_agent_frozen(db: Transaction, name: str, frozen: bool, by: str) -> bool:
+    """Freeze one agent in every wallet, as `freeze` does a wallet, or lift that. Returns whether it was frozen."""
+    agents.get(db, name)
+    was = name in frozen_agents(db)
+    db.execute("UPDATE agents SET frozen = ? WHERE name = ?", (int(frozen), name))
+    if frozen:
+        db.execute(f"{_VOID_RESERVATIONS} AND agent = ?", (name,))
+    audit.record(db, by, "agent_frozen" if frozen else "agent_unfrozen", name, {"frozen": was}, {"frozen": frozen})
+    return was
+
+
+def frozen_agents(db: Transaction) -> list[str]:
+    return [row["name"] for row in db.execute("SELECT name FROM agents WHERE frozen = 1 ORDER BY name")]
 
 
 def set_budget(db: Transaction, wallet: str, caps: Mapping[str, int | None], by: str) -> None:
@@ -71,13 +87,17 @@ def wallets(db: Transaction) -> list[str]:
     return [row["wallet"] for row in rows if row["wallet"] != EVERY_WALLET]
 
 
-def is_frozen(db: Transaction, wallet: str) -> bool:
-    """Whether a freeze applies to this wallet.
+def refusal_if_frozen(db: Transaction, wallet: str, agent: str | None) -> PaymentRequiredError | None:
+    """The refusal by a freeze of this wallet or of this agent, or None if neither is frozen.
 
-    Any freeze applies to a client without a wallet, because it can still pass on or check another wallet's payments.
+    Any wallet's freeze applies to a client without a wallet, as it can still pass on or check other wallets' payments.
     """
-    statement = f"SELECT {FROZEN}" if wallet else "SELECT EXISTS (SELECT 1 FROM freezes)"
-    return bool(db.execute(statement, {"wallet": wallet}).fetchone()[0])
+    statement = (
+        f"SELECT {FROZEN if wallet else 'EXISTS (SELECT 1 FROM freezes)'} AS of_the_wallet,"
+        " (SELECT frozen FROM agents WHERE name = :agent) AS of_the_agent"
+    )
+    of_the_wallet, of_the_agent = db.execute(statement, {"wallet": wallet, "agent": agent}).fetchone()
+    return check.frozen() if of_the_wallet else check.frozen(agent) if of_the_agent else None
 
 
 def budget_of(db: Transaction, wallet: str) -> Periods:

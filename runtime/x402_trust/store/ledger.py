@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from x402_trust.caps import check
 from x402_trust.caps.cap import JobLimit, Usage
 from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
@@ -76,8 +75,8 @@ class SqlLedger:
     async def refusals_for_space(self, agent: str | None) -> list[PaymentRequiredError]:
         return await self._database.read(retention.refusals, self._saver.max_bytes, agent)
 
-    async def is_frozen(self, wallet: str) -> bool:
-        return await self._database.read_latest(controls.is_frozen, wallet)
+    async def refusal_if_frozen(self, wallet: str, agent: str | None) -> PaymentRequiredError | None:
+        return await self._database.read_latest(controls.refusal_if_frozen, wallet, agent)
 
     async def unresolved(self, wallet: str, limit: int) -> list[Entry]:
         return await self._database.read(payments.unresolved, wallet, None, limit)
@@ -130,7 +129,7 @@ class SqlLedger:
     async def commit_signature(self, entry: Entry, signed: Signed) -> Entry | None:
         def commit(db: Transaction) -> Entry | None:
             if not payments.add_signature(db, entry.payment, signed.signature, signed.header):
-                _check_not_frozen(db, entry)
+                _check_not_frozen(db, entry.wallet, entry.payment.agent)
                 return None
             sent = entry.payment.model_copy(update={"state": "sent"})
             return replace(entry, state="sent", header=signed.header, payment=sent)
@@ -143,7 +142,7 @@ class SqlLedger:
     async def take_over(self, entry: Entry, order: Order) -> bool:
         def take_over(db: Transaction) -> bool:
             if not entry.answer_id:
-                _check_not_frozen(db, entry)
+                _check_not_frozen(db, entry.wallet, order.agent)
             key = entry.idempotency_key or order.idempotency_key
             if key and not entry.idempotency_key and payments.key_is_taken(db, entry.wallet, key):
                 return False
@@ -194,6 +193,8 @@ class SqlLedger:
 
             def record(saved_id: int, sha256: str) -> None:
                 delivered = {"answer_id": saved_id, "answer_status": answer.status, "answer_sha256": sha256}
+                if answer.latency_ms is not None:
+                    delivered["latency_ms"] = answer.latency_ms
                 said = _said(paid)
                 payments.change(
                     db, entry.id, **said, **delivered, partial_id=None, attended_at=db.now_ms, undelivered=0
@@ -243,9 +244,9 @@ def _check_balance(db: Transaction, spent: Usage, network: str, amount: int, fun
         policy.refuse(policy.balance_refusals(amount, funds.balance, promised, funds.address))
 
 
-def _check_not_frozen(db: Transaction, entry: Entry) -> None:
-    if controls.is_frozen(db, entry.wallet):
-        raise check.frozen()
+def _check_not_frozen(db: Transaction, wallet: str, agent: str | None) -> None:
+    if refusal := controls.refusal_if_frozen(db, wallet, agent):
+        raise refusal
 
 
 def _said(paid: Payment) -> dict[str, object]:

@@ -36,7 +36,13 @@ _KEYS: dict[Scope, tuple[str, str]] = {
     "process_job": ("''", "process_job"),
 }
 _JOB_BUDGETS = [f"(SELECT max_units FROM job_budgets WHERE job = :{scope})" for scope in ("job", "process_job")]
-_CONTROLS = [controls.FROZEN, *controls.BUDGET, *_JOB_BUDGETS, *(f"agents.{column}" for column in agents.RULES)]
+_CONTROLS = [
+    controls.FROZEN,
+    "agents.frozen",
+    *controls.BUDGET,
+    *_JOB_BUDGETS,
+    *(f"agents.{column}" for column in agents.RULES),
+]
 _OWN_REPORTS = (
     "FROM payments INDEXED BY payments_for_host"
     " WHERE for_host = :host AND subject = :subject AND wallet = :wallet AND state != 'void'"
@@ -123,14 +129,14 @@ def _read(
     flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
     columns = ", ".join([*flags, *_CONTROLS, *sums.values(), *own_sums.values()])
     row = db.execute(f"SELECT {columns} FROM (SELECT 1) AS one LEFT JOIN agents ON agents.name = :agent", values)
-    any_holds, has_reports, frozen, hourly, daily, monthly, job, process_job, *rest = row.fetchone()
+    any_holds, has_reports, frozen, agent_frozen, hourly, daily, monthly, job, process_job, *rest = row.fetchone()
     rules, figures = agents.rules_of(rest[: len(agents.RULES)]), rest[len(agents.RULES) :]
     budgets = _budget(jobs.own, job), _budget(jobs.of_the_process, process_job)
     own = dict(zip(own_sums, map(int, figures[len(sums) :]), strict=True))
     used = {meter: int(figure) - own.get(meter, 0) for meter, figure in zip(sums, figures, strict=False)}
     usage = Usage(
         spender,
-        Controls(bool(frozen), Periods(hourly, daily, monthly), rules, *budgets),
+        Controls(bool(frozen), Periods(hourly, daily, monthly), rules, *budgets, bool(agent_frozen)),
         used,
         db.now_ms,
         own_reports=own,

@@ -1,24 +1,17 @@
 """The `budget`, `jobs` and `audit` commands: the wallet's stored caps, each job's cost, and who changed what."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import RenderableType
 
 from x402_trust.cli.options import DailyCap, HourlyCap, Limit, MonthlyCap, Offset, caps_given
+from x402_trust.cli.paging import show_a_page
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import controls
-from x402_trust.cli.views.cells import cell
 from x402_trust.errors import ArgumentError
 
 if TYPE_CHECKING:
     from x402_trust.core import Core
-    from x402_trust.records.calls import Record
-
-R = TypeVar("R", bound="Record")
-
-_PAGE = 50
 
 
 def budget(
@@ -62,29 +55,14 @@ def jobs(session: Session, limit: Limit = None, offset: Offset = None) -> None:
     """List the jobs, each with its budget and its cost."""
     from x402_trust.owner import history
 
-    _list(session, "jobs", history.jobs, controls.jobs, offset or 0, limit or _PAGE)
+    show_a_page(session, "jobs", history.jobs, controls.jobs, offset, limit)
 
 
 def audit(session: Session, limit: Limit = None, offset: Offset = None) -> None:
     """List who changed which control, and from what to what."""
     from x402_trust.owner import history
 
-    _list(session, "changes", history.changes, controls.audit, offset or 0, limit or _PAGE)
-
-
-def _list(
-    session: Session,
-    name: str,
-    read: Callable[["Core", int, int], Awaitable[list[R]]],
-    view: Callable[[list[R]], RenderableType],
-    offset: int,
-    limit: int,
-) -> None:
-    session.note_if_sandbox()
-    found = session.do(read, offset, limit + 1)
-    more = {"nextOffset": offset + limit} if found[limit:] else {}
-    footer = cell(f"For more: --offset {offset + limit}" if more else "", "dim")
-    session.report({name: [each.to_json() for each in found[:limit]], **more}, view(found[:limit]), footer)
+    show_a_page(session, "changes", history.changes, controls.audit, offset, limit)
 
 
 async def _has_a_wallet(core: "Core") -> bool:

@@ -56,6 +56,7 @@ def fetch(
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Skip the check of the declared input.")] = False,
     wait: Annotated[int | None, typer.Option(metavar="SECONDS", help="Wait this long for a seller's job.")] = None,
     idempotency_key: IdempotencyKey = None,
+    purpose: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for a person who must approve.")] = None,
 ) -> None:
     """Check a seller, pay it once, and print its answer.
 
@@ -71,7 +72,7 @@ def fetch(
         raise ArgumentError("invalid_arguments", "-d and -F cannot be used together.", "Give each field with -F.")
     screen, body = session.screen, _body(data or [], MAX_BODY_BYTES // 2**20)
     switches = {"dry_run": dry_run, "unchecked": unchecked, "idempotency_key": idempotency_key, "wait_seconds": wait}
-    call = describe(url, method, header, body, files=forms.parse(form or []), **switches)
+    call = describe(url, method, header, body, files=forms.parse(form or []), purpose=purpose, **switches)
     prints_headers = include and not screen.as_json
     with ExitStack() as stack:
         file = None if output is None or output == files.STANDARD_STREAM else stack.enter_context(NewFile(output))

@@ -6,13 +6,17 @@ from typing import Annotated
 
 import typer
 
-from x402_trust.cli.options import Limit, Offset
+from x402_trust.base import parsers
+from x402_trust.cli.options import Limit, Offset, parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import purchases as views
 from x402_trust.cli.views.cells import cell, moment
 from x402_trust.errors import ArgumentError
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="As `approvals` shows it.")]
+OneAgent = Annotated[
+    str | None, typer.Option(metavar="NAME", parser=parsed_by(parsers.agent), help="Only this agent, not the wallet.")
+]
 
 
 def approvals(session: Session) -> None:
@@ -76,25 +80,37 @@ def decisions(session: Session, limit: Limit = None, offset: Offset = None) -> N
     session.report({"decisions": found}, views.decisions(found))
 
 
-def freeze(session: Session) -> None:
+def freeze(session: Session, agent: OneAgent = None) -> None:
     """Stop every new payment, also in servers that are running."""
     from x402_trust.owner import freeze
 
-    done = session.do(freeze.freeze)
+    done = session.do(freeze.freeze, agent)
     out = [payment.to_json() for payment in done.outstanding]
     session.report(
-        {"frozen": True, "out": out, "ledgerHasPaid": done.has_paid, "warnings": done.warnings},
-        views.frozen(done.outstanding, done.place),
+        {"frozen": True, **_named(agent), "out": out, "ledgerHasPaid": done.has_paid, "warnings": done.warnings},
+        views.frozen(done.outstanding, done.place, agent),
     )
     session.screen.warn(*done.warnings)
 
 
-def unfreeze(session: Session) -> None:
-    """Allow payments again."""
+def unfreeze(session: Session, agent: OneAgent = None) -> None:
+    """Allow payments again.
+
+    The wallet's freeze and an agent's freeze are separate. Lifting one leaves the other in place.
+    """
     from x402_trust.owner import freeze
 
-    was = session.do(freeze.unfreeze)
-    session.report({"frozen": False}, cell("Payments are allowed again." if was else "The wallet was not frozen."))
+    was = session.do(freeze.unfreeze, agent)
+    if agent:
+        said = f"The freeze of {agent} is lifted." if was else f"The agent {agent} had no freeze of its own."
+    else:
+        said = "Payments are allowed again." if was else "The wallet was not frozen."
+    session.report({"frozen": False, **_named(agent)}, cell(said))
+    session.screen.warn(*session.do(freeze.still_frozen, agent))
+
+
+def _named(agent: str | None) -> dict[str, str]:
+    return {"agent": agent} if agent else {}
 
 
 def _who() -> str:

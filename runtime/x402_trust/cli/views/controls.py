@@ -67,7 +67,8 @@ def agents(found: list[Agent]) -> RenderableType:
             f"{dollars(units)} from {each}" for each, units in agent.spent.items() if units and len(agent.spent) > 1
         ]
         spent = lines(*map(cell, shares or [dollars(sum(agent.spent.values()))]))
-        return agent.name, _caps(agent.rules.caps), spent, lines(*map(cell, _restrictions(agent.rules)))
+        name = lines(cell(agent.name), cell("frozen", "bold red") if agent.frozen else None)
+        return name, _caps(agent.rules.caps), spent, lines(*map(cell, _restrictions(agent.rules)))
 
     width = 4 if any(_restrictions(agent.rules) for agent in found) else 3
     headings = ("Agent", ">Caps", ">Last 24 hours", "May pay")
@@ -92,7 +93,11 @@ def audit(found: list[AuditEntry]) -> RenderableType:
 
 def brief(document: dict[str, Any]) -> dict[str, Any]:
     """An agent's JSON without the rules that it does not have."""
-    return {name: value for name, value in document.items() if value not in (None, []) or name == "dailyUsd"}
+    return {
+        name: value
+        for name, value in document.items()
+        if (value not in (None, []) and value is not False) or name == "dailyUsd"
+    }
 
 
 def _change(entry: AuditEntry) -> Iterator[Text]:

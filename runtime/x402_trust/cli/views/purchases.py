@@ -37,6 +37,7 @@ def _question(approval: Approval) -> list[RenderableType]:
             *_request(approval),
             ("Agent", approval.agent),
             *(("Why", message) for message in approval.reasons.values()),
+            ("The agent says", approval.purpose and f'"{approval.purpose}" (its own words, not checked)'),
         ),
     ]
 
@@ -97,8 +98,11 @@ def _result(decided: dict[str, Any]) -> str:
     return "approved" if decided["approvedBy"] else "passed" if decided["method"] else "only checked"
 
 
-def frozen(outstanding: list[Payment], place: str) -> RenderableType:
-    head = cell(f"Frozen: no process that uses {place} signs anything until `x402-trust unfreeze`.", "bold")
+def frozen(outstanding: list[Payment], place: str, agent: str | None) -> RenderableType:
+    whose, option = (f" for {agent}", f" --agent {agent}") if agent else ("", "")
+    head = cell(
+        f"Frozen: no process that uses {place} signs anything{whose} until `x402-trust unfreeze{option}`.", "bold"
+    )
     if not outstanding:
         return lines(head, cell("No authorization is out."))
     rows = (

@@ -30,6 +30,7 @@ def wallet(overview: Spend, *more: tuple[str, object]) -> RenderableType:
             ("Wallet", overview.address),
             ("Agent", overview.agent),
             ("Auto-pay", "frozen" if overview.frozen else "on" if overview.auto_pay else "off"),
+            _frozen_agents(overview),
             ("Balance", _balance(overview.balance_usd, overview)),
             ("Last 24 hours", price(overview.spent_24h_usd)),
             _undelivered(overview),
@@ -51,7 +52,10 @@ def _without_a_wallet_key(overview: Spend) -> RenderableType:
     """Show every wallet in the ledger. This shell's caps are left out, because the programs that pay have their own."""
     if not overview.wallets:
         about = facts(
-            ("Wallet", "none"), ("Agent", overview.agent), ("Auto-pay", "frozen" if overview.frozen else "off")
+            ("Wallet", "none"),
+            ("Agent", overview.agent),
+            ("Auto-pay", "frozen" if overview.frozen else "off"),
+            _frozen_agents(overview),
         )
         return Group(about, "", table(_COLUMNS, map(_row, overview.levels), _NO_CAPS))
     parts: list[RenderableType] = []
@@ -68,6 +72,7 @@ def _one_of_the_ledger(each: WalletSpend, overview: Spend) -> RenderableType:
             ("Wallet", each.address),
             ("Agent", overview.agent),
             ("Auto-pay", "frozen" if each.frozen else None),
+            _frozen_agents(overview),
             ("Balance", _balance(each.balance_usd, overview)),
             ("Last 24 hours", price(each.spent_24h_usd)),
         ),
@@ -79,6 +84,10 @@ def _one_of_the_ledger(each: WalletSpend, overview: Spend) -> RenderableType:
 def _row(level: CapLevel) -> tuple[object, ...]:
     shown = str if level.unit == "calls" else price
     return level.name, shown(level.limit), cell(shown(level.left), "" if level.left else "bold red"), level.set_by
+
+
+def _frozen_agents(overview: Spend) -> tuple[str, object]:
+    return "Frozen agents", ", ".join(overview.frozen_agents) or None
 
 
 def _undelivered(overview: Spend) -> tuple[str, object]:

@@ -188,3 +188,67 @@ INSERT INTO usage
     GROUP BY 1, 2, 3, 4, 5;
 
 CREATE INDEX payments_without_goods ON payments (wallet, created_at) WHERE state = 'settled' AND answer_id IS NULL;
+
+ALTER TABLE agents ADD COLUMN frozen INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE approvals ADD COLUMN purpose TEXT;
+ALTER TABLE payments ADD COLUMN latency_ms BIGINT;
+
+CREATE TABLE seller_totals (
+    agent TEXT, host TEXT, wallet TEXT, units BIGINT NOT NULL, purchases BIGINT NOT NULL, delivered BIGINT NOT NULL,
+    timed BIGINT NOT NULL, total_ms BIGINT NOT NULL, last_at BIGINT NOT NULL, last_units BIGINT NOT NULL,
+    PRIMARY KEY (agent, host, wallet)
+);
+CREATE TABLE seller_days (
+    agent TEXT, host TEXT, starts_at BIGINT, wallet TEXT, units BIGINT NOT NULL, purchases BIGINT NOT NULL,
+    PRIMARY KEY (agent, host, starts_at, wallet)
+);
+CREATE FUNCTION add_purchase(paid payments, sign INTEGER) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    price BIGINT := coalesce(paid.settled_amount, paid.amount);
+BEGIN
+    INSERT INTO seller_days
+        SELECT viewer, paid.host, paid.created_at / 86400000 * 86400000, paid.wallet, sign * price, sign
+        FROM unnest(ARRAY['', paid.agent]) AS viewer WHERE viewer IS NOT NULL
+        ON CONFLICT (agent, host, starts_at, wallet) DO UPDATE SET
+            units = seller_days.units + excluded.units, purchases = seller_days.purchases + excluded.purchases;
+    INSERT INTO seller_totals
+        SELECT viewer, paid.host, paid.wallet, sign * price, sign,
+            CASE WHEN paid.answer_id IS NULL THEN 0 ELSE sign END,
+            CASE WHEN paid.latency_ms IS NULL THEN 0 ELSE sign END,
+            sign * coalesce(paid.latency_ms, 0), paid.created_at, price
+        FROM unnest(ARRAY['', paid.agent]) AS viewer WHERE viewer IS NOT NULL
+        ON CONFLICT (agent, host, wallet) DO UPDATE SET
+            units = seller_totals.units + excluded.units, purchases = seller_totals.purchases + excluded.purchases,
+            delivered = seller_totals.delivered + excluded.delivered,
+            timed = seller_totals.timed + excluded.timed, total_ms = seller_totals.total_ms + excluded.total_ms,
+            last_at = greatest(seller_totals.last_at, excluded.last_at),
+            last_units = CASE WHEN excluded.last_at < seller_totals.last_at
+                THEN seller_totals.last_units ELSE excluded.last_units END;
+END $$;
+CREATE FUNCTION count_purchase() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'UPDATE' AND old.state IN ('settled', 'unknown') THEN PERFORM add_purchase(old, -1); END IF;
+    IF new.state IN ('settled', 'unknown') THEN PERFORM add_purchase(new, 1); END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER count_purchase AFTER INSERT ON payments FOR EACH ROW
+    WHEN (new.host IS NOT NULL AND new.state IN ('settled', 'unknown')) EXECUTE FUNCTION count_purchase();
+CREATE TRIGGER recount_purchase AFTER UPDATE OF state, settled_amount, answer_id, latency_ms ON payments FOR EACH ROW
+    WHEN (new.host IS NOT NULL AND (old.state IN ('settled', 'unknown') OR new.state IN ('settled', 'unknown')))
+    EXECUTE FUNCTION count_purchase();
+CREATE VIEW old_purchases AS
+    SELECT CASE WHEN own = 1 THEN agent ELSE '' END AS viewer, id, host, wallet, created_at, amount, answer_id
+    FROM payments, (SELECT 0 AS own UNION ALL SELECT 1) AS viewers
+    WHERE host IS NOT NULL AND state IN ('settled', 'unknown') AND (own = 0 OR agent IS NOT NULL);
+INSERT INTO seller_days
+    SELECT viewer, host, created_at / 86400000 * 86400000, wallet, sum(amount), count(*) FROM old_purchases
+    GROUP BY 1, 2, 3, 4;
+INSERT INTO seller_totals
+    SELECT viewer, host, wallet, sum(amount), count(*), count(answer_id), 0, 0, max(created_at), max(last_units)
+    FROM (
+        SELECT *, first_value(amount) OVER (PARTITION BY viewer, host, wallet ORDER BY created_at DESC, id DESC)
+            AS last_units
+        FROM old_purchases
+    ) AS purchases
+    GROUP BY 1, 2, 3;
+DROP VIEW old_purchases;

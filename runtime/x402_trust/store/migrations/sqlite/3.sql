@@ -241,3 +241,89 @@ INSERT INTO usage_changes
 
 -- The payments that were charged and brought no answer.
 CREATE INDEX payments_without_goods ON payments (wallet, created_at) WHERE state = 'settled' AND answer_id IS NULL;
+
+ALTER TABLE agents ADD COLUMN frozen INTEGER NOT NULL DEFAULT 0;  -- 1 if the agent has a freeze of its own
+ALTER TABLE approvals ADD COLUMN purpose TEXT;  -- why the agent wants the purchase, in its own words
+ALTER TABLE payments ADD COLUMN latency_ms INTEGER;  -- from sending the payment to the seller's answer
+
+-- What each seller was paid. A payment is counted once it is settled or unknown, so a purchase adds to these tables only
+-- when its answer is saved. An agent's payment is counted twice: under its name, and under '', which counts everyone's.
+CREATE TABLE seller_totals (
+    agent      TEXT    NOT NULL,
+    host       TEXT    NOT NULL,
+    wallet     TEXT    NOT NULL,
+    units      INTEGER NOT NULL,
+    purchases  INTEGER NOT NULL,
+    delivered  INTEGER NOT NULL,
+    timed      INTEGER NOT NULL,  -- how many of the purchases have a latency
+    total_ms   INTEGER NOT NULL,  -- the sum of those latencies
+    last_at    INTEGER NOT NULL,
+    last_units INTEGER NOT NULL,
+    PRIMARY KEY (agent, host, wallet)
+) WITHOUT ROWID;
+CREATE TABLE seller_days (
+    agent     TEXT    NOT NULL,
+    host      TEXT    NOT NULL,
+    starts_at INTEGER NOT NULL,
+    wallet    TEXT    NOT NULL,
+    units     INTEGER NOT NULL,
+    purchases INTEGER NOT NULL,
+    PRIMARY KEY (agent, host, starts_at, wallet)
+) WITHOUT ROWID;
+
+-- Like usage_changes, this view stands in for a procedure. `sign` is 1 to add a payment, and -1 to take it out.
+CREATE VIEW seller_changes (agent, host, wallet, created_at, units, answer_id, latency_ms, sign)
+    AS SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+CREATE TRIGGER add_purchase INSTEAD OF INSERT ON seller_changes BEGIN
+    INSERT INTO seller_days
+        SELECT viewer, new.host, new.created_at / 86400000 * 86400000, new.wallet, new.sign * new.units, new.sign
+        FROM (SELECT '' AS viewer UNION ALL SELECT new.agent) WHERE viewer IS NOT NULL
+        ON CONFLICT (agent, host, starts_at, wallet) DO UPDATE SET
+            units = seller_days.units + excluded.units, purchases = seller_days.purchases + excluded.purchases;
+    INSERT INTO seller_totals
+        SELECT viewer, new.host, new.wallet, new.sign * new.units, new.sign,
+            CASE WHEN new.answer_id IS NULL THEN 0 ELSE new.sign END,
+            CASE WHEN new.latency_ms IS NULL THEN 0 ELSE new.sign END,
+            new.sign * coalesce(new.latency_ms, 0), new.created_at, new.units
+        FROM (SELECT '' AS viewer UNION ALL SELECT new.agent) WHERE viewer IS NOT NULL
+        ON CONFLICT (agent, host, wallet) DO UPDATE SET
+            units = seller_totals.units + excluded.units, purchases = seller_totals.purchases + excluded.purchases,
+            delivered = seller_totals.delivered + excluded.delivered,
+            timed = seller_totals.timed + excluded.timed, total_ms = seller_totals.total_ms + excluded.total_ms,
+            last_at = max(seller_totals.last_at, excluded.last_at),
+            last_units = CASE WHEN excluded.last_at < seller_totals.last_at
+                THEN seller_totals.last_units ELSE excluded.last_units END;
+END;
+CREATE TRIGGER count_purchase AFTER INSERT ON payments
+WHEN new.host IS NOT NULL AND new.state IN ('settled', 'unknown') BEGIN
+    INSERT INTO seller_changes
+        SELECT new.agent, new.host, new.wallet, new.created_at, coalesce(new.settled_amount, new.amount),
+            new.answer_id, new.latency_ms, 1;
+END;
+CREATE TRIGGER recount_purchase AFTER UPDATE OF state, settled_amount, answer_id, latency_ms ON payments
+WHEN new.host IS NOT NULL AND (old.state IN ('settled', 'unknown') OR new.state IN ('settled', 'unknown')) BEGIN
+    INSERT INTO seller_changes
+        SELECT old.agent, old.host, old.wallet, old.created_at, coalesce(old.settled_amount, old.amount),
+            old.answer_id, old.latency_ms, -1
+        WHERE old.state IN ('settled', 'unknown');
+    INSERT INTO seller_changes
+        SELECT new.agent, new.host, new.wallet, new.created_at, coalesce(new.settled_amount, new.amount),
+            new.answer_id, new.latency_ms, 1
+        WHERE new.state IN ('settled', 'unknown');
+END;
+CREATE VIEW old_purchases AS
+    SELECT CASE WHEN own = 1 THEN agent ELSE '' END AS viewer, id, host, wallet, created_at, amount, answer_id
+    FROM payments, (SELECT 0 AS own UNION ALL SELECT 1) AS viewers
+    WHERE host IS NOT NULL AND state IN ('settled', 'unknown') AND (own = 0 OR agent IS NOT NULL);
+INSERT INTO seller_days
+    SELECT viewer, host, created_at / 86400000 * 86400000, wallet, sum(amount), count(*) FROM old_purchases
+    GROUP BY 1, 2, 3, 4;
+INSERT INTO seller_totals
+    SELECT viewer, host, wallet, sum(amount), count(*), count(answer_id), 0, 0, max(created_at), max(last_units)
+    FROM (
+        SELECT *, first_value(amount) OVER (PARTITION BY viewer, host, wallet ORDER BY created_at DESC, id DESC)
+            AS last_units
+        FROM old_purchases
+    ) AS purchases
+    GROUP BY 1, 2, 3;
+DROP VIEW old_purchases;
