@@ -79,6 +79,15 @@ class Hold(NamedTuple):
     # A host's cap counts the report only until the purchase is made, so it needs less room than the others.
     host_units: int
     calls: int
+    # The purchase's price and its network. The rest of `units` is for the report, on `report_network`.
+    price: int = 0
+    network: str = ""
+    report_network: str = ""
+
+    def on(self, network: str) -> int:
+        """How much this takes from the wallet's balance on one network."""
+        parts = ((self.price, self.network), (max(0, self.units - self.price), self.report_network))
+        return sum(units for units, place in parts if place == network)
 
     def share_of(self, meter: Meter, spender: Spender) -> int:
         """How much this takes from a meter of another spender's."""

@@ -14,14 +14,15 @@ def choose(report: TrustReport, offers: Sequence[Terms]) -> int:
     """The index of the cheapest offer that the report confirms or, if it confirms none, of the closest match.
 
     The policy is ignored here. So even a policy that allows reviews never prefers a cheap, unconfirmed offer to a
-    confirmed one.
+    confirmed one. Of offers that are confirmed equally well, one that we have the funds for comes first.
     """
 
-    def rank(index: int) -> tuple[bool, bool, int, float]:
+    def rank(index: int) -> tuple[bool, bool, int, bool, float]:
         offer = offers[index]
         found = comparison.compare(report, offer)
         denied = any(one.level == "deny" for one in found)
-        return bool(offer.unreadable), denied, len(found), math.inf if offer.amount is None else offer.amount
+        amount = math.inf if offer.amount is None else offer.amount
+        return bool(offer.unreadable), denied, len(found), offer.lacks_funds, amount
 
     return min(range(len(offers)), key=rank)
 

@@ -5,7 +5,7 @@ one from a trusted origin, and a trial.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
@@ -57,12 +57,25 @@ class Case:
     trials_per_day: int
     # The cap for buying reports, or None if no report may be bought.
     for_reports: CallCap | None
+    # The networks on which our wallet has turned out to lack the funds. Their offers come last in `offers`.
+    unfunded: Collection[str] = ()
 
     @cached_property
     def terms(self) -> list[Terms]:
         accepts = self.offers[0].quote["accepts"]
         quoted = tuple(terms.from_offer(each) for each in accepts[: terms.MAX_OFFERS] if isinstance(each, dict))
-        return [Terms(o.pay_to, o.amount, o.network, o.asset, o.method.scheme, beside=quoted) for o in self.offers]
+        return [
+            Terms(
+                o.pay_to,
+                o.amount,
+                o.network,
+                o.asset,
+                o.method.scheme,
+                beside=quoted,
+                lacks_funds=o.network in self.unfunded,
+            )
+            for o in self.offers
+        ]
 
 
 class Judgement(NamedTuple):
@@ -115,8 +128,16 @@ class SellerGate:
         return None
 
     async def _trusting(self, case: Case, policy: GatePolicy) -> tuple[Offer, Decision]:
-        last = await self._service.database.read(experience.last_payee, self._payer.wallet, case.order.seller)
-        as_before = [n for n, offer in enumerate(case.offers) if last is None or offer.pays(last)]
+        database, wallet, seller = self._service.database, self._payer.wallet, case.order.seller
+        last = await database.read(experience.last_payee, wallet, seller, None)
+        # If only a new payee can be paid with the funds that we have, a person is asked about that one.
+        funded = [offer for offer in case.offers if offer.network not in case.unfunded] or case.offers
+        as_before = [n for n, offer in enumerate(funded) if last is None or offer.pays(last)]
+        if not as_before:
+            # A seller may have a payee on each network. One that we last paid there is not new.
+            for network in dict.fromkeys(offer.network for offer in funded):
+                there = await database.read(experience.last_payee, wallet, seller, network)
+                as_before += [n for n, o in enumerate(funded) if there and o.network == network and o.pays(there)]
         index = as_before[0] if as_before else 0
         trusted = reason("trusted_origin", "allow", "The origin is in X402_FETCH_TRUSTED, so it needs no report.")
         changed = reason("payee_changed", "review", f"This trusted origin was last paid at {last}, another payee.")

@@ -28,6 +28,8 @@ class Terms:
     unreadable: tuple[str, ...] = ()
     # The quote's other offers. They are set only when we make the purchase, and so choose the offer ourselves.
     beside: tuple["Terms", ...] = ()
+    # Whether we have found that our wallet on this offer's network cannot pay it.
+    lacks_funds: bool = False
 
 
 def units(value: object) -> int | None:

@@ -38,13 +38,15 @@ class Account:
         self.ledger = ledger
         self._opened_jobs: deque[JobLimit] = deque(maxlen=100)
         self.reconciler = Reconciler(ledger, self.methods)
-        self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, self.home_network)
+        self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, home)
         self.turns = Turns(ledger, self.reconciler, self.wallet)
         self.unsaved = Unsaved(ledger)
         # By payment id. An identical call in this process reads such an answer from its start, while it arrives.
         self.arrivals: dict[int | None, Arrival] = {}
         # The price that each seller was last paid. It is what we expect that seller's next quote to ask.
         self.last_prices: dict[str, int] = {}
+        # How each seller was last paid: the method and the network.
+        self.last_ways: dict[str, tuple[Method, str]] = {}
         self._settings = settings
 
     async def open_jobs(self, jobs: Jobs) -> None:

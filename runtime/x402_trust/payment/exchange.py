@@ -47,6 +47,8 @@ class Exchange(Generic[T]):
         self._recovery = Recovery(account, seller, self._turn)
         self._dispatch = Dispatch(account, seller, flight)
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
+        # The price, the payer and the network for which that balance is read.
+        self._expected: tuple[int, str, str] | None = None
         self._reserved: Payment | None = None
         self._warnings: list[str] = []
         self._exit_is_delayed = False
@@ -153,6 +155,7 @@ class Exchange(Generic[T]):
             return None
         self._reserved = entry.payment
         self._account.last_prices[entry.seller] = offer.amount
+        self._account.last_ways[entry.seller] = (offer.method, offer.network)
         return entry, prepared
 
     async def _sign(self, reserved: Entry, prepared: Prepared, offer: Offer, clocks: Clocks) -> Entry:
@@ -213,9 +216,10 @@ class Exchange(Generic[T]):
         """
         account, order = self._account, self._seller.order
         price = None if self._recovery.seen else order.listed_price
-        if price and account.home_network and self._flight.call_cap.allows(price) and account.why_off() is None:
-            early = self._preflight.funds(order, account.home_method, account.home_network, price)
-            self._early_funds = asyncio.create_task(early)
+        method, network = account.last_ways.get(order.seller, (account.home_method, account.home_network))
+        if price and network and self._flight.call_cap.allows(price) and account.why_off() is None:
+            self._expected = (price, method.payer, network)
+            self._early_funds = asyncio.create_task(self._preflight.funds(order, method, network, price))
             self._early_funds.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             yield
@@ -224,14 +228,12 @@ class Exchange(Generic[T]):
                 self._early_funds.cancel()
 
     async def _funds(self, offer: Offer) -> Funds | RpcError:
-        order, account = self._seller.order, self._account
-        expected = (order.listed_price, account.home_method.payer, account.home_network)
-        if self._early_funds and (offer.amount, offer.method.payer, offer.network) == expected:
+        if self._early_funds and (offer.amount, offer.method.payer, offer.network) == self._expected:
             early, self._early_funds = self._early_funds, None
             # A cap that refused the early read is checked again, as a redirect may have led to another host since.
             with suppress(PaymentRequiredError):
                 return await early
-        return await self._preflight.funds(order, offer.method, offer.network, offer.amount)
+        return await self._preflight.funds(self._seller.order, offer.method, offer.network, offer.amount)
 
     def _delay_exit(self) -> None:
         if not self._exit_is_delayed:

@@ -100,6 +100,13 @@ class Search:
     since: int | None
 
 
+class Cost(NamedTuple):
+    """An amount, and the network from whose balance it is taken."""
+
+    amount: int
+    network: str
+
+
 class SearchResult(NamedTuple):
     """`last_payee` is the address at which the order's seller was last paid."""
 
@@ -149,7 +156,7 @@ class Ledger(Protocol):
         """The settled entries that have not expired, newest first."""
 
     async def hold(
-        self, wallet: str, order: Order, offer: Offer, first: int, limits: Limits, funds: Funds | None
+        self, wallet: str, order: Order, offer: Offer, first: Cost, limits: Limits, funds: Funds | None
     ) -> None:
         """Keep room for this offer and for a payment of `first` that has to come before it, or raise the refusal.
 

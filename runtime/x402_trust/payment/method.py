@@ -54,6 +54,8 @@ class Skip:
     # If only a setting forbids the offer: that setting, and the offer.
     setting: str | None = None
     offer: Offer | None = None
+    # If the offer is for a way of paying that is turned off: a sentence that says which setting turns it on.
+    to_turn_on: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

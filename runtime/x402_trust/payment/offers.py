@@ -53,13 +53,18 @@ def unpayable(
     skips = [found for found in _read(quote, methods, versions) if isinstance(found, Skip)]
     reasons = [f"offer {n} {skip.why}" for n, skip in enumerate(skips[:_MAX_LISTED_REASONS], 1)]
     settings = " or ".join(sorted({skip.setting for skip in skips if skip.setting}))
+    hints = [settings and f"If you trust these terms, add them to {settings}.", *ways_to_turn_on(quote, methods)]
     return PaymentRequiredError(
         "no_payable_offer",
         f"No offer can be paid: {'; '.join(reasons) or 'the quote lists none'}.",
-        f"If you trust these terms, add them to {settings}."
-        if settings
-        else "This client pays only exact amounts of USDC on Base by EIP-3009. Another wallet may be able to pay it.",
+        " ".join(filter(None, hints)) or "This client cannot pay these terms. Another wallet may be able to pay them.",
     )
+
+
+def ways_to_turn_on(quote: dict[str, Any], methods: Collection[Method]) -> list[str]:
+    """One sentence for each way of paying that the quote offers and that is turned off."""
+    skips = (found for found in _read(quote, methods, ALL_VERSIONS) if isinstance(found, Skip))
+    return list(dict.fromkeys(skip.to_turn_on for skip in skips if skip.to_turn_on))
 
 
 def quote_to_show(quote: dict[str, Any], methods: Collection[Method], chosen: Offer | None = None) -> Quote:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from x402_trust.base.chains import BASE, name_of
 from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.records.calls import Obstacle
@@ -25,13 +26,16 @@ def why_off(settings: Settings, *, has_wallet: bool, takes_payment: bool = False
     return None
 
 
-def balance_refusals(amount: int, balance: int, in_flight: int, address: str) -> list[PaymentRequiredError]:
+def balance_refusals(
+    amount: int, balance: int, in_flight: int, address: str, network: str
+) -> list[PaymentRequiredError]:
     """The refusal of an amount that the wallet does not have, or an empty list."""
     if amount <= balance - in_flight:
         return []
     promised = f", of which {dollars(in_flight)} is promised to payments in flight" if in_flight else ""
-    message = f"The price is {dollars(amount)}, and the wallet's balance is {dollars(balance)}{promised}."
-    hint = f"Send USDC to {address} (the wallet of your key or signer), then try again."
+    place = "" if network == BASE.network else f" on {name_of(network)}"
+    message = f"The price is {dollars(amount)}, and the wallet's balance{place} is {dollars(balance)}{promised}."
+    hint = f"Send USDC{place} to {address} (the wallet of your key or signer), then try again."
     return [PaymentRequiredError("insufficient_balance", message, hint)]
 
 

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from x402_trust.caps import check, restarts
@@ -15,7 +16,7 @@ from x402_trust.caps.call import CallCap
 from x402_trust.caps.catalogue import PROCESS_TOTAL
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
-from x402_trust.payment.ledger import Exposure, Funds, Ledger, StoreError
+from x402_trust.payment.ledger import Cost, Exposure, Funds, Ledger, StoreError
 from x402_trust.payment.method import Method, Offer, RpcError
 from x402_trust.payment.order import Order
 from x402_trust.payment.reconciler import Reconciler
@@ -30,13 +31,14 @@ _BALANCE_READS = 3
 
 
 class Preflight:
-    def __init__(self, wallet: str, limits: Limits, ledger: Ledger, reconciler: Reconciler, home: str | None) -> None:
-        """`home` is the network on which the service is paid."""
+    def __init__(self, wallet: str, limits: Limits, ledger: Ledger, reconciler: Reconciler, home: Method) -> None:
+        """`home` is the method that pays the service, on its first network."""
         self._wallet = wallet
         self._limits = limits
         self._ledger = ledger
         self._reconciler = reconciler
-        self._home = home
+        self._home_method = home
+        self._home = next(iter(home.networks), "")
         # The tasks that have taken a hold. Each exchange runs in a task of its own, and releases its own hold.
         self._holders: set[object] = set()
         # What the first payment of a process tells its caller about the caps.
@@ -57,13 +59,17 @@ class Preflight:
 
         `first` is the price of a payment to the service that would have to come before this one.
         """
-        refusals, method = await self._refusals(order, offer.amount, first), offer.method
+        refusals = await self._refusals(order, offer.amount, first)
         refusals += await self._ledger.refusals_for_space(order.agent)
+        refusals += await self.lack_of_funds(offer.method, offer.network, self._from_one_balance(offer, first))
+        return refusals + await self._lack_of_funds_at_home(offer, first)
+
+    async def lack_of_funds(self, method: Method, network: str, amount: int) -> list[PaymentRequiredError]:
+        """The refusal of an amount that is above the balance, or an empty list. Payments in flight are not counted."""
         with suppress(RpcError):
             if method.payer:
-                balance = await method.balance(offer.network)
-                refusals += policy.balance_refusals(self._from_one_balance(offer, first), balance, 0, method.payer)
-        return refusals
+                return policy.balance_refusals(amount, await method.balance(network), 0, method.payer, network)
+        return []
 
     async def hold(self, order: Order, offer: Offer, first: int) -> None:
         """Keep room for a purchase and for the report that it needs first, or refuse both.
@@ -71,13 +77,9 @@ class Preflight:
         Without this, a burst of purchases could spend all the room on their reports, and get no goods.
         """
         policy.refuse(await self._refusals(order, offer.amount, first))
+        policy.refuse(await self._lack_of_funds_at_home(offer, first))
         needed = self._from_one_balance(offer, first)
-
-        async def hold(funds: Funds | None) -> None:
-            # The ledger counts `first` against the balance too, unless that is paid on another network.
-            same = funds if needed > offer.amount or funds is None else replace(funds, balance=funds.balance + first)
-            await self._ledger.hold(self._wallet, order, offer, first, self._limits, same)
-
+        hold = partial(self._ledger.hold, self._wallet, order, offer, Cost(first, self._home), self._limits)
         self._holders.add(asyncio.current_task())
         await self.with_funds(hold, await self._balance(order, offer, needed), order, offer, needed)
 
@@ -143,6 +145,11 @@ class Preflight:
             return []
         await self._reconciler.free_room(self._wallet, in_flight=False)
         return await read()
+
+    async def _lack_of_funds_at_home(self, offer: Offer, first: int) -> list[PaymentRequiredError]:
+        """A purchase on another network still pays for its report on the service's."""
+        is_apart = first and offer.network != self._home
+        return await self.lack_of_funds(self._home_method, self._home, first) if is_apart else []
 
     def _from_one_balance(self, offer: Offer, first: int) -> int:
         """What a purchase and its report take from the balance on the offer's network."""

@@ -18,6 +18,9 @@ class Spending(Protocol):
 
     @property
     def address(self) -> str | None: ...
+
+    @property
+    def network(self) -> str | None: ...
     @property
     def balance_usd(self) -> Decimal | None: ...
     @property
@@ -46,7 +49,8 @@ def check_can_finish(plan: Plan, settings: Settings, spending: Spending) -> None
         _refuse(plan, [off])
     refusals = CallCap(limits.per_call).refusals(plan.price) + _over_the_caps(plan, spending._usage, limits)
     if spending.address and spending.balance_usd is not None:
-        refusals += policy.balance_refusals(plan.price, int(spending.balance_usd * UNITS_PER_USD), 0, spending.address)
+        balance, network = int(spending.balance_usd * UNITS_PER_USD), spending.network or ""
+        refusals += policy.balance_refusals(plan.price, balance, 0, spending.address, network)
     _refuse(plan, refusals)
 
 

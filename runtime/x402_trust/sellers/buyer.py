@@ -144,6 +144,9 @@ class Buyer:
             await sale.visit.drop()
             raise
         sale.visit.let_go()
+        if isinstance(outcome.value, PaymentRequiredError) and sale.wallets.turns_to_another(outcome.value):
+            sale.keep_the_quote()
+            return await self._attempt(sale, job_order)
         if owed := sale.owed:
             sale.take_the_place_of(job_order or sale.order, owed.entry)
             outcome = await self._payer.collect(sale, owed.entry, owed.reply)
@@ -157,7 +160,7 @@ class Buyer:
     def _completed(self, sale: Sale, value: Goods | X402TrustError) -> Goods | X402TrustError:
         """Add what the sale has found out, such as the gate's decision, to the result or the error."""
         if isinstance(value, PaymentRequiredError):
-            hint = " ".join(filter(None, [value.hint, sale.history.note]))
+            hint = " ".join(filter(None, [value.hint, *sale.other_ways_to_pay(value), sale.history.note]))
             return with_facts(value, hint=hint, decision=sale.decision, input=sale.input, check_usd=sale.check_usd)
         if isinstance(value, X402TrustError):
             response = sale.failed_reply()

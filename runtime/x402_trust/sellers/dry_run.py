@@ -61,11 +61,14 @@ async def _examine(sale: Sale, challenge: Reply) -> Goods | X402TrustError:
 
 async def _of_the_offers(sale: Sale, payable: list[Offer]) -> tuple[Offer, list[PaymentRequiredError]]:
     """The offer that would be signed, and what the caps, the gate and a person would say against it."""
+    payable = sale.wallets.funded_first(payable)
     offer, refusals = payable[0], []
     try:
         offer = await sale.consult_the_gate(payable)
         report = REPORT_PRICE if sale.decision is None else 0
         refusals += await sale.payer.preflight.obstacles(sale.order, offer, report)
+        if any(map(sale.wallets.turns_to_another, refusals)):
+            return await _of_the_offers(sale, payable)
         if objection := await sale.consent.objection(
             sale.order, sale.request, offer, sale.decision, payee_varies=sale.payee_varies
         ):

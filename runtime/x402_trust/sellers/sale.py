@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from email.utils import formatdate
 from typing import Any, ClassVar, NamedTuple
@@ -18,7 +18,7 @@ from x402_trust.gate.sellers import Case, SellerGate
 from x402_trust.http.download import OUR_LIMITS, Download
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.status import remark
-from x402_trust.payment import demands, failures, offers
+from x402_trust.payment import demands, failures, offers, policy
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import Offer
 from x402_trust.payment.order import Answer, Delivery, Order, for_agent
@@ -30,6 +30,7 @@ from x402_trust.records.declared import DeclaredInput
 from x402_trust.records.fetch import FetchResult, Job
 from x402_trust.sellers import declared, goods, input_check, jobs
 from x402_trust.sellers.consent import Consent
+from x402_trust.sellers.funds import WalletChoice
 from x402_trust.sellers.goods import Goods
 from x402_trust.sellers.history import SIGNED_IN, History
 from x402_trust.sellers.request import SellerRequest
@@ -85,6 +86,7 @@ class Sale:
     check_usd: Decimal = Decimal(0)
     payee_varies: bool = False
     owed: Owed | None = None
+    wallets: WalletChoice = field(default_factory=WalletChoice)
 
     def __post_init__(self) -> None:
         self.secrets = self.request.secrets
@@ -108,7 +110,7 @@ class Sale:
             self.order = replace(self.order, secret=bytes.fromhex(job.purchase.secret), subject=job.purchase.subject)
 
     def keep_the_quote(self) -> None:
-        """Make the next attempt pay the quote that a person has just seen. A new quote would name another payee."""
+        """Make the next attempt pay the same quote. A new one might name another payee than a person has seen."""
         self._keeps_its_quote = True
 
     async def cached(self) -> None:
@@ -173,6 +175,9 @@ class Sale:
         assert self.decision is not None
         if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
             offer = await self._with_a_second_quote(offer)
+        if self.wallets.has_another and self.consent.doubts(offer, self.decision):
+            # Nobody is asked about an offer that we cannot pay, while another wallet may have the funds.
+            policy.refuse(await self.payer.preflight.lack_of_funds(offer.method, offer.network, offer.amount))
         self.order = await self.consent.to_pay(
             self.order, self.request, offer, self.decision, payee_varies=self.payee_varies
         )
@@ -199,9 +204,10 @@ class Sale:
         options = self.options
         paid = self._paid_endpoint
         first, last = paid or self._first_endpoint, paid or self.request.endpoint
-        case = Case(self.order, first, last, payable, self._is_trusted, self.limits.trials_per_day, options.for_reports)
+        trials, unfunded = self.limits.trials_per_day, self.wallets.refusals
+        case = Case(self.order, first, last, payable, self._is_trusted, trials, options.for_reports, unfunded)
         offer, self.decision, self.consent.allowance, trial = await self.gate.judge(case, options.policy)
-        self.order = replace(self.order, trial=trial)
+        self.order, self.wallets.tried = replace(self.order, trial=trial), offer
         if self.decision is not None:
             self.order = replace(self.order, subject=self.decision.resource)
             self.check_usd += self.decision.cost_usd
@@ -248,6 +254,14 @@ class Sale:
             return goods.failed(self._challenge[0], self.secrets)
         return None
 
+    def other_ways_to_pay(self, refusal: PaymentRequiredError) -> list[str]:
+        """Hints about our other wallets, and about a way of paying that is off and might have avoided this refusal."""
+        hints = self.wallets.hints(refusal)
+        doubts = refusal.approval.reasons if refusal.approval else ()
+        if refusal.quote and (refusal.reason == "insufficient_balance" or "network_mismatch" in doubts):
+            hints += offers.ways_to_turn_on(refusal.quote.payment_required, self.payer.methods.values())
+        return hints
+
     def why_it_may_have_refused(self) -> str | None:
         """A likely cause, if the seller has refused a payment and given no reason."""
         if not (self._paid_reply and (reply := self._paid_reply[0]).status in (400, 402)):
@@ -282,7 +296,7 @@ class Sale:
         return _as_of_now(challenge, came_at) if was_tried else challenge
 
     async def _judge(self, quote: dict[str, Any]) -> Offer:
-        if not (payable := offers.payable(quote, self.payer.methods.values())):
+        if not (payable := self.wallets.funded_first(offers.payable(quote, self.payer.methods.values()))):
             raise offers.unpayable(quote, self.payer.methods.values())
         if refusal := self.read(quote, payable[0].accepted):
             raise refusal

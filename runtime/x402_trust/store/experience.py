@@ -36,8 +36,10 @@ def notes_on(db: Transaction, wallet: str, host: str | None, days: int) -> HostN
     return HostNotes(*map(bool, row))
 
 
-def last_payee(db: Transaction, wallet: str, origin: str) -> str | None:
-    row = db.execute(LAST_PAYEE, {"seller": origin, "wallet": wallet}).fetchone()
+def last_payee(db: Transaction, wallet: str, origin: str, network: str | None) -> str | None:
+    """The address at which the seller was last paid: on this network, or else on any."""
+    query = LAST_PAYEE.replace(" ORDER BY", " AND network = :network ORDER BY") if network else LAST_PAYEE
+    row = db.execute(query, {"seller": origin, "wallet": wallet, "network": network}).fetchone()
     return row["pay_to"] if row else None
 
 

@@ -4,6 +4,7 @@ A hold only decides who gets the room. The caps themselves never depend on it, s
 """
 
 from x402_trust.caps.cap import Hold, Spender
+from x402_trust.payment.ledger import Cost
 from x402_trust.payment.order import Order
 from x402_trust.store.database import Transaction
 
@@ -14,13 +15,13 @@ _LIFETIME_MS = 90_000
 ANY = "EXISTS (SELECT 1 FROM holds WHERE expires_at > :now)"
 
 
-def add(db: Transaction, spender: Spender, order: Order, price: int, first: int) -> None:
+def add(db: Transaction, spender: Spender, order: Order, price: Cost, first: Cost) -> None:
     """A repeat of a call takes the place of that call's hold."""
     own = (spender.wallet, order.identity)
     db.execute("DELETE FROM holds WHERE expires_at <= ? OR wallet = ? AND purchase = ?", (db.now_ms, *own))
-    room = (price + first, max(price, first), 2)
+    room = (price.amount + first.amount, max(price.amount, first.amount), 2, *price, first.network)
     db.execute(
-        "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             *own,
             spender.process,
@@ -55,6 +56,9 @@ def in_force(db: Transaction) -> dict[tuple[str, str], Hold]:
             max(0, row["units"]),
             max(0, row["host_units"]),
             row["calls"],
+            row["price"],
+            row["network"],
+            row["report_network"],
         )
         for row in db.execute("SELECT * FROM holds WHERE expires_at > ?", (db.now_ms,))
     }

@@ -14,7 +14,7 @@ from x402_trust.caps.cap import JobLimit, Usage
 from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import failures, policy
-from x402_trust.payment.ledger import Claimed, Entry, Exposure, Funds, Search, SearchResult
+from x402_trust.payment.ledger import Claimed, Cost, Entry, Exposure, Funds, Search, SearchResult
 from x402_trust.payment.method import Authorization, Offer, Proof, Signed
 from x402_trust.payment.order import Answer, Delivery, Order
 from x402_trust.payment.wire import Receipt
@@ -85,14 +85,15 @@ class SqlLedger:
         return await self._database.read(payments.just_settled, wallet, network, now, limit)
 
     async def hold(
-        self, wallet: str, order: Order, offer: Offer, first: int, limits: Limits, funds: Funds | None
+        self, wallet: str, order: Order, offer: Offer, first: Cost, limits: Limits, funds: Funds | None
     ) -> None:
         def hold(db: Transaction) -> None:
             spent = usage.read_for(db, wallet, order).usage
-            policy.refuse(usage.refusals(db, spent, limits, offer.amount, first))
+            policy.refuse(usage.refusals(db, spent, limits, offer.amount, first.amount))
             policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
-            _check_balance(db, spent, offer.network, offer.amount + first, funds)
-            holds.add(db, spent.spender, order, offer.amount, first)
+            needed = offer.amount + (first.amount if first.network == offer.network else 0)
+            _check_balance(db, spent, offer.network, needed, funds)
+            holds.add(db, spent.spender, order, Cost(offer.amount, offer.network), first)
 
         await self._database.write_unsynced(hold)
 
@@ -237,11 +238,12 @@ class SqlLedger:
 def _check_balance(db: Transaction, spent: Usage, network: str, amount: int, funds: Funds | None) -> None:
     if funds is None:
         return
-    held = spent.held(WALLET_DAY) + withdrawals.promised(db, spent.spender.wallet, network, funds.exposure)
+    held = sum(hold.on(network) for hold in spent.holds if hold.spender.wallet == spent.spender.wallet)
+    held += withdrawals.promised(db, spent.spender.wallet, network, funds.exposure)
     # A balance that covers the whole last day once more certainly covers the part of it that is still in flight.
     if funds.balance < amount + held + spent.used[WALLET_DAY]:
         promised = held + payments.promised(db, spent.spender.wallet, network, funds.exposure)
-        policy.refuse(policy.balance_refusals(amount, funds.balance, promised, funds.address))
+        policy.refuse(policy.balance_refusals(amount, funds.balance, promised, funds.address, network))
 
 
 def _check_not_frozen(db: Transaction, wallet: str, agent: str | None) -> None:

@@ -54,6 +54,9 @@ CREATE TABLE holds (
     units      BIGINT NOT NULL,
     host_units BIGINT NOT NULL,
     calls      BIGINT NOT NULL,
+    price      BIGINT NOT NULL,
+    network    TEXT    NOT NULL,
+    report_network TEXT NOT NULL,
     expires_at BIGINT NOT NULL,
     PRIMARY KEY (wallet, purchase)
 );

@@ -56,6 +56,9 @@ CREATE TABLE holds (
     units      INTEGER NOT NULL,
     host_units INTEGER NOT NULL,  -- a host's cap counts either the report or the purchase, so this is the larger
     calls      INTEGER NOT NULL,
+    price      INTEGER NOT NULL,
+    network    TEXT    NOT NULL,
+    report_network TEXT NOT NULL,
     expires_at INTEGER NOT NULL,
     PRIMARY KEY (wallet, purchase)
 );
