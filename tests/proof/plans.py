@@ -1,5 +1,6 @@
 """What a seed plans before anything goes wrong: who buys what, when, and which cap is too small for all of it."""
 
+import random
 from dataclasses import fields
 
 from tests.proof.witness import Caps, Purchase
@@ -40,11 +41,14 @@ _PAUSES = {
 
 
 class Plan:
-    """`rounds` has, for each round of callers, the seconds that pass before it and the purchases that it makes."""
+    """`tight` names the cap that is too small, if there is one.
 
-    def __init__(self, chance):
-        self._random = chance
-        self._tight = tight = chance.choice(_CAPS) if chance.random() < 0.7 else ""
+    `rounds` has, for each round of callers, the seconds that pass before it and the purchases that it makes.
+    """
+
+    def __init__(self, seed):
+        self._random = chance = random.Random(f"plan {seed}")
+        self.tight = tight = chance.choice(_CAPS) if chance.random() < 0.7 else ""
         is_on_trial = tight.startswith("trial")
         self._goods = _CHEAP_GOODS if is_on_trial else chance.sample(_GOODS, chance.choice((1, 1, 2)))
         # There is room for one or two of the goods, with or without a report.
@@ -63,14 +67,14 @@ class Plan:
             self.rounds.append((chance.choice(pauses), self._round(chance.choice((1, 2)))))
 
     def _round(self, callers):
-        for _ in range(callers):
-            self._purchases.append(self._purchase())
+        """The first caller wants something new. Each of the others may use an earlier caller's key."""
+        for number in range(callers):
+            earlier = [each for each in self._purchases if number and each.keyed and self._random.random() < 0.4]
+            self._purchases.append(earlier[0] if earlier else self._purchase())
         return self._purchases[-callers:]
 
     def _purchase(self):
         chance = self._random
-        if earlier := [purchase for purchase in self._purchases if purchase.keyed and chance.random() < 0.4]:
-            return earlier[0]
         tool, subject = chance.choice(self._goods)
         keyed = tool != "x402_trust_score" and chance.random() < 0.5
         name = f"{'key' if keyed else 'plain'}{len(self._purchases)}"
@@ -80,9 +84,9 @@ class Plan:
     def _spender(self):
         """Most callers are the same spender, because only those share a payment, or an agent's or a job's cap."""
         chance = self._random
-        usual = AGENTS[0] if self._tight.startswith("agent") else None
+        usual = AGENTS[0] if self.tight.startswith("agent") else None
         agent = usual if chance.random() < 0.85 else chance.choice(AGENTS)
-        if self._tight == "job":
+        if self.tight == "job":
             # A caller who opens the job again with a larger budget must not get it.
             return {"agent": agent, "job": "task", "budget": chance.choice((self._limit, self._limit, PLENTY))}
         return {"agent": agent} | ({"job": "task", "budget": PLENTY} if chance.random() < 0.2 else {})

@@ -60,7 +60,7 @@ class Schedule(Fate):
         self._replays = {} if chance.random() < 0.3 else None
         self._store = _memory()
         self._store.reset()
-        self._plan = plan = Plan(chance)
+        self._plan = plan = Plan(seed)
         trusted = None if plan.caps.trial_daily else chance.choice((None, _SELLERS, _SELLERS))
         self.simulation = Simulation(
             plan.caps,

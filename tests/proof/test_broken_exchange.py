@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.proof import soak
+from tests.proof.plans import Plan
 from tests.proof.schedules import Schedule, soaking
 from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
@@ -182,17 +183,23 @@ IN_A_LONG_CALL = {
 }
 # These show only with a second caller, a clock that jumps, the wallet's owner or a crash of the database.
 IN_A_SCHEDULE = {
-    checks_the_caps_only_before_the_reservation: CAPS,
     voids_by_our_own_clock: CHAIN,
     overlooks_a_freeze_after_the_reservation: FREEZE,
     knows_a_reservation_by_its_id_alone: CHAIN,
-    starts_an_hour_afresh_on_the_hour: CAPS,
-    forgets_a_payment_a_minute_early: CAPS,
-    starts_a_month_afresh_each_day: CAPS,
-    raises_a_jobs_budget: CAPS,
-    lets_a_call_leave_the_job_of_its_process: CAPS,
-    checks_a_trial_only_before_the_reservation: CAPS,
 }
+# These let a cap be passed. To save time, only the schedules in which one of these caps is too small are played.
+UNDER_A_CAP = {
+    checks_the_caps_only_before_the_reservation: ("total", "calls", "daily"),
+    starts_an_hour_afresh_on_the_hour: ("hourly", "agent_hourly"),
+    forgets_a_payment_a_minute_early: ("hourly", "daily"),
+    starts_a_month_afresh_each_day: ("monthly", "agent_monthly"),
+    raises_a_jobs_budget: ("job",),
+    lets_a_call_leave_the_job_of_its_process: ("process_job",),
+    checks_a_trial_only_before_the_reservation: ("trial_daily", "trial_at_a_host"),
+}
+# The witness's name for each of the product's caps, in the order of the product's list.
+EACH_CAP = ["job", "process_job", "agent_daily", "agent_monthly", "agent_hourly", "total", "calls"]
+EACH_CAP += ["stored_daily", "daily", "monthly", "hourly", "host_daily"]
 IN_THE_SOAK = IN_ONE_CALL | IN_A_SCHEDULE | {fault: invariant for fault, (*_, invariant) in IN_A_LONG_CALL.items()}
 # In the soak the database can stall, so a killed process may rightly have saved nothing yet.
 del IN_THE_SOAK[saves_a_stream_only_at_its_end]
@@ -207,9 +214,10 @@ def is_caught(name, kind, invariant, directory):
         return any(violation.startswith(invariant) for violations, _ in runs for violation in violations)
 
 
-def soak_breaks(invariant):
+def soak_breaks(invariant, tight=None):
+    seeds = (seed for seed in range(3000) if tight is None or Plan(seed).tight in tight)
     with soaking():
-        return any(found.startswith(invariant) for seed in range(3000) for found in Schedule(seed).play())
+        return any(found.startswith(invariant) for seed in seeds for found in Schedule(seed).play())
 
 
 @pytest.mark.parametrize(("fault", "invariant"), IN_ONE_CALL.items())
@@ -233,10 +241,18 @@ def test_the_soak_catches_an_exchange_that(fault, invariant, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ignored", catalogue.CAPS, ids=lambda cap: f"{cap.meter.scope}: {cap.name}")
-def test_the_soak_catches_an_exchange_that_ignores_any_one_cap(ignored, monkeypatch):
-    monkeypatch.setattr(check, "CAPS", [cap for cap in catalogue.CAPS if cap is not ignored])
-    assert soak_breaks(CAPS)
+@pytest.mark.parametrize(("fault", "tight"), UNDER_A_CAP.items())
+def test_the_soak_catches_a_cap_that_is_passed_by_an_exchange_that(fault, tight, monkeypatch):
+    fault(monkeypatch.setattr)
+    assert soak_breaks(CAPS, tight)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EACH_CAP)
+def test_the_soak_catches_an_exchange_that_ignores_one_cap(name, monkeypatch):
+    others = [cap for cap, each in zip(catalogue.CAPS, EACH_CAP, strict=True) if each != name]
+    monkeypatch.setattr(check, "CAPS", others)
+    assert soak_breaks(CAPS, [name])
 
 
 def test_the_soak_prints_a_seed_that_fails_again(monkeypatch, capsys):

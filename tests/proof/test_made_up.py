@@ -166,4 +166,5 @@ def test_a_payment_counts_for_what_the_chain_shows_and_keeps_its_spelling(tmp_pa
     simulation.close()
 
     assert (lost.network, lost.payer, lost.pay_to) == (NETWORK, "TheBuyer", "TheSeller")
-    assert refused.message == "$0.005 of $0.02 has gone to shop.example.com this week."
+    when = "That cap has room for it from 2027-01-21 00:00 UTC."
+    assert refused.message == f"$0.005 of $0.02 has gone to shop.example.com this week. {when}"
