@@ -4,7 +4,7 @@ FROM python:3.13-slim
 
 WORKDIR /src
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt ".[postgres]" \
+RUN pip install --no-cache-dir --constraint constraints.txt ".[alerts,postgres]" \
     && useradd --uid 10001 --create-home x402
 
 # Set X402_TRUST_DATABASE_URL when you run the image. Without it, the ledger is a file in this directory, and each new

@@ -30,6 +30,7 @@ services:
       X402_FETCH_BLOCKED:
       X402_GATE_MIN_SCORE:
       X402_GATE_ON_REVIEW:
+      X402_NOTIFY_URL:
     # The port is open only on loopback, because tokens are sent in plain HTTP. To serve other machines, put a TLS proxy
     # in front, and give the proxy's host name to the server with --allow-host.
     ports:

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
-from x402_trust.base import key_file, parsers
+from x402_trust.base import key_file, listeners, parsers
 from x402_trust.base.environment import expand, warning_about
 from x402_trust.base.text import keys_in
 from x402_trust.errors import SettingsError
@@ -67,6 +67,7 @@ VARIABLES = {
     "agent": "X402_AGENT",
     "job": "X402_JOB",
     "job_max_usd": "X402_JOB_MAX_USD",
+    "notify_url": "X402_NOTIFY_URL",
 }
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
@@ -152,6 +153,7 @@ class Settings:
     agent: str | None = None
     job: str | None = None
     job_max_usd: Decimal | float | str | None = None
+    notify_url: Sequence[str] | str | None = field(default=None, repr=False)
     # The warnings from `from_env`. They are a constructor argument so that `dataclasses.replace` keeps them.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
@@ -171,6 +173,8 @@ class Settings:
     _agent: str | None = field(init=False, repr=False)
     # The name of the process's job, and the budget that this process gives it.
     _job: tuple[str, int | None] | None = field(init=False, repr=False)
+    # The places that alerts go to. This is empty when alerts are off.
+    _listeners: tuple[listeners.Listener, ...] = field(init=False, repr=False, default=())
     # The state directory, absolute and expanded.
     _state_path: Path = field(init=False, repr=False)
 
@@ -218,6 +222,14 @@ class Settings:
         self._read_leniently("fetch_sign_in", parsers.one_of("off", "paid"))
         self._read_leniently("verify", parsers.one_of("require", "warn"))
         self._read_leniently("quote_format", parsers.one_of("npm", "x402"))
+        self._read_listeners()
+
+    def _read_listeners(self) -> None:
+        if self.notify_url is not None:
+            usable, faults = listeners.read(self.notify_url)
+            self._set("_listeners", usable)
+            for fault in faults:
+                self._warn(f"{VARIABLES['notify_url']} {fault}.")
 
     def _read_key(self) -> str | None:
         def from_file(value: str | Path) -> str:

@@ -115,7 +115,7 @@ def test_the_build_context_is_enough_for_the_package_and_its_extra(tmp_path):
         assert {"x402_trust/store/migrations/postgres/2.sql", "x402_trust_api/operations.py"} <= set(wheel.namelist())
     assert rules[0] == "*"
     assert (tmp_path / constraints).is_file()
-    assert f"Provides-Extra: {requirement.strip('.[]')}\n" in metadata
+    assert all(f"Provides-Extra: {extra}\n" in metadata for extra in requirement.strip(".[]").split(","))
 
 
 def test_a_stop_leaves_time_for_the_slowest_seller_to_answer():

@@ -21,6 +21,7 @@ PUBLIC_MODULES = ("x402_trust", "x402_trust.guard", "x402_trust.testing")
 ACCELERATORS = {"coincurve", "sniffio"}
 # For each distribution that only an extra installs, the one part of the code that may import it.
 OPTIONAL = {
+    "apprise": "x402_trust.base.listeners",
     "psycopg": "x402_trust.store.postgres",
     "psycopg-pool": "x402_trust.store.postgres",
     "pytest": "x402_trust.testing",

@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 from x402_trust.base.threads import DaemonThreads, callers_loop
 from x402_trust.core import Core
 from x402_trust.errors import SettingsError
+from x402_trust.owner.alerts.alerter import Alerter
 from x402_trust.payment import handover
 
 T = TypeVar("T")
@@ -97,6 +98,7 @@ class _Worker:
         self.core = core
         self.thread: threading.Thread | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._alerter: Alerter | None = None
         self._calls: set[asyncio.Task[Any] | None] = set()
         self._callers: set[object] = set()
         self._lock = threading.RLock()
@@ -141,6 +143,8 @@ class _Worker:
     def _start(self) -> asyncio.AbstractEventLoop:
         loop = self._loop = asyncio.new_event_loop()
         loop.set_default_executor(DaemonThreads(_MAX_THREADS))
+        if self.core.settings._listeners:
+            self._alerter = Alerter(self.core, loop)
 
         def serve() -> None:
             loop.run_forever()
@@ -167,6 +171,9 @@ class _Worker:
                 async with asyncio.timeout(_RETURN_SECONDS):
                     while self._callers:
                         await asyncio.sleep(0.001)
+            if self._alerter:
+                await self.core.drain()
+                await self._alerter.aclose()
             await self.core.aclose()
         finally:
             asyncio.get_running_loop().stop()

@@ -1,5 +1,6 @@
 """The clients that our own server and command line use. The methods that they add to `AsyncClient` are not public."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
 from dataclasses import replace
@@ -10,6 +11,7 @@ from x402_trust.client.engine import Work
 from x402_trust.client.streams import Stream
 from x402_trust.core import Core
 from x402_trust.files import NewFile
+from x402_trust.owner.alerts.alerter import Alerter
 from x402_trust.payment.outcome import Outcome
 from x402_trust.records.calls import Result
 from x402_trust.records.fetch import FetchResult
@@ -57,6 +59,11 @@ class ServerClient(InternalClient):
     def _start(self, build: Callable[[], Core], approve: Approver | None) -> None:
         self._approve, self._core = approve, build()
         self.settings = self._core.settings
+        self._alerter: Alerter | None = None
+
+    def start_alerts(self) -> None:
+        if self.settings._listeners:
+            self._alerter = Alerter(self._core, asyncio.get_running_loop())
 
     def acting_as(self, agent: str | None) -> Self:
         """Return a copy that acts as this agent. The copy works for as long as this client is open."""
@@ -85,6 +92,9 @@ class ServerClient(InternalClient):
         await self._core.drain()
 
     async def aclose(self) -> None:
+        if self._alerter:
+            await self._core.drain()
+            await self._alerter.aclose()
         await self._core.aclose()
 
     async def _run(self, work: Work[T]) -> T:

@@ -1,11 +1,14 @@
 """The checks that `doctor` makes. None of them can sign a payment."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain
+from x402_trust.base.listeners import Listener
 from x402_trust.base.money import dollars
 from x402_trust.caps import check as caps
 from x402_trust.caps import restarts
@@ -13,14 +16,15 @@ from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
 from x402_trust.http.reply import Reply
 from x402_trust.http.status import service_error
+from x402_trust.owner.alerts import courier
 from x402_trust.owner.levels import levels_in_view, reconcile, wallets_in_view
 from x402_trust.owner.spend import calls_to_repeat
 from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.method import RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
-from x402_trust.settings import Settings, unnamed_wallet
-from x402_trust.store import usage
+from x402_trust.settings import VARIABLES, Settings, unnamed_wallet
+from x402_trust.store import outbox, usage
 from x402_trust.store.database import Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -35,12 +39,13 @@ class Finding(NamedTuple):
     fix: str | None = None
 
 
-async def examine(core: Core) -> list[Finding]:
+async def examine(core: Core, *, test_alert: bool = False) -> list[Finding]:
     service = core.service
     return [
         *_settings(service),
         *[finding async for finding in _money(core)],
         *await _state(core),
+        *await _alerts(core, send_a_test=test_alert),
         *[finding async for finding in _reachable(service)],
     ]
 
@@ -63,7 +68,11 @@ def _settings(service: TrustService) -> Iterator[Finding]:
     settings = service.settings
     findings = [
         *(Finding("settings", "fail", fault, "Correct or unset it; auto-pay is off.") for fault in settings.problems),
-        *(Finding("settings", "warn", fault, "Correct or unset it.") for fault in settings.warnings),
+        *(
+            Finding("settings", "warn", fault, "Correct or unset it.")
+            for fault in settings.warnings
+            if not _is_about_alerts(fault)
+        ),
     ]
     try:
         service.decoder.check_ready()
@@ -148,6 +157,35 @@ def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:
                 stops_everything = level.spender == reading.spender
                 findings.append(Finding("caps", "fail" if stops_everything else "warn", detail, level.cap.hint))
     return list(dict.fromkeys(findings))
+
+
+async def _alerts(core: Core, *, send_a_test: bool) -> list[Finding]:
+    async def of(listener: Listener) -> Finding:
+        fix = "Check that URL in X402_NOTIFY_URL, and that its service can be reached."
+        if send_a_test:
+            if await courier.send(listener, "This is a test", "`x402-trust doctor` sent it. Alerts will arrive here."):
+                return Finding("alerts", "ok", f"{listener.name} took a test alert.")
+            return Finding("alerts", "fail", f"{listener.name} did not take a test alert.", fix)
+        # The check of the state reports a database that is down.
+        with suppress(SettingsError):
+            if failing := await core.database.read(outbox.count_failing, listener.key):
+                return Finding("alerts", "warn", f"{listener.name} has not taken {failing} of its alerts yet.", fix)
+        return Finding("alerts", "ok", f"{listener.name} is set. `doctor --test-alert` sends it a test.")
+
+    faults = [
+        Finding("alerts", "fail", fault, "Correct X402_NOTIFY_URL, or what it needs.")
+        for fault in core.settings.warnings
+        if _is_about_alerts(fault)
+    ]
+    if send_a_test and not (faults or core.settings._listeners):
+        if core.sandbox:
+            return [Finding("alerts", "skip", "The sandbox sends no alerts.")]
+        return [Finding("alerts", "fail", "There is nowhere to send a test.", "Set X402_NOTIFY_URL to an Apprise URL.")]
+    return [*faults, *await asyncio.gather(*map(of, core.settings._listeners))]
+
+
+def _is_about_alerts(warning: str) -> bool:
+    return warning.startswith(f"{VARIABLES['notify_url']} ")
 
 
 async def _reachable(service: TrustService) -> AsyncIterator[Finding]:

@@ -6,7 +6,7 @@ A process without a wallet key gets the overview of every wallet in the ledger.
 import asyncio
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import Field, PrivateAttr
 
@@ -114,23 +114,6 @@ class Spend(Record):
     undelivered_usd: Usd = Decimal(0)
     # The usage figures from which `room` was calculated. The planner checks a plan against them.
     _usage: Usage = PrivateAttr()
-
-
-class Gauges(NamedTuple):
-    """The wallet's figures for the server's metrics. Amounts are in USDC units."""
-
-    in_this_run: int
-    in_a_day: int
-    unresolved: int
-    frozen: bool
-
-
-async def gauges(core: Core) -> Gauges:
-    def read(db: Transaction, wallet: str) -> Gauges:
-        spent, unresolved = usage.read(db, wallet), payments.count_unresolved(db, wallet, None)
-        return Gauges(spent.used[PROCESS_TOTAL], spent.used[WALLET_DAY], unresolved, spent.controls.frozen)
-
-    return await core.database.read(read, core.payer.wallet)
 
 
 async def account(core: Core) -> Spend:

@@ -36,6 +36,7 @@ class Sandbox(httpx.AsyncBaseTransport):
             keys=None,
             database_url=None,
             agent=None,
+            notify_url=None,
             state_dir=directory,
             fetch_max_usd="0.05" if settings.fetch_max_usd is None else settings.fetch_max_usd,
         )

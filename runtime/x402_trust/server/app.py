@@ -57,6 +57,11 @@ class App:
             "notifications/initialized", mcp_types.NotificationParams, self._initialized
         )
 
+    def start(self) -> None:
+        """With alerts on, load the client at once. Alerts may wait in the outbox although no call comes."""
+        if isinstance(self._settings, Settings) and self._settings._listeners:
+            self._loaded()
+
     async def calls(self) -> ToolCalls:
         return await asyncio.shield(self._loaded())
 
@@ -70,7 +75,12 @@ class App:
             await (await self._calls).aclose()
 
     def _loaded(self) -> asyncio.Task[ToolCalls]:
-        self._calls = self._calls or asyncio.create_task(asyncio.to_thread(self._load))
+        async def load() -> ToolCalls:
+            calls = await asyncio.to_thread(self._load)
+            calls.start_alerts()
+            return calls
+
+        self._calls = self._calls or asyncio.create_task(load())
         return self._calls
 
     def _load_soon(self) -> None:

@@ -26,7 +26,7 @@ from x402_trust.client.shapes import (
 )
 from x402_trust.core import Core
 from x402_trust.errors import PaymentRequiredError, SettingsError, X402TrustError
-from x402_trust.owner import agents, freeze, spend
+from x402_trust.owner import agents, freeze, gauges
 from x402_trust.payment import handover
 from x402_trust.planner.batch import Progress
 from x402_trust.records.calls import Result
@@ -69,6 +69,10 @@ class ToolCalls:
 
             self._monitor = monitoring.Monitor()
 
+    def start_alerts(self) -> None:
+        if isinstance(self._opened, ServerClient):
+            self._opened.start_alerts()
+
     async def drain(self) -> None:
         if isinstance(self._opened, ServerClient):
             await self._opened.drain()
@@ -80,13 +84,13 @@ class ToolCalls:
     async def agent_with(self, token: str) -> str | None:
         return await self.client().do(agents.named_by, token)
 
-    async def gauges(self) -> spend.Gauges:
-        return await self.client().do(spend.gauges)
+    async def check_ledger(self) -> None:
+        await self.client().do(gauges.check_ledger)
 
     async def metrics(self) -> bytes:
         assert self._monitor is not None
         try:
-            return self._monitor.exposition(await self.gauges())
+            return self._monitor.exposition(await self.client().do(gauges.read))
         except SettingsError:
             return self._monitor.exposition(None)
 

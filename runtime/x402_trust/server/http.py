@@ -80,6 +80,7 @@ async def serve(app: App, listener: socket.socket, token: str | None, names: lis
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
+    app.start()
     stopper = asyncio.create_task(stop_when_signalled())
     try:
         await server.serve([listener])

@@ -46,7 +46,7 @@ class Router:
         if self.stopping:
             return JSONResponse({"error": "This server is stopping."}, 503, {"Connection": "close"})
         if scope["path"] == "/healthz":
-            await (await self._app.calls()).gauges()
+            await (await self._app.calls()).check_ledger()
             return JSONResponse({"status": "ok"})
         headers, is_via = dict(scope["headers"]), scope["raw_path"].startswith(PREFIX.encode())
         scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")

@@ -63,6 +63,7 @@ async def _serve(app: App, stdout: _Stdout) -> None:
     loop = asyncio.get_running_loop()
     async with stdio_server(stdout=stdout) as (incoming, outgoing):
         serving = asyncio.create_task(app.server.run(incoming, outgoing, app.server.create_initialization_options()))
+        app.start()
         stop = asyncio.Event()
         serving.add_done_callback(lambda _: stop.set())
         for number in (signal.SIGTERM, signal.SIGINT):

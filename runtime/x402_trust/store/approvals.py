@@ -167,6 +167,14 @@ def listing(db: Transaction) -> list[Approval]:
     return list(map(of_row, db.execute(query, {"now": db.now_ms})))
 
 
+def waiting(db: Transaction, wallet: str) -> list[Approval]:
+    """The open questions, oldest first. If `wallet` is empty, these are the questions of every wallet."""
+    query = (
+        "SELECT * FROM approvals WHERE status = 'pending' AND expires_at > ? AND ? IN (wallet, '') ORDER BY expires_at"
+    )
+    return list(map(of_row, db.execute(query, (db.now_ms, wallet))))
+
+
 def _covers(row: Row, wanted: Wanted) -> bool:
     if row["status"] == "always":
         is_for_it = wanted.amount <= row["amount"]

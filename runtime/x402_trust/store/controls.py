@@ -1,6 +1,7 @@
 """The controls that a wallet's owner stores for every process to obey: freezes, and a budget."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from x402_trust.caps import check
 from x402_trust.caps.cap import Periods
@@ -25,6 +26,14 @@ _VOID_RESERVATIONS = (
     "UPDATE payments INDEXED BY payments_unresolved SET state = 'void', closed = 1"
     f" WHERE {UNRESOLVED} AND state = 'reserved'"
 )
+
+
+class PastFreeze(NamedTuple):
+    audit_id: int
+    # The agent's name, or the wallet as the audit names it.
+    subject: str
+    is_an_agent: bool
+    at: int
 
 
 def freeze(db: Transaction, wallet: str, by: str) -> None:
@@ -98,6 +107,17 @@ def refusal_if_frozen(db: Transaction, wallet: str, agent: str | None) -> Paymen
     )
     of_the_wallet, of_the_agent = db.execute(statement, {"wallet": wallet, "agent": agent}).fetchone()
     return check.frozen() if of_the_wallet else check.frozen(agent) if of_the_agent else None
+
+
+def freezes_since(db: Transaction, wallet: str, since: int) -> list[PastFreeze]:
+    """Each freeze of an agent, and each that covered this wallet. If `wallet` is empty, any wallet counts."""
+    rows = db.execute(
+        "SELECT id, subject, action = 'agent_frozen', created_at FROM audit"
+        " WHERE action IN ('frozen', 'agent_frozen') AND created_at >= ? ORDER BY created_at",
+        (since,),
+    )
+    found = (PastFreeze(*row) for row in rows)
+    return [each for each in found if each.is_an_agent or not wallet or each.subject in (wallet, _named(EVERY_WALLET))]
 
 
 def budget_of(db: Transaction, wallet: str) -> Periods:

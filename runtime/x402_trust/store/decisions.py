@@ -1,8 +1,9 @@
 """The log of decisions on whether to pay a seller, refusals included. Each keeps the signed report behind it."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from x402_trust.base import urls
 from x402_trust.base.text import plain
@@ -13,6 +14,30 @@ from x402_trust.store.database import Transaction
 
 # The parts of a `Decision`'s JSON that say what was decided and why.
 _KEPT = ("decision", "reasons", "offer", "offerIndex", "observed", "notCompared", "recommendation", "score", "grade")
+
+
+class Refusal(NamedTuple):
+    """A purchase that was not made. `amount` is 0 if its quote had no readable price."""
+
+    reason: str
+    agent: str | None
+    endpoint: str
+    at: int
+    amount: int
+
+
+def latest_refusals(db: Transaction, wallet: str) -> list[Refusal]:
+    """The wallet's refusals among the last 1,000 decisions."""
+    rows = db.execute(
+        "SELECT refusal, agent, endpoint, created_at, facts FROM decisions NOT INDEXED"
+        " WHERE id > (SELECT max(id) FROM decisions) - 1000 AND wallet = ? AND refusal IS NOT NULL",
+        (wallet,),
+    )
+    refusals = []
+    for reason, agent, endpoint, at, facts in rows:
+        amount = str(json.loads(facts).get("offer", {}).get("amount"))
+        refusals.append(Refusal(reason, agent, endpoint, at, int(amount) if re.fullmatch("[0-9]+", amount) else 0))
+    return refusals
 
 
 def before_the_gate(quote: Quote | None) -> dict[str, Any]:

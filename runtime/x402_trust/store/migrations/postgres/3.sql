@@ -255,3 +255,11 @@ INSERT INTO seller_totals
     ) AS purchases
     GROUP BY 1, 2, 3;
 DROP VIEW old_purchases;
+
+CREATE TABLE alerts (
+    topic TEXT, listener TEXT, created_at BIGINT, tries BIGINT NOT NULL, title TEXT NOT NULL, body TEXT NOT NULL,
+    due_at BIGINT, PRIMARY KEY (topic, listener, created_at)
+);
+CREATE INDEX alerts_unsent ON alerts (listener, created_at) WHERE due_at IS NOT NULL;
+CREATE INDEX alerts_by_time ON alerts (created_at);
+CREATE INDEX audit_freezes ON audit (created_at) WHERE action IN ('frozen', 'agent_frozen');

@@ -330,3 +330,18 @@ INSERT INTO seller_totals
     ) AS purchases
     GROUP BY 1, 2, 3;
 DROP VIEW old_purchases;
+
+-- Each alert, once for each listener: see store/outbox.py.
+CREATE TABLE alerts (
+    topic      TEXT    NOT NULL,
+    listener   TEXT    NOT NULL,  -- a digest of its URL
+    created_at INTEGER NOT NULL,
+    tries      INTEGER NOT NULL,
+    title      TEXT    NOT NULL,
+    body       TEXT    NOT NULL,
+    due_at     INTEGER,           -- when a process may next try to send it; NULL once it has been sent
+    PRIMARY KEY (topic, listener, created_at)
+);
+CREATE INDEX alerts_unsent ON alerts (listener, created_at) WHERE due_at IS NOT NULL;
+CREATE INDEX alerts_by_time ON alerts (created_at);
+CREATE INDEX audit_freezes ON audit (created_at) WHERE action IN ('frozen', 'agent_frozen');
