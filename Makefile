@@ -13,6 +13,7 @@ DEV := $(VENV)/.dev
 # Other people's programs, for the tests that need more than Python. A new version installs itself.
 TOOLS := .tools
 NODE_VERSION := 22.22.3
+ACTIONLINT_VERSION := 1.7.12
 COMPOSE_VERSION := 5.5.1
 DOCKERFILE_PACKAGES := dockerfile-utils@0.16.3
 ANVIL_PACKAGES := @foundry-rs/anvil@1.7.1
@@ -46,6 +47,7 @@ MCPB := $(call stamp,mcpb,$(MCPB_PACKAGES))
 SELLERS := $(call stamp,sellers,$(SELLER_PACKAGES))
 FRAMEWORKS := $(call stamp,frameworks,$(FRAMEWORK_PACKAGES))
 COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
+ACTIONLINT := $(call stamp,actionlint,$(ACTIONLINT_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
 PGBOUNCER := $(TOOLS)/pgbouncer/.installed
@@ -56,6 +58,7 @@ WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
 .PHONY: bundle demo dev frameworks node test test-all test-slow test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
+.PHONY: lint-workflows wheels
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -96,6 +99,11 @@ soak: $(DEV)
 bench: $(DEV) $(POSTGRES)
 	@$(BIN)/python -m tests.bench $(ARGS)
 
+# Each wheel is built from its sdist, by the pinned version of hatchling.
+wheels: $(DEV)
+	$(BIN)/python -m build --no-isolation --outdir dist .
+	$(BIN)/python -m build --no-isolation --outdir dist slim
+
 # `mcpb pack` validates the manifest first.
 bundle: $(RUNTIME) $(MCPB)
 	@rm -rf $(TOOLS)/bundle && mkdir -p dist
@@ -117,6 +125,9 @@ lint-docker: $(COMPOSE) $(DOCKERFILE_LINTER)
 		|| { echo "$$found" >&2; exit 1; }
 	X402_PRIVATE_KEY=lint X402_TRUST_HTTP_TOKEN=lint X402_MAX_DAILY_USD=0 POSTGRES_PASSWORD=lint \
 		PATH="$(CURDIR)/$(TOOLS)/compose/bin:$$PATH" docker-compose --file compose.yaml config --quiet
+
+lint-workflows: $(ACTIONLINT)
+	PATH="$(CURDIR)/$(TOOLS)/actionlint/bin:$$PATH" actionlint
 
 fetch: $(DEV)
 	@$(BIN)/python -m codegen fetch --from '$(FROM)'
@@ -197,6 +208,20 @@ $(COMPOSE):
 		mkdir $(@D); \
 	else \
 		echo "This needs docker-compose on PATH, or micromamba to install it." >&2; exit 1; \
+	fi
+	@touch $@
+
+# actionlint gives the shell scripts in a workflow to shellcheck.
+$(ACTIONLINT):
+	@rm -rf $(@D) && mkdir -p $(TOOLS)
+	@if command -v micromamba >/dev/null; then \
+		echo "Installing actionlint $(ACTIONLINT_VERSION) into $(@D)" >&2; \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" \
+			--override-channels --channel conda-forge actionlint=$(ACTIONLINT_VERSION) shellcheck >&2; \
+	elif command -v actionlint >/dev/null; then \
+		mkdir $(@D); \
+	else \
+		echo "This needs actionlint on PATH, or micromamba to install it." >&2; exit 1; \
 	fi
 	@touch $@
 

@@ -63,6 +63,7 @@ jobs:
           result=passed
           make --keep-going lint test test-slow ARGS=--no-fold-skipped | tee "$RUNNER_TEMP/checks.log" || result=failed
           skipped=$(sed -nE 's/^SKIPPED ([^: ]+).* - (Skipped: )?/\1: /p' "$RUNNER_TEMP/checks.log" | sort | uniq -c)
+          # shellcheck disable=SC2016  # The backticks below are Markdown.
           {
             printf '\n## Checks\n\nThe static checks and the tests that ran %s.\n' "$result"
             printf '`make test-chain` and `make test-interop` were not run.\n'

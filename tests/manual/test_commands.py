@@ -13,8 +13,8 @@ import pytest
 from tests.support.needs import ROOT
 from tests.support.pages import output_of, shell, shell_blocks
 from tests.support.served import sdk_client
-from tests.support.stage import GOODS, SHOP, failure
-from x402_trust import PaymentRequiredError
+from tests.support.stage import DROP, GOODS, SHOP, failure, settle_then, when_paid
+from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +47,16 @@ def test_staying_in_control(stage, shop, tmp_path):
     )
     assert paid.nonce in (tmp_path / "home" / "payments.csv").read_text()
     assert asked.question.replace(asked.pay_to, "0x…") in (ROOT / "docs/oversight.md").read_text("utf-8")
+
+
+def test_sellers(stage, shop, tmp_path):
+    stage.on_seller = when_paid(settle_then(DROP))
+    lost = failure(PaymentUnknownError, stage.buyer().fetch, url=SHOP).payment
+
+    output = output_of("".join(shell_blocks("docs/sellers.md")), tmp_path / "home", stage.env())
+
+    assert "not delivered: $0.01 in 1 payment" in output and "Wrote claim.zip" in output
+    assert lost.nonce in (tmp_path / "home" / "undelivered.csv").read_text()
 
 
 def test_budgets_and_agents(stage, cli, tmp_path):

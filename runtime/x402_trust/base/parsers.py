@@ -229,6 +229,14 @@ def hosts(value: object) -> frozenset[str]:
         raise ValueError("must list hosts, such as example.com, separated by commas") from None
 
 
+def host(value: object) -> str:
+    """One host, or a URL, which means its host."""
+    with suppress(ValueError):
+        (name,) = hosts(value)
+        return name
+    raise ValueError("must be one host, such as api.example.com")
+
+
 def sellers(value: object) -> tuple[str, ...]:
     """The only hosts that may be paid. The word `any` gives an empty tuple, which means no restriction.
 

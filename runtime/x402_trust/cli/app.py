@@ -80,6 +80,7 @@ register(
     *(
         spending.spend,
         sellers.sellers,
+        sellers.claim,
         money_out.reconcile,
         oversight.decisions,
         spending.receipt,

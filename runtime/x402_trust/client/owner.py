@@ -1,10 +1,12 @@
 """The owner's commands, for a program."""
 
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self, TypeVar
 
@@ -14,12 +16,24 @@ from x402_trust.client.engine import Engine
 from x402_trust.core import Core
 from x402_trust.errors import read_argument
 from x402_trust.methods.evm.wallet import Signer
-from x402_trust.owner import agents, approvals, budgets, freeze, history, reconciliation, sellers, withdrawals
+from x402_trust.owner import (
+    agents,
+    approvals,
+    budgets,
+    claims,
+    freeze,
+    history,
+    reconciliation,
+    sellers,
+    statements,
+    withdrawals,
+)
 from x402_trust.records.approval import Approval
 from x402_trust.records.calls import Payment
 from x402_trust.records.owner import (
     AgentRecord,
     AuditEntry,
+    ClaimRecord,
     JobRecord,
     Reconciliation,
     SellerRecord,
@@ -170,6 +184,21 @@ class Owner:
         """What each seller was paid and what came of it. The seller that was paid the most comes first."""
         page = _page(offset, limit)
         return self._engine.block(lambda core: sellers.listing(core, *page))
+
+    def claim(
+        self,
+        host: str,
+        output: str | os.PathLike[str],
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> ClaimRecord:
+        """Write a new zip file with a letter and the receipts for what this host charged and never delivered."""
+        name = read_argument("host", parsers.host, host)
+        period = statements.Period.between(
+            _or_none("since", parsers.start_of_period, since), _or_none("until", parsers.end_of_period, until)
+        )
+        return self._engine.block(lambda core: claims.write(core, name, Path(output), period))
 
     def close(self) -> None:
         if closing := self._engine.close():

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from x402_trust.base.money import UNITS_PER_USD, usd
 from x402_trust.core import Core
 from x402_trust.errors import ArgumentError
+from x402_trust.payment.ledger import Entry
 from x402_trust.payment.reconciler import MAX_ENTRIES
 from x402_trust.store import payments, statements
 from x402_trust.store.statements import Line
@@ -84,7 +85,12 @@ class Total:
 
 
 async def statement(
-    core: Core, period: Period, by: str | None, export: Callable[[Iterable[tuple[Any, ...]]], object] | None
+    core: Core,
+    period: Period,
+    by: str | None,
+    export: Callable[[Iterable[tuple[Any, ...]]], object] | None,
+    *,
+    only_undelivered: bool = False,
 ) -> tuple[Total, dict[str, Total]]:
     """Return the total for the period, and a total for each group if `by` is "host", "agent" or "day".
 
@@ -95,6 +101,8 @@ async def statement(
     total, groups, group_of = Total(), defaultdict[str, Total](Total), _GROUPS[by]
     for after in range(0, await core.database.read(payments.newest_id), statements.PAGE):
         lines = await core.database.read(statements.page, scope, after)
+        if only_undelivered:
+            lines = [line for line in lines if line.state == "settled" and not line.delivered]
         for line in lines:
             if line.state != "void":
                 total.add(line)
@@ -102,6 +110,13 @@ async def statement(
         if export:
             export(map(_row, lines))
     return total, dict(sorted(groups.items())) if by else {}
+
+
+async def undelivered(core: Core, period: Period) -> list[Entry]:
+    """The payments of the period that were charged and brought no answer, oldest first."""
+    scope = statements.Filter(core.payer.wallet or None, core.agent, *period)
+    await _reconcile(core, scope)
+    return await core.database.read(statements.undelivered, scope)
 
 
 async def _reconcile(core: Core, scope: statements.Filter) -> None:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from x402_trust.records.calls import Record, Usd
+from x402_trust.records.calls import Payment, Record, Usd
 
 WithdrawalState = Literal["unknown", "settled", "void"]
 
@@ -59,6 +59,16 @@ class SellerRecord(Record):
     last_price_usd: Usd
     last_at: int
     prices: list[tuple[int, Usd]]
+
+
+class ClaimRecord(Record):
+    """A claim that was written to `file`. It asks `host` for `amount_usd`, which is what the `payments` cost."""
+
+    host: str
+    file: str
+    amount_usd: Usd
+    payments: list[Payment]
+    warnings: list[str]
 
 
 class AuditEntry(Record):

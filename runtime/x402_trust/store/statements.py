@@ -86,6 +86,16 @@ def unresolved(db: Transaction, scope: Filter, after: int, limit: int) -> list[E
     return list(map(payments.entry_of, rows))
 
 
+def undelivered(db: Transaction, scope: Filter) -> list[Entry]:
+    """The payments that were charged and brought no answer, oldest first."""
+    rows = db.execute(
+        "SELECT * FROM payments p INDEXED BY payments_without_goods WHERE state = 'settled' AND answer_id IS NULL"
+        f" AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id",
+        vars(scope),
+    )
+    return list(map(payments.entry_of, rows))
+
+
 def details(db: Transaction, agent: str | None, payment_id: int) -> PaymentDetails | None:
     query = f"SELECT * FROM payments WHERE id = :id AND {of_agent()}"
     if (row := db.execute(query, {"id": payment_id, "agent": agent}).fetchone()) is None:

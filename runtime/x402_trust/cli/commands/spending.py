@@ -10,6 +10,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from x402_trust.base.money import usd_number
 from x402_trust.cli import files
 from x402_trust.cli.options import Since, Until
 from x402_trust.cli.session import Session
@@ -35,12 +36,15 @@ def spend(
         str | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write every payment to a .csv or .jsonl; - is stdout."),
     ] = None,
+    undelivered: Annotated[bool, typer.Option("--undelivered", help="Only what was charged and never came.")] = False,
 ) -> None:
     """Show the wallet, its caps and its payments, or account for a period."""
-    if (since, until, by, output) == (None, None, None, None):
+    if undelivered and (by, output) == (None, None):
+        _list_undelivered(session, since, until)
+    elif (since, until, by, output) == (None, None, None, None):
         _overview(session)
     else:
-        _statement(session, since, until, by, output)
+        _statement(session, since, until, by, output, undelivered)
     session.note_if_sandbox()
 
 
@@ -70,7 +74,21 @@ def _overview(session: Session) -> None:
     session.report(overview.to_json(), money.spend(overview))
 
 
-def _statement(session: Session, since: int | None, until: int | None, by: GroupBy | None, output: str | None) -> None:
+def _list_undelivered(session: Session, since: int | None, until: int | None) -> None:
+    from x402_trust.owner import statements
+
+    payments = [entry.payment for entry in session.do(statements.undelivered, statements.Period.between(since, until))]
+    document = {
+        "undelivered": [payment.to_json() for payment in payments],
+        "undeliveredCount": len(payments),
+        "undeliveredUsd": usd_number(sum(payment.amount or 0 for payment in payments)),
+    }
+    session.report(document, money.undelivered(payments))
+
+
+def _statement(
+    session: Session, since: int | None, until: int | None, by: GroupBy | None, output: str | None, undelivered: bool
+) -> None:
     from x402_trust.owner import statements
 
     period = statements.Period.between(since, until)
@@ -83,7 +101,7 @@ def _statement(session: Session, since: int | None, until: int | None, by: Group
             export = _exporter(
                 stack.enter_context(files.text_writer(output, session.screen.stdout)), statements.COLUMNS, separator
             )
-        total, groups = session.do(statements.statement, period, by, export)
+        total, groups = session.do(statements.statement, period, by, export, only_undelivered=undelivered)
     view = money.statement(total, groups, by)
     if output == files.STANDARD_STREAM:
         session.screen.tell(view)

@@ -95,6 +95,14 @@ def spend(overview: Spend) -> RenderableType:
     return Group(*parts)
 
 
+def undelivered(payments: list[Payment]) -> RenderableType:
+    if not payments:
+        return cell("No payment is known to have been charged without an answer.")
+    total = f"{dollars(sum(sent.amount or 0 for sent in payments))} in {count(len(payments), 'payment')}"
+    advice = cell("To ask a seller for a refund: x402-trust claim HOST --output claim.zip", "dim")
+    return Group(_payments("When", payments), "", cell(f"Settled, but not delivered: {total}", "bold red"), advice)
+
+
 def saved(answers: list[SavedAnswer]) -> RenderableType:
     rows = (
         (

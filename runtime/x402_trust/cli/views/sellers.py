@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 from rich.text import Text
 
-from x402_trust.cli.views.cells import cell, moment, price, records
+from x402_trust.cli.views.cells import cell, count, moment, price, records
 
 if TYPE_CHECKING:
-    from x402_trust import SellerRecord
+    from x402_trust import ClaimRecord, SellerRecord
 
 _PRICES_SHOWN = 4
 
@@ -30,6 +30,13 @@ def sellers(found: list[SellerRecord]) -> RenderableType:
     )
     headings = ("Seller", ">Spent", ">Delivered", ">Failed", ">Latency", ">Last price")
     return records(headings, rows, "No seller has been paid.")
+
+
+def claim(written: ClaimRecord) -> RenderableType:
+    return cell(
+        f"Wrote {written.file}, which asks {written.host} for {price(written.amount_usd)} back, for "
+        f"{count(len(written.payments), 'payment')}. Read letter.txt in it, and send the file to the seller yourself."
+    )
 
 
 def _price_changes(seller: SellerRecord) -> Text | None:
