@@ -92,6 +92,12 @@ def test_the_command_lines_page(stage, tmp_path):
     assert "paid by the script" in output_of("".join(shell_blocks("docs/cli.md")), home, env)
 
 
+def test_money_out_and_the_books(stage, tmp_path):
+    output = output_of("".join(shell_blocks("docs/books.md")), tmp_path / "home", stage.env())
+
+    assert ("Sent $2.50" in output, "Every transfer out is in the ledger" in output) == (True, True)
+
+
 def test_an_upload_and_a_download(stage, internet, tmp_path):
     stage.seller("https://scan.example.com/v1/pdf", method="POST", needs=("page", "paper"))
 

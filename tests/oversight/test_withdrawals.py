@@ -1,6 +1,7 @@
 """Withdrawing, against the sandbox's chain and facilitator. tests/chain has the route by the wallet's own ETH."""
 
 import asyncio
+import signal
 from decimal import Decimal
 
 import pytest
@@ -83,6 +84,7 @@ def test_a_withdrawal_is_in_the_ledger_and_the_audit_before_it_is_sent(stage, ow
     assert (received(stage), owner.withdrawals()) == (1_250_000, [record])
 
 
+@pytest.mark.slow
 def test_a_withdrawal_works_while_frozen_and_counts_against_no_cap(stage, owner, withdraw, client):
     owner.set_budget(daily_usd="0.01")
     owner.freeze()
@@ -93,6 +95,7 @@ def test_a_withdrawal_works_while_frozen_and_counts_against_no_cap(stage, owner,
     assert stage.balance == FUNDS - 2_005_000
 
 
+@pytest.mark.slow
 def test_a_confirmed_withdrawal_can_be_made_a_second_time(stage, withdraw):
     assert [withdraw().id, withdraw().id, received(stage)] == [1, 2, 2_000_000]
 
@@ -107,7 +110,7 @@ def test_a_confirmed_withdrawal_can_be_made_a_second_time(stage, withdraw):
         ({"to": None}, "40 hex digits"),
         *(({"usd": usd}, "above 0") for usd in ("0", "0.0000001", "1.0000005")),
         *(({"usd": usd}, "cannot be read") for usd in ("-1", "1,000", "", None, float("nan"))),
-        ({"facilitator": "facilitator.example.com"}, "https://"),
+        ({"facilitator": "not a URL"}, "https://"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_asked(stage, withdraw, terms, said):
@@ -115,6 +118,7 @@ def test_bad_input_is_refused_before_anything_is_asked(stage, withdraw, terms, s
     assert stage.seen == []
 
 
+@pytest.mark.slow
 def test_what_cannot_be_withdrawn_is_refused_with_advice(stage, owner, withdraw):
     assert "own address" in failure(ArgumentError, withdraw, to=stage.address).message
     assert failure(PaymentRequiredError, withdraw, usd="5.000001").hint == "Withdraw $5.00 or less."
@@ -137,6 +141,7 @@ def test_only_the_owner_with_the_key_can_withdraw(stage, facilitator, settings, 
     assert stage.seen == []
 
 
+@pytest.mark.slow
 def test_everything_leaves_what_is_promised_to_an_open_payment(stage, withdraw, client):
     stage.on_paid = lambda *_: DROP
     failure(PaymentUnknownError, client.trust_score, resource=url(1))
@@ -158,6 +163,7 @@ def test_a_purchase_cannot_spend_what_a_withdrawal_may_still_take(stage, owner, 
     assert client.trust_score(resource=url(1)).cost == 5000
 
 
+@pytest.mark.slow
 def test_a_facilitators_success_is_only_its_word(stage, facilitator):
     stage.on_request = lambda *_: Response(200, {"success": True, "transaction": "0x" + "ab" * 32})
     with Owner(stage.settings(timeout_ms=400)) as owner:
@@ -165,6 +171,7 @@ def test_a_facilitators_success_is_only_its_word(stage, facilitator):
     assert (record.state, record.transaction) == ("unknown", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [DROP, REFUSED, Raw(502, b"<html>")])
 def test_the_chain_confirms_a_withdrawal_whatever_the_reply(stage, withdraw, reply):
     stage.on_request = settle_then(reply)
@@ -172,6 +179,7 @@ def test_the_chain_confirms_a_withdrawal_whatever_the_reply(stage, withdraw, rep
     assert (record.state, record.problem, received(stage)) == ("settled", None, 1_000_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("usd", ["1", "all"])
 def test_a_repeat_sends_the_same_signature_and_no_other_is_signed_meanwhile(stage, withdraw, usd):
     first = leave_unknown(stage, withdraw, usd=usd)
@@ -185,6 +193,7 @@ def test_a_repeat_sends_the_same_signature_and_no_other_is_signed_meanwhile(stag
     assert (second.id, second.state, one) == (first.id, "settled", two)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("usd", ["1", "all"])
 def test_a_repeat_reports_a_withdrawal_that_went_through_unseen(stage, owner, withdraw, clock, usd):
     first = leave_unknown(stage, withdraw, usd=usd)
@@ -198,6 +207,7 @@ def test_a_repeat_reports_a_withdrawal_that_went_through_unseen(stage, owner, wi
     assert (len(submissions(stage)), len(stage.token.history)) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_new_one_is_signed_only_when_the_chain_shows_that_the_first_expired(stage, owner, withdraw, clock):
     leave_unknown(stage, withdraw)
     clock.jump(302)
@@ -223,6 +233,7 @@ def test_one_key_sends_once_however_it_is_called(stage, facilitator):
     assert (len(submissions(stage)), received(stage)) == (1, 1_000_000)
 
 
+@pytest.mark.slow
 def test_a_plan_from_before_an_unseen_withdrawal_does_not_send_it_again(stage, withdraw, facilitator):
     plan = with_core(stage, lambda core: withdrawals.plan(core, HOME, "1", facilitator))
     leave_unknown(stage, withdraw)
@@ -243,6 +254,7 @@ def test_a_signer_of_typed_data_alone_withdraws_through_a_facilitator(stage, fac
         assert owner.withdraw(HOME, usd="1", facilitator=facilitator).state == "settled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "code", "units"), [(b"y\n", 0, 1_000_000), (b"\n", 4, 0)])
 def test_the_command_shows_the_whole_address_and_asks(stage, cli, facilitator, monkeypatch, answer, code, units):
     monkeypatch.setattr(Screen, "interactive", True)
@@ -251,12 +263,14 @@ def test_the_command_shows_the_whole_address_and_asks(stage, cli, facilitator, m
     assert HOME in run.err.partition("[y/N]")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [("--usd", "1"), ("--yes",), ("--yes", "--all", "--usd", "1")])
 def test_the_command_needs_one_amount_and_a_confirmation(stage, cli, facilitator, options):
     run = cli("wallet", "withdraw", "--to", HOME, "--facilitator", facilitator, *options, stdin=b"y\n")
     assert (run.code, submissions(stage)) == (2, [])
 
 
+@pytest.mark.slow
 def test_an_unconfirmed_withdrawal_exits_with_5_and_shows_no_api_key(stage, cli, facilitator):
     stage.on_request = lambda seen, _: Response(403, {"success": False, "errorReason": f"no {seen.target}"})
 
@@ -268,14 +282,15 @@ def test_an_unconfirmed_withdrawal_exits_with_5_and_shows_no_api_key(stage, cli,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("served", [True, False])
-def test_the_command_run_again_after_a_crash_moves_the_money_once(stage, cli, spawn, facilitator, clock, served):
+def test_the_command_run_again_after_a_crash_moves_the_money_once(stage, cli, spawn, facilitator, clock, served, stop):
     command = ("wallet", "withdraw", "--to", HOME, "--usd", "1", "--facilitator", facilitator, "--yes", "--json")
     stage.on_request = hold = Hold(served=served)
     process = spawn(*command)
     assert hold.arrived.wait(60)
-    process.kill()
-    process.wait()
+    process.send_signal(stop)
+    assert (b"may have been sent" in process.communicate(timeout=60)[1]) == (stop == signal.SIGINT)
     stage.on_request = None
     clock.jump(61)
 
@@ -285,6 +300,38 @@ def test_the_command_run_again_after_a_crash_moves_the_money_once(stage, cli, sp
     assert "repeats withdrawal 1" in " ".join(run.err.split())
 
 
+@pytest.mark.slow
+def test_a_withdrawal_whose_outcome_could_not_be_printed_is_reported_by_the_next_run(stage, cli, spawn, facilitator):
+    command = ("wallet", "withdraw", "--to", HOME, "--usd", "1", "--facilitator", facilitator, "--yes")
+    process = spawn(*command)
+    process.stdout.close()
+    process.wait(60)
+
+    assert [received(stage), cli(*command).code, received(stage)] == [1_000_000, 0, 1_000_000]
+    assert [cli(*command).code, received(stage)] == [0, 2_000_000]
+
+
+@pytest.mark.slow
+def test_a_withdrawal_that_settles_after_a_purchase_read_the_balance_still_counts(stage, withdraw, client):
+    def withdraw_behind_the_reply(seen, serve):
+        reply = serve()
+        if seen.json["method"] == "eth_call":
+            stage.on_rpc = None
+            withdraw(usd="all")
+        return reply
+
+    stage.on_rpc = withdraw_behind_the_reply
+
+    assert failure(PaymentRequiredError, client.trust_score, resource=url(1)).reason == "insufficient_balance"
+    assert stage.payments == []
+
+
+def test_a_public_facilitator_must_use_https(sandbox):
+    run = sandbox("wallet", "withdraw", "--to", HOME, "--all", "--yes", "--facilitator", "http://sandbox.example.com")
+    assert (run.code, "must start with https://" in run.err) == (2, True)
+
+
+@pytest.mark.slow
 def test_the_sandbox_shows_a_withdrawal(sandbox):
     run = sandbox("wallet", "withdraw", "--to", HOME, "--all", "--yes", "--json")
     assert (run.code, run.json["state"], run.json["amountUsd"]) == (0, "settled", 100)

@@ -5,7 +5,7 @@ A withdrawal is one EIP-3009 authorization, however it reaches the chain. Four r
 1. Its nonce and signature are on disk before they leave the process, and the token accepts a nonce only once.
 2. A key names one withdrawal for ever.
 3. While the outcome of one withdrawal is unknown, the wallet signs no other.
-4. A withdrawal stays open until `send` has returned its outcome. Until then, the same request is a repeat of it.
+4. A withdrawal stays open until a caller has been given its outcome. Until then, the same request is a repeat of it.
 """
 
 import asyncio
@@ -85,10 +85,13 @@ async def plan(core: Core, to: object, usd: object | None, facilitator: object |
     return Plan(destination, asked or free, route, through, secrets.token_urlsafe(24))
 
 
-async def send(core: Core, to: str, units: int, facilitator: str | None, key: str) -> WithdrawalRecord:
+async def send(
+    core: Core, to: str, units: int, facilitator: str | None, key: str, *, keep_open: bool = False
+) -> WithdrawalRecord:
     """Make the withdrawal that `key` names, and wait up to X402_TIMEOUT_MS for the chain to confirm it.
 
     Look at the record's `state`: only `settled` means that the money has moved. A refusal raises, and sends nothing.
+    With `keep_open`, the caller must `close` the withdrawal once it has shown the outcome.
     """
     wallet, chain = _wallet(core)
     destination, named = _destination(to, wallet), _facilitator(facilitator)
@@ -106,9 +109,15 @@ async def send(core: Core, to: str, units: int, facilitator: str | None, key: st
         raise ArgumentError("idempotency_key_reused", message, "Use a new key for a new withdrawal. Nothing was sent.")
     if stored.state == "unknown":
         stored = await _submit_and_confirm(core, wallet, stored, named)
-    if stored.state != "unknown":
-        await core.database.write(withdrawals.close, stored.id)
+    if not keep_open:
+        await close(core, stored.record())
     return stored.record()
+
+
+async def close(core: Core, shown: WithdrawalRecord) -> None:
+    """The caller has seen this record. If it holds the outcome, the same request is from now on a new withdrawal."""
+    if shown.state != "unknown":
+        await core.database.write(withdrawals.close, shown.id)
 
 
 async def listing(core: Core) -> list[WithdrawalRecord]:
@@ -191,7 +200,7 @@ async def _funds(core: Core, chain: Chain) -> Funds:
 
 def _free(db: Transaction, wallet: str, chain: Chain, funds: Funds) -> int:
     """The part of the balance that no payment, no purchase in progress and no other withdrawal has a claim on."""
-    held = sum(hold.units for (holder, _), hold in holds.in_force(db).items() if holder == wallet)
+    held = sum(hold.on(chain.network) for (holder, _), hold in holds.in_force(db).items() if holder == wallet)
     promised = sum(table.promised(db, wallet, chain.network, funds.exposure) for table in (payments, withdrawals))
     return int(max(0, funds.balance - held - promised))
 

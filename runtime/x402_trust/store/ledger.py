@@ -88,11 +88,12 @@ class SqlLedger:
         self, wallet: str, order: Order, offer: Offer, first: Cost, limits: Limits, funds: Funds | None
     ) -> None:
         def hold(db: Transaction) -> None:
-            spent = usage.read_for(db, wallet, order).usage
+            reading = usage.read_for(db, wallet, order)
+            spent = reading.usage
             policy.refuse(usage.refusals(db, spent, limits, offer.amount, first.amount))
             policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
             needed = offer.amount + (first.amount if first.network == offer.network else 0)
-            _check_balance(db, spent, offer.network, needed, funds)
+            _check_balance(db, reading, offer.network, needed, funds)
             holds.add(db, spent.spender, order, Cost(offer.amount, offer.network), first)
 
         await self._database.write_unsynced(hold)
@@ -109,10 +110,11 @@ class SqlLedger:
                 return None
             if order.trial and not trials.has_room(db, wallet, order.host, terms.amount, order.trial):
                 return None
-            spent, has_hold, has_reports = usage.read_for(db, wallet, order)
+            reading = usage.read_for(db, wallet, order)
+            spent, has_hold, has_reports, _ = reading
             policy.refuse(usage.refusals(db, spent, limits, terms.amount))
             policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
-            _check_balance(db, spent, terms.network, terms.amount, funds)
+            _check_balance(db, reading, terms.network, terms.amount, funds)
             if has_hold and order.needed_for:
                 holds.draw(db, wallet, order.needed_for, terms.amount)
             elif has_hold:
@@ -235,11 +237,13 @@ class SqlLedger:
         await self._database.write_one_unsynced(payments.change, entry_id, closed=int(closed), header=None)
 
 
-def _check_balance(db: Transaction, spent: Usage, network: str, amount: int, funds: Funds | None) -> None:
+def _check_balance(db: Transaction, reading: usage.Reading, network: str, amount: int, funds: Funds | None) -> None:
     if funds is None:
         return
+    spent = reading.usage
     held = sum(hold.on(network) for hold in spent.holds if hold.spender.wallet == spent.spender.wallet)
-    held += withdrawals.promised(db, spent.spender.wallet, network, funds.exposure)
+    if reading.has_withdrawals:
+        held += withdrawals.promised(db, spent.spender.wallet, network, funds.exposure)
     # A balance that covers the whole last day once more certainly covers the part of it that is still in flight.
     if funds.balance < amount + held + spent.used[WALLET_DAY]:
         promised = held + payments.promised(db, spent.spender.wallet, network, funds.exposure)

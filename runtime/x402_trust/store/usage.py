@@ -18,7 +18,7 @@ from x402_trust.caps.catalogue import CAPS, WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.order import Order
 from x402_trust.settings import Limits
-from x402_trust.store import agents, controls, holds
+from x402_trust.store import agents, controls, holds, withdrawals
 from x402_trust.store.database import COUNTED, Transaction
 
 # The two spans of time that a row of the table can cover, in milliseconds.
@@ -56,11 +56,12 @@ def this_process() -> str:
 
 
 class Reading(NamedTuple):
-    """What counts against one order. The two flags tell its reservation what else it has to update."""
+    """What counts against one order. The flags tell its reservation what else it has to read or update."""
 
     usage: Usage
     has_hold: bool
     has_reports: bool
+    has_withdrawals: bool
 
 
 def read(
@@ -77,14 +78,14 @@ def read(
 
 def read_for(db: Transaction, wallet: str, order: Order) -> Reading:
     """As `read`, with the room that other orders hold, and without the order's own reports in its host's meters."""
-    usage, any_holds, has_reports = _read(
+    usage, any_holds, *flags = _read(
         db, Spender(this_process(), wallet, order.agent, order.host, **order.jobs.keys), order.jobs, (), order.subject
     )
     if not any_holds:
-        return Reading(usage, False, has_reports)
+        return Reading(usage, False, *flags)
     others = holds.in_force(db)
     own = others.pop((wallet, (order.needed_for or order).identity), None)
-    return Reading(replace(usage, holds=list(others.values())), own is not None, has_reports)
+    return Reading(replace(usage, holds=list(others.values())), own is not None, *flags)
 
 
 def refusals(db: Transaction, usage: Usage, limits: Limits, amount: int, first: int = 0) -> list[PaymentRequiredError]:
@@ -111,7 +112,7 @@ def _history(db: Transaction, usage: Usage, meter: Meter) -> list[tuple[int, int
 
 def _read(
     db: Transaction, spender: Spender, jobs: Jobs, also: Iterable[Meter], subject: str | None
-) -> tuple[Usage, bool, bool]:
+) -> tuple[Usage, bool, bool, bool]:
     """It is all one statement, because every purchase asks for it several times."""
     values: dict[str, object] = {**vars(spender), "subject": subject, "now": db.now_ms}
     has_own_reports = bool(spender.host and subject)
@@ -126,10 +127,11 @@ def _read(
             if meter.scope == "host" and has_own_reports:
                 each = 1 if meter.measure == "calls" else COUNTED
                 own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
-    flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0"]
+    flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0", withdrawals.ANY_RECENT]
     columns = ", ".join([*flags, *_CONTROLS, *sums.values(), *own_sums.values()])
     row = db.execute(f"SELECT {columns} FROM (SELECT 1) AS one LEFT JOIN agents ON agents.name = :agent", values)
-    any_holds, has_reports, frozen, agent_frozen, hourly, daily, monthly, job, process_job, *rest = row.fetchone()
+    any_holds, has_reports, has_withdrawals, *controls_and_sums = row.fetchone()
+    frozen, agent_frozen, hourly, daily, monthly, job, process_job, *rest = controls_and_sums
     rules, figures = agents.rules_of(rest[: len(agents.RULES)]), rest[len(agents.RULES) :]
     budgets = _budget(jobs.own, job), _budget(jobs.of_the_process, process_job)
     own = dict(zip(own_sums, map(int, figures[len(sums) :]), strict=True))
@@ -141,7 +143,7 @@ def _read(
         db.now_ms,
         own_reports=own,
     )
-    return usage, bool(any_holds), bool(has_reports)
+    return usage, bool(any_holds), bool(has_reports), bool(has_withdrawals)
 
 
 def _budget(job: JobLimit | None, stored: int | None) -> int:

@@ -9,6 +9,10 @@ from x402_trust.records.owner import WithdrawalRecord, WithdrawalState
 from x402_trust.store import audit
 from x402_trust.store.database import Row, Transaction
 
+# SQL for the withdrawals of `:wallet` that may not have expired at `:now`, and for whether there is one.
+_RECENT = f"FROM withdrawals WHERE wallet = :wallet AND valid_before > CAST(:now AS BIGINT) / 1000 - {MAX_SKEW_SECONDS}"
+ANY_RECENT = f"EXISTS (SELECT 1 {_RECENT})"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Withdrawal:
@@ -101,14 +105,9 @@ def close(db: Transaction, withdrawal_id: int) -> None:
 def promised(db: Transaction, wallet: str, network: str, exposed: Exposure) -> int:
     """The sum of the withdrawals that a balance which was read after `exposed` may not reflect."""
     cursor = db.execute(
-        "SELECT coalesce(sum(amount), 0) FROM withdrawals WHERE wallet = :wallet AND valid_before > :expired"
-        " AND network = :network AND (state = 'unknown' OR state = 'settled' AND resolved_at > :read_at)",
-        {
-            "wallet": wallet,
-            "network": network,
-            "expired": db.now_ms // 1000 - MAX_SKEW_SECONDS,
-            "read_at": exposed.read_at,
-        },
+        f"SELECT coalesce(sum(amount), 0) {_RECENT} AND network = :network"
+        " AND (state = 'unknown' OR state = 'settled' AND resolved_at > :read_at)",
+        {"wallet": wallet, "network": network, "now": db.now_ms, "read_at": exposed.read_at},
     )
     return int(cursor.fetchone()[0])
 

@@ -1,5 +1,6 @@
 """The `wallet withdraw` and `reconcile` commands: taking money out, and checking the books against the chain."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -36,9 +37,15 @@ def withdraw(
             hint = "Run this in a terminal, or check the address and add --yes. Nothing was sent."
             raise ArgumentError("confirmation_required", "A withdrawal must be confirmed.", hint)
         session.confirm(f"A transfer cannot be undone. Send {dollars(plan.units)} to this address?")
-    with session.screen.waiting():
-        record = session.do(withdrawals.send, plan.to, plan.units, plan.facilitator, plan.key)
+    try:
+        with session.screen.waiting():
+            record = session.do(withdrawals.send, plan.to, plan.units, plan.facilitator, plan.key, keep_open=True)
+    except KeyboardInterrupt:
+        session.screen.note(f"Interrupted. The withdrawal may have been sent. {money_out.RUN_AGAIN}")
+        raise typer.Exit(Exit.INTERRUPTED) from None
     session.report(record.to_json(), money_out.withdrawal(record))
+    sys.stdout.flush()
+    session.do(withdrawals.close, record)
     if record.state in _EXITS:
         raise typer.Exit(_EXITS[record.state])
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from x402_trust.owner.withdrawals import Plan
     from x402_trust.records.owner import BookTotals, Reconciliation, WithdrawalRecord
 
+RUN_AGAIN = "To find out or to try again, run this command with the same address and amount. The money moves only once."
+
 
 def plan(planned: Plan) -> RenderableType:
     return facts(
@@ -31,10 +33,7 @@ def withdrawal(record: WithdrawalRecord) -> RenderableType:
     return Group(
         cell(f"Not confirmed: {what}.", "bold yellow"),
         cell(record.problem or "Another command was sending it."),
-        cell(
-            f"The money can still move until {moment(record.expires_at, seconds=True)}. To find out or to try again, "
-            "run this command again with the same address and amount. The money moves only once."
-        ),
+        cell(f"The money can still move until {moment(record.expires_at, seconds=True)}. {RUN_AGAIN}"),
     )
 
 
