@@ -50,15 +50,16 @@ COMPOSE := $(call stamp,compose,$(COMPOSE_VERSION))
 ACTIONLINT := $(call stamp,actionlint,$(ACTIONLINT_VERSION))
 DOCKERFILE_LINTER := $(call stamp,dockerfile,$(DOCKERFILE_PACKAGES))
 POSTGRES := $(TOOLS)/postgres/.installed
+CHROMIUM := $(TOOLS)/chromium/.installed
 PGBOUNCER := $(TOOLS)/pgbouncer/.installed
 # The tests that run a second time, with their state in PostgreSQL, and those that only run there.
-ON_POSTGRES := tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet tests/manual/test_commands.py
-ONLY_PYTHON := not chain and not interop and not postgres
+ON_POSTGRES := tests/console tests/container tests/store tests/payment tests/sellers tests/oversight tests/fleet tests/manual/test_commands.py
+ONLY_PYTHON := not browser and not chain and not interop and not postgres
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS)/node/bin:$$PATH"
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2219 ? 1 : 0)'
 
 .PHONY: bundle demo dev frameworks node test test-all test-slow test-chain test-interop test-postgres test-live soak lint lint-docker bench screenshot fetch generate refresh drift
-.PHONY: lint-workflows wheels
+.PHONY: bundle-cache lint-workflows test-browser wheels
 
 demo: $(RUNTIME)
 	@$(BIN)/python examples/demo.py
@@ -73,7 +74,7 @@ frameworks: $(FRAMEWORKS)
 test: $(DEV)
 	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'not slow and $(ONLY_PYTHON)' $(ARGS)
 
-test-all: test test-slow test-chain test-interop test-postgres
+test-all: test test-slow test-chain test-interop test-browser test-postgres
 
 test-slow: $(DEV)
 	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'slow and $(ONLY_PYTHON)' $(ARGS)
@@ -81,10 +82,15 @@ test-slow: $(DEV)
 test-chain: $(DEV) $(ANVIL)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
-# The bundle's test runs uv offline, so its cache is filled first.
-test-interop: $(DEV) $(MCP_CLIENTS) $(SELLERS) $(FRAMEWORKS) bundle
-	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
+test-interop: $(MCP_CLIENTS) $(SELLERS) $(FRAMEWORKS) bundle-cache
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m interop tests/interop $(ARGS)
+
+test-browser: $(CHROMIUM) bundle-cache
+	$(WITH_TOOLS) $(BIN)/python -m pytest -m browser tests/browser $(ARGS)
+
+# The tests start the bundle with uv offline, so its cache is filled first.
+bundle-cache: $(DEV) bundle
+	@$(BIN)/uv sync --quiet --project $(TOOLS)/bundle --python $(BIN)/python --cache-dir $(TOOLS)/uv
 
 test-postgres: $(DEV) $(POSTGRES) $(PGBOUNCER)
 	$(BIN)/python -m pytest --numprocesses auto --postgres -m 'not state_file' $(ON_POSTGRES) $(ARGS)
@@ -110,8 +116,8 @@ bundle: $(RUNTIME) $(MCPB)
 	@$(BIN)/python bundle/assemble.py $(TOOLS)/bundle
 	$(WITH_TOOLS) $(TOOLS)/mcpb/node_modules/.bin/mcpb pack $(TOOLS)/bundle dist/x402-trust.mcpb
 
-screenshot: $(RUNTIME)
-	@$(BIN)/python docs/screenshot.py
+screenshot: $(DEV) $(CHROMIUM)
+	@$(BIN)/python -m docs.screenshot
 
 lint: $(DEV)
 	$(BIN)/ruff check .
@@ -195,6 +201,14 @@ $(PGBOUNCER):
 	@if ! PATH="$$PATH:/usr/sbin" command -v pgbouncer >/dev/null && command -v apt-get >/dev/null; then \
 		[ "$$(id -u)" = 0 ] || sudo=sudo; \
 		$$sudo apt-get update >&2 && $$sudo apt-get install --yes --no-install-recommends pgbouncer >&2; \
+	fi
+	@touch $@
+
+$(CHROMIUM):
+	@mkdir -p $(@D)
+	@if ! { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null; then \
+		[ "$$(id -u)" = 0 ] || sudo=sudo; \
+		$$sudo apt-get update >&2 && $$sudo apt-get install --yes --no-install-recommends chromium fonts-inter >&2; \
 	fi
 	@touch $@
 

@@ -1,7 +1,8 @@
-"""Write screenshot.svg from what the installed command prints on the sandbox."""
+"""Write the manual's two pictures from what the installed command shows on the sandbox."""
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from io import StringIO
@@ -11,6 +12,10 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
+from tests.support.browser import DESKTOP, chromium
+
+PROGRAM = Path(sys.executable).with_name("x402-trust")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("X402_", "NO_COLOR"))}
 COLUMNS = 80
 COMMANDS = (
     "score https://storm.example.com/api/forecast",
@@ -19,11 +24,9 @@ COMMANDS = (
 
 
 def output_of(command: str) -> Text:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("X402_", "NO_COLOR"))}
     terminal = {"COLUMNS": str(COLUMNS), "FORCE_COLOR": "1", "TERM": "xterm", "PYTHONIOENCODING": "utf-8"}
-    program = Path(sys.executable).with_name("x402-trust")
     done = subprocess.run(
-        [program, "--sandbox", *command.split()], env=inherited | terminal, capture_output=True, encoding="utf-8"
+        [PROGRAM, "--sandbox", *command.split()], env=ENVIRONMENT | terminal, capture_output=True, encoding="utf-8"
     )
     # `check` exits with a code of its own on review.
     if done.stderr or not done.stdout:
@@ -31,7 +34,7 @@ def output_of(command: str) -> Text:
     return Text.from_ansi(done.stdout.rstrip("\n"))
 
 
-def main() -> None:
+def terminal() -> None:
     console = Console(record=True, width=COLUMNS + 2, file=StringIO())
     for position, command in enumerate(COMMANDS):
         console.print(
@@ -47,5 +50,21 @@ def main() -> None:
     print(f"Wrote docs/{target.name}")
 
 
+def web_console() -> None:
+    command = [PROGRAM, "--sandbox", "console", "--port", "0"]
+    with (
+        subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as process,
+        chromium() as browser,
+    ):
+        try:
+            page = browser.new_page(viewport=DESKTOP)
+            page.goto(process.stdout.readline().strip())
+            page.screenshot(path=Path(__file__).with_name("console.png"))
+        finally:
+            process.send_signal(signal.SIGINT)
+    print("Wrote docs/console.png")
+
+
 if __name__ == "__main__":
-    main()
+    terminal()
+    web_console()

@@ -68,6 +68,13 @@ class Core:
         core._act_as(agent, self.jobs)
         return core
 
+    def operated_by(self, operator: str) -> "Core":
+        """Return a copy that acts as the owner, and whose changes the audit records under this name."""
+        core = copy(self)
+        core._operator = operator
+        core._act_as(None, Jobs())
+        return core
+
     def in_job(self, name: str, limit: int | None) -> "Core":
         """Return a copy whose payments also count for this job. They still count for the one that X402_JOB names."""
         core, job, outer = copy(self), JobLimit(self.agent, name, limit), self.jobs.of_the_process

@@ -71,7 +71,8 @@ class PaymentRequiredError(X402TrustError):
     `quote` is what the seller asked for. A refused `score_many` has no quote yet, and has a `plan` instead.
 
     A refused `fetch` carries what it had found out: the seller's declared `input`, the gate's `decision`, the cost of
-    the gate's reports in `check_usd`, and the `approval` that a person can give.
+    the gate's reports in `check_usd`, and the `approval` that a person can give. If a console is
+    served, `approval_url` is its page for that question. The link holds no secret, and leads to a sign-in first.
 
     If the price is over the cap for one call, `cap` names that cap, and `needed_usd` is the cap that would have been
     enough.
@@ -86,6 +87,7 @@ class PaymentRequiredError(X402TrustError):
     decision: Decision | None = None
     check_usd: Decimal = Decimal(0)
     approval: Approval | None = None
+    approval_url: str | None = None
     needed_usd: Decimal | None = None
     room_at: int | None = None
     cap: str | None = None

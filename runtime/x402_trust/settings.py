@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -68,6 +68,9 @@ VARIABLES = {
     "job": "X402_JOB",
     "job_max_usd": "X402_JOB_MAX_USD",
     "notify_url": "X402_NOTIFY_URL",
+    "console_password": "X402_CONSOLE_PASSWORD",
+    "console_port": "X402_CONSOLE_PORT",
+    "console_url": "X402_CONSOLE_URL",
 }
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}")
@@ -77,6 +80,8 @@ _NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|inp
 # A placeholder in these settings is an error. If it counted as unset, the process would use a separate ledger, or would
 # escape the cap of its agent or its job.
 _NEVER_UNSET = ("database_url", "agent", "job", "job_max_usd")
+
+_GOOD_PASSWORD_LENGTH = 12
 
 V = TypeVar("V")
 
@@ -154,6 +159,9 @@ class Settings:
     job: str | None = None
     job_max_usd: Decimal | float | str | None = None
     notify_url: Sequence[str] | str | None = field(default=None, repr=False)
+    console_password: str | None = field(default=None, repr=False)
+    console_port: int = 8403
+    console_url: str | None = None
     # The warnings from `from_env`. They are a constructor argument so that `dataclasses.replace` keeps them.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
@@ -165,6 +173,8 @@ class Settings:
     _key_path: Path | None = field(init=False, repr=False, default=None)
     # The name of the signer, or None if there is no usable one. A client loads it when it is made.
     _signer: str | None = field(init=False, repr=False)
+    # Whether that file did not exist yet. The console can then make it.
+    _awaits_a_key_file: bool = field(init=False, repr=False, default=False)
     _limits: Limits = field(init=False, repr=False)
     # This is None when buying from sellers is turned off.
     _fetch: FetchLimits | None = field(init=False, repr=False)
@@ -223,6 +233,7 @@ class Settings:
         self._read_leniently("verify", parsers.one_of("require", "warn"))
         self._read_leniently("quote_format", parsers.one_of("npm", "x402"))
         self._read_listeners()
+        self._read_console()
 
     def _read_listeners(self) -> None:
         if self.notify_url is not None:
@@ -231,11 +242,38 @@ class Settings:
             for fault in faults:
                 self._warn(f"{VARIABLES['notify_url']} {fault}.")
 
+    @property
+    def _console_origin(self) -> str | None:
+        """Where links to the console lead, or None if no console is known to be served."""
+        is_served = self.console_password and self.console_port
+        return self.console_url or (f"http://127.0.0.1:{self.console_port}" if is_served else None)
+
+    def _link_to_question(self, approval_id: str) -> str | None:
+        return self._console_origin and f"{self._console_origin}/questions/{approval_id}"
+
+    def _with_the_new_key_file(self) -> Self | None:
+        """These settings read again, if the wallet key file that they were waiting for has been made since."""
+        if self._awaits_a_key_file and self._key_path and os.path.lexists(self._key_path):
+            return renewed if (renewed := replace(self))._key else None
+        return None
+
+    def _read_console(self) -> None:
+        self._read_leniently("console_port", parsers.port)
+        if self.console_url is not None:
+            self._read_leniently("console_url", parsers.origin)
+        self._set("console_password", password := (self.console_password or "").strip() or None)
+        if password and password == self.http_token:
+            self._set("console_password", None)
+            self._warn("X402_CONSOLE_PASSWORD is ignored, because it is also the token that MCP clients are given.")
+        elif password and len(password) < _GOOD_PASSWORD_LENGTH:
+            self._warn(f"X402_CONSOLE_PASSWORD guards your money. Give it at least {_GOOD_PASSWORD_LENGTH} characters.")
+
     def _read_key(self) -> str | None:
         def from_file(value: str | Path) -> str:
             if self.private_key is not None:
                 raise ValueError("and X402_PRIVATE_KEY are both set: unset one, so that it is clear which wallet pays")
             self._set("_key_path", path := key_file.locate(value))
+            self._set("_awaits_a_key_file", not os.path.lexists(path))
             return key_file.read(path)
 
         if self.private_key_file:

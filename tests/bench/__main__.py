@@ -6,6 +6,7 @@
 import sys
 
 from tests.bench import answers, measures, purchases, service
+from tests.bench.console import console
 from tests.bench.release import release
 from tests.bench.workbook import workbook
 
@@ -22,6 +23,7 @@ BENCHMARKS = measures.BENCHMARKS | {
         answers.via,
         answers.file,
         answers.fifty,
+        console,
         workbook,
     )
 }

@@ -56,6 +56,10 @@ TOUR = {
     "unfreeze": ([], "was not frozen", "frozen"),
     "budget": (["--daily-usd", "2"], "Stored daily cap $2.00", "dailyUsd"),
     "agents list": ([], "no agents", "agents"),
+    "allow": ([BAD, "--pay-to", "0x" + "1" * 40, "--up-to-usd", "0.01"], "allowed by the owner", "overrulesGate"),
+    "jobs": ([], "No job has a budget", "jobs"),
+    "audit": ([], "No control has been changed", "changes"),
+    "operators list": ([], "no operators", "operators"),
     "wallet show": ([], "Balance", "address"),
 }
 # These need something stored or given, and have tests of their own.
@@ -67,7 +71,12 @@ ELSEWHERE = (
     "receipt",
     "claim",
     "agents add",
+    "agents set",
+    "agents rotate",
     "agents remove",
+    "console",
+    "operators add",
+    "operators remove",
     "state copy",
     "wallet new",
 )

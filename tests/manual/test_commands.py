@@ -69,6 +69,12 @@ def test_budgets_and_agents(stage, cli, tmp_path):
     assert (left.get("hourlyUsd"), left["dailyUsd"], left["monthlyUsd"]) == (None, 20, 200)
 
 
+def test_letting_other_people_into_the_console(stage, tmp_path):
+    output = output_of("".join(shell_blocks("docs/console.md")), tmp_path, stage.env())
+
+    assert re.search(r"finance +viewer", output) and (tmp_path / "finance.token").read_text().startswith("x402o_")
+
+
 def test_the_manual_lists_the_columns_of_the_export_in_their_order(stage, tmp_path):
     output_of("x402-trust spend --output payments.csv", tmp_path, stage.env())
 

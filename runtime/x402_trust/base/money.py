@@ -9,6 +9,11 @@ def usd(units: int) -> Decimal:
     return Decimal(units) / UNITS_PER_USD
 
 
+def units_of(amount: Decimal | float) -> int:
+    """The reverse of `usd`, also for an amount that has passed through JSON."""
+    return round(Decimal(str(amount)) * UNITS_PER_USD)
+
+
 def dollars(units: int) -> str:
     """Format an amount, as in `$0.005` or `$1.00`. It has at least two decimals, and is never rounded."""
     whole, fraction = divmod(units, UNITS_PER_USD)

@@ -218,6 +218,22 @@ def origins(value: object) -> frozenset[str]:
     raise ValueError("must list origins without a path, such as https://api.example.com, separated by commas")
 
 
+def origin(value: object) -> str:
+    """One origin with its scheme, such as `https://console.example.com`."""
+    from x402_trust.base import urls
+
+    with suppress(ValueError):
+        if (url := urls.parse(str(value).strip())).raw_path == b"/":
+            return urls.origin(url)
+    raise ValueError("must be an address without a path, such as https://console.example.com")
+
+
+def port(value: object) -> int:
+    if (number := whole(value)) > 65_535:
+        raise ValueError("must be from 0 to 65535")
+    return number
+
+
 def hosts(value: object) -> frozenset[str]:
     """A list of hosts. Each host includes its subdomains, so a leading `*.` is ignored. A URL means its host."""
     from x402_trust.base import urls

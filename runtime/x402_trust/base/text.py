@@ -14,6 +14,10 @@ _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn"})
 _HIDDEN = frozenset(
     map(chr, (0x34F, 0x115F, 0x1160, 0x2800, 0x3164, 0xFFA0, *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)))
 )
+# Matches where a formula could start. That includes the place after each semicolon, because some spreadsheets start a
+# new cell there.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+_HARMLESS = re.compile(r"\w[\w.:/-]*", re.ASCII)
 
 
 def plain(text: str, limit: int | None = None) -> str:
@@ -28,6 +32,11 @@ def plain(text: str, limit: int | None = None) -> str:
         if character in _SPACING
         or (character not in _HIDDEN and unicodedata.category(character) not in _HIDDEN_CATEGORIES)
     )
+
+
+def escape_formulas(text: str) -> str:
+    """Make text safe for a spreadsheet, by putting `'` before anything that it would run as a formula."""
+    return text if _HARMLESS.fullmatch(text) else _FORMULA.sub(r"\1'", plain(text))
 
 
 def without(value: T, secrets: Collection[str], mask: str = "***") -> T:

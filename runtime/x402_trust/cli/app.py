@@ -14,6 +14,7 @@ from x402_trust.cli.commands import (
     budgets,
     bulk,
     config,
+    console,
     discover,
     doctor,
     fetch,
@@ -89,6 +90,7 @@ register(
     ),
     panel=_OWNER,
 )
+register(app, console.console, panel=_OWNER)
 register(app, doctor.doctor, config.config, panel=_SETUP)
 _group(
     "watch",
@@ -114,6 +116,7 @@ _group(
     money_out.withdraw,
     panel=_SETUP,
 )
+_group("operators", "Let other people into the console.", console.add, console.list_, console.remove, panel=_OWNER)
 _group("state", "Back up or move the ledger and all else that is stored.", state.copy, panel=_SETUP)
 
 

@@ -60,10 +60,23 @@ class ServerClient(InternalClient):
         self._approve, self._core = approve, build()
         self.settings = self._core.settings
         self._alerter: Alerter | None = None
+        self._before_the_wallet: Core | None = None
 
     def start_alerts(self) -> None:
         if self.settings._listeners:
             self._alerter = Alerter(self._core, asyncio.get_running_loop())
+
+    @property
+    def core(self) -> Core:
+        return self._core
+
+    def pick_up_a_new_wallet(self) -> None:
+        """Use the wallet key file that the console has made. Calls that are under way finish without a wallet."""
+        if renewed := self.settings._with_the_new_key_file():
+            self._before_the_wallet, self._core = self._core, Core(renewed)
+            self.settings = self._core.settings
+            if self._alerter:
+                self._alerter.core = self._core
 
     def acting_as(self, agent: str | None) -> Self:
         """Return a copy that acts as this agent. The copy works for as long as this client is open."""
@@ -96,6 +109,8 @@ class ServerClient(InternalClient):
             await self._core.drain()
             await self._alerter.aclose()
         await self._core.aclose()
+        if self._before_the_wallet:
+            await self._before_the_wallet.aclose()
 
     async def _run(self, work: Work[T]) -> T:
         return await work(self._core)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from x402_trust.base import parsers
 from x402_trust.caps.cap import AgentRules, Periods
@@ -23,6 +23,7 @@ from x402_trust.owner import (
     claims,
     freeze,
     history,
+    operators,
     reconciliation,
     sellers,
     statements,
@@ -35,6 +36,7 @@ from x402_trust.records.owner import (
     AuditEntry,
     ClaimRecord,
     JobRecord,
+    Operator,
     Reconciliation,
     SellerRecord,
     StoredCaps,
@@ -149,6 +151,16 @@ class Owner:
     def remove_agent(self, name: str) -> None:
         agent = _agent(name)
         self._engine.block(lambda core: agents.remove(core, agent))
+
+    def operators(self) -> list[Operator]:
+        return self._engine.block(operators.listing)
+
+    def add_operator(self, name: str, *, role: Literal["viewer", "approver"]) -> str:
+        """Let someone into the console, and return their token, which cannot be read again."""
+        return self._engine.block(lambda core: operators.add(core, name, role))
+
+    def remove_operator(self, name: str) -> None:
+        self._engine.block(lambda core: operators.remove(core, name))
 
     def jobs(self, *, offset: int = 0, limit: int = 100) -> list[JobRecord]:
         """Each job's budget and cost, newest first."""

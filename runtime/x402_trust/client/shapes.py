@@ -189,6 +189,7 @@ def _refusal(refusal: PaymentRequiredError) -> Json:
         input=declared,
         betterAlternative=decision and decision.get("betterAlternative"),
         approvalId=refusal.approval and refusal.approval.id,
+        approvalUrl=refusal.approval_url,
         checkUsd=float(refusal.check_usd),
         note=(declared or refusal.quote) and STRANGERS_WORDS,
     )

@@ -47,7 +47,7 @@ async def find(
         spellings = await service.database.read_latest(decisions.judged_spellings, service.settings.api_base, url)
         for resource, kept in spellings.items():
             saved = at_hand[resource] if resource in at_hand else await saved_report(service, resource, DENIAL_SECONDS)
-            report = saved or await _opened(service, resource, kept)
+            report = saved or await verified_again(service, resource, kept)
             if report and denies(report, offers, policy, service.now_ms()):
                 denial = Denial(resource, report)
                 # A mistyped URL cannot be paid either, and that says nothing about the right one.
@@ -65,8 +65,8 @@ def denies(report: Result[TrustReport], offers: Sequence[Terms], policy: GatePol
     return reasons[0].level == "deny"
 
 
-async def _opened(service: TrustService, resource: str, kept: bytes | None) -> Result[TrustReport] | None:
-    """The report that was kept with a denial, verified again."""
+async def verified_again(service: TrustService, resource: str, kept: bytes | None) -> Result[TrustReport] | None:
+    """The report that was kept with a decision, verified again."""
     with suppress(X402TrustError):
         if kept and (report := await service.decoder.open(_SCORE, {"resource": resource}, kept)).verification.verified:
             return replace(report, age_seconds=rules.age_seconds(report.data, service.now_ms()) or 0)

@@ -61,6 +61,14 @@ async def listing(core: Core) -> list[Agent]:
     return await core.database.read(read)
 
 
+async def names(core: Core) -> list[str]:
+    return list(await core.database.read(agents.listing))
+
+
+async def get(core: Core, name: str) -> Agent:
+    return await core.database.read(lambda db: _with_spending(db, core, name, agents.get(db, name)))
+
+
 async def named_by(core: Core, token: str) -> str | None:
     """Return the name of the agent that has this token, or None if no agent has it."""
     return await core.database.read(agents.named_by, token) if token.startswith(agents.TOKEN_PREFIX) else None

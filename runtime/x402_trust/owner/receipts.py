@@ -71,11 +71,16 @@ class CheckedReceipt:
         return status if type(status) is int else None
 
 
-async def make(core: Core, payment_id: int) -> Json:
+async def details(core: Core, payment_id: int) -> statements.PaymentDetails:
     found = await core.database.read(statements.details, core.agent, payment_id) if payment_id < 2**63 else None
     if found is None:
         hint = "`x402-trust spend --output -` lists the payments with their ids."
         raise ArgumentError("unknown_payment", f"There is no payment {payment_id}.", hint)
+    return found
+
+
+async def make(core: Core, payment_id: int) -> Json:
+    found = await details(core, payment_id)
     entry, decision = found.entry, found.decision
     if entry.state in ("sent", "unknown"):
         entry = await core.payer.reconciler.resolved(entry)

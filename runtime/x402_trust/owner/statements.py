@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from x402_trust.base.money import UNITS_PER_USD, usd
+from x402_trust.base.text import escape_formulas
 from x402_trust.core import Core
 from x402_trust.errors import ArgumentError
 from x402_trust.payment.ledger import Entry
@@ -43,7 +44,9 @@ class Period(NamedTuple):
         """None leaves that end of the period open."""
         period = cls(since or 0, _FOREVER if until is None else until)
         if period.since >= period.until:
-            raise ArgumentError("invalid_arguments", "--since is not before --until.", "Give the earlier date first.")
+            raise ArgumentError(
+                "invalid_arguments", "The period ends before it starts.", "Give the earlier date first."
+            )
         return period
 
 
@@ -108,7 +111,7 @@ async def statement(
                 total.add(line)
                 groups[group_of(line)].add(line)
         if export:
-            export(map(_row, lines))
+            export(map(row_of, lines))
     return total, dict(sorted(groups.items())) if by else {}
 
 
@@ -128,7 +131,8 @@ async def _reconcile(core: Core, scope: statements.Filter) -> None:
         await core.payer.reconciler.resolve(entries)
 
 
-def _row(line: Line) -> tuple[Any, ...]:
+def row_of(line: Line) -> tuple[Any, ...]:
+    """A payment as a row of `COLUMNS`."""
     moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(line.created_at // 1000))
     return (
         *(line.id, moment, _OUTCOMES.get(line.state, "unknown"), _decimal(line.amount), line.amount, line.agent),
@@ -141,3 +145,9 @@ def _row(line: Line) -> tuple[Any, ...]:
 def _decimal(units: int) -> str:
     whole, fraction = divmod(units, UNITS_PER_USD)
     return f"{whole}.{fraction:06}"
+
+
+def csv_field(value: object) -> object:
+    if type(value) is str:
+        return escape_formulas(value)
+    return str(value).lower() if type(value) is bool else value

@@ -44,6 +44,14 @@ def create(path: Path | None) -> NewWallet:
     return NewWallet(wallet.address, path)
 
 
+def create_the_named(settings: Settings) -> NewWallet:
+    """Make the wallet at the path in X402_PRIVATE_KEY_FILE. Whoever asks for this cannot choose the path."""
+    if not settings._awaits_a_key_file:
+        message = "A wallet is made here only if X402_PRIVATE_KEY_FILE names a file that does not exist yet."
+        raise ArgumentError("file_exists", message, "Nothing changed.")
+    return create(settings._key_path)
+
+
 def chain_to_fund(settings: Settings) -> Chain:
     return next((CHAINS[allowed] for allowed in settings._limits.chains), BASE)
 

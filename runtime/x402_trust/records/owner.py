@@ -30,6 +30,14 @@ class AgentRecord(StoredCaps):
     frozen: bool = False
 
 
+class Operator(Record):
+    """Someone who may sign in to the console. `role` is "viewer" or "approver"."""
+
+    name: str
+    role: str
+    created_at: int
+
+
 class JobRecord(Record):
     """A job's budget, and what the job has cost so far. `agent` is None for a job of the wallet's owner."""
 

@@ -160,6 +160,9 @@ class Buyer:
     def _completed(self, sale: Sale, value: Goods | X402TrustError) -> Goods | X402TrustError:
         """Add what the sale has found out, such as the gate's decision, to the result or the error."""
         if isinstance(value, PaymentRequiredError):
+            if value.approval and (url := self._settings._link_to_question(value.approval.id)):
+                link = f"Give the user this link, where the owner can answer without a terminal: {url}"
+                value = with_facts(value, approval_url=url, hint=f"{value.hint} {link}")
             hint = " ".join(filter(None, [value.hint, *sale.other_ways_to_pay(value), sale.history.note]))
             return with_facts(value, hint=hint, decision=sale.decision, input=sale.input, check_usd=sale.check_usd)
         if isinstance(value, X402TrustError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import mcp_types
@@ -21,6 +22,7 @@ from x402_trust.settings import Settings
 from x402_trust.version import __version__
 
 if TYPE_CHECKING:
+    from x402_trust.core import Core
     from x402_trust.server.calls import ToolCalls
 
 # The entry of an HTTP request's ASGI scope that names the agent whose token the request carries.
@@ -31,8 +33,12 @@ _PRELOAD_DELAY_SECONDS = 0.25
 class App:
     """The server. All connections share one instance, so they also share one client and its caps."""
 
-    def __init__(self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool) -> None:
+    def __init__(
+        self, settings: Settings | SettingsError, *, sandbox: bool, over_http: bool, console_host: str
+    ) -> None:
         self._settings = settings
+        self._console_host = console_host
+        self._console: asyncio.Task[None] | None = None
         self._sandbox = sandbox
         self._over_http = over_http
         self._fetches = sandbox or (isinstance(settings, Settings) and settings.fetch_max_usd is not None)
@@ -58,9 +64,12 @@ class App:
         )
 
     def start(self) -> None:
-        """With alerts on, load the client at once. Alerts may wait in the outbox although no call comes."""
-        if isinstance(self._settings, Settings) and self._settings._listeners:
-            self._loaded()
+        """Begin the work that does not wait for a call: sending alerts, and serving the console."""
+        if isinstance(self._settings, Settings):
+            if self._settings._listeners:
+                self._loaded()
+            if self._settings.console_password:
+                self._console = asyncio.create_task(self._serve_the_console(self._settings))
 
     async def calls(self) -> ToolCalls:
         return await asyncio.shield(self._loaded())
@@ -71,8 +80,19 @@ class App:
 
     async def aclose(self) -> None:
         """Close the client, after the payments in flight have finished and been saved."""
+        if self._console:
+            self._console.cancel()
+            await asyncio.wait([self._console])
         if self._calls:
             await (await self._calls).aclose()
+
+    async def _serve_the_console(self, settings: Settings) -> None:
+        async def core() -> Core:
+            return calls.client().core
+
+        calls = await self.calls()
+        serving = await asyncio.to_thread(import_module, "x402_trust.console.serving")
+        await serving.serve_beside_a_server(core, settings, self._console_host)
 
     def _loaded(self) -> asyncio.Task[ToolCalls]:
         async def load() -> ToolCalls:

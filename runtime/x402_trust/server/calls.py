@@ -124,6 +124,8 @@ class ToolCalls:
     def client(self, agent: str | None = None) -> ServerClient:
         if isinstance(self._opened, SettingsError):
             raise self._opened.with_traceback(None)
+        if self._opened.settings.console_password:
+            self._opened.pick_up_a_new_wallet()
         return self._opened.acting_as(agent)
 
     async def _result(

@@ -54,6 +54,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--stateless", action="store_true", help="keep no sessions, so that any server can take any call"
     )
+    parser.add_argument(
+        "--console-host",
+        default="127.0.0.1",
+        metavar="HOST",
+        help="the address that the console listens on, if X402_CONSOLE_PASSWORD is set (default: 127.0.0.1)",
+    )
     return parser
 
 
@@ -75,7 +81,7 @@ def _serve(options: argparse.Namespace) -> None:
         settings = settings if options.sandbox else Settings.from_env()
     except SettingsError as error:
         fault = error
-    app = App(fault or settings, sandbox=options.sandbox, over_http=options.http)
+    app = App(fault or settings, sandbox=options.sandbox, over_http=options.http, console_host=options.console_host)
     status = f"no call will work. {fault}" if fault else _status(settings, sandbox=options.sandbox)
     if settings.fetch_sign_in != "off":
         # Signing in can need eth-account. Importing it later would stall the calls in progress for a second.
@@ -89,6 +95,7 @@ def _serve(options: argparse.Namespace) -> None:
         print(f"x402-trust-mcp {__version__} on {where}: {status}", file=sys.stderr, flush=True)
 
     if options.http:
+        from x402_trust.http.listening import listen, origin_of
         from x402_trust.server import http
 
         if not (settings.http_token or options.sandbox):
@@ -98,8 +105,8 @@ def _serve(options: argparse.Namespace) -> None:
                 "Set it to a long random string, and have clients send it as a Bearer token.",
             )
         host = options.host or "127.0.0.1"
-        listener = http.listen(host, DEFAULT_PORT if options.port is None else options.port)
-        announce(http.address(listener))
+        listener = listen(host, DEFAULT_PORT if options.port is None else options.port, "Check --host and --port.")
+        announce(f"{origin_of(listener)}/mcp")
         asyncio.run(
             http.serve(app, listener, settings.http_token, [host, *options.allow_host], stateless=options.stateless)
         )

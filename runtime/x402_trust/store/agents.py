@@ -1,13 +1,11 @@
 """The agents that may spend. A token is shown once, and only its hash is stored."""
 
-import hashlib
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from x402_trust.caps.cap import AgentRules, Periods
 from x402_trust.errors import ArgumentError
-from x402_trust.store import audit
+from x402_trust.store import audit, tokens
 from x402_trust.store.database import Transaction
 
 TOKEN_PREFIX = "x402a_"
@@ -21,11 +19,11 @@ def add(db: Transaction, name: str, rules: AgentRules, by: str) -> str:
     if db.execute("SELECT 1 FROM agents WHERE name = ?", (name,)).fetchone():
         hint = "`agents set` changes its caps, and `agents rotate` gives it a new token."
         raise ArgumentError("agent_exists", f"There is an agent named {name} already.", hint)
-    token, row = _new_token(), _columns(rules)
+    token, row = tokens.new(TOKEN_PREFIX), _columns(rules)
     db.execute(
         "INSERT INTO agents (name, hourly, daily, monthly, sellers, expires_at, token_sha256, created_at)"
         " VALUES (:name, :hourly, :daily, :monthly, :sellers, :expires_at, :token, :now)",
-        {**row, "name": name, "token": _digest(token), "now": db.now_ms},
+        {**row, "name": name, "token": tokens.digest(token), "now": db.now_ms},
     )
     audit.record(db, by, "agent_added", name, None, rules.to_json())
     return token
@@ -47,10 +45,10 @@ def change(db: Transaction, name: str, changes: Mapping[str, Any], by: str) -> N
 def rotate(db: Transaction, name: str, grace_seconds: int, by: str) -> str:
     """Return a new token. The one before it works for `grace_seconds` more, and any older one stops at once."""
     get(db, name)
-    token, until = _new_token(), db.now_ms + grace_seconds * 1000
+    token, until = tokens.new(TOKEN_PREFIX), db.now_ms + grace_seconds * 1000
     db.execute(
         "UPDATE agents SET old_token_sha256 = token_sha256, old_token_until = ?, token_sha256 = ? WHERE name = ?",
-        (until if grace_seconds else 0, _digest(token), name),
+        (until if grace_seconds else 0, tokens.digest(token), name),
     )
     audit.record(db, by, "agent_token_rotated", name, None, {"oldTokenEndsAt": until})
     return token
@@ -67,7 +65,7 @@ def named_by(db: Transaction, token: str) -> str | None:
     row = db.execute(
         "SELECT name FROM agents WHERE (token_sha256 = :token OR old_token_sha256 = :token AND old_token_until > :now)"
         " AND (expires_at IS NULL OR expires_at > :now)",
-        {"token": _digest(token), "now": db.now_ms},
+        {"token": tokens.digest(token), "now": db.now_ms},
     ).fetchone()
     return row["name"] if row else None
 
@@ -93,12 +91,3 @@ def _columns(rules: AgentRules) -> dict[str, object]:
         hint = "Give it an hourly, a daily or a monthly cap. Nothing changed."
         raise ArgumentError("invalid_arguments", "An agent needs at least one cap.", hint)
     return {**rules.caps._asdict(), "sellers": " ".join(rules.sellers), "expires_at": rules.expires_at}
-
-
-def _new_token() -> str:
-    return TOKEN_PREFIX + secrets.token_urlsafe(32)
-
-
-def _digest(token: str) -> str:
-    """A token has 256 random bits and cannot be guessed, so it needs no slow password hash."""
-    return hashlib.sha256(token.encode()).hexdigest()

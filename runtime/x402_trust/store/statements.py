@@ -57,6 +57,10 @@ class Line(NamedTuple):
         return payments.delivered(self.state, self.answer_id)
 
 
+# The columns from which a `Line` is made.
+LINE = ", ".join(_COMPUTED.get(name, name) for name in Line._fields)
+
+
 @dataclass(frozen=True)
 class PaymentDetails:
     entry: Entry
@@ -68,9 +72,8 @@ class PaymentDetails:
 
 
 def page(db: Transaction, scope: Filter, after: int) -> list[Line]:
-    columns = ", ".join(_COMPUTED.get(name, name) for name in Line._fields)
     rows = db.execute(
-        f"SELECT {columns} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
+        f"SELECT {LINE} FROM payments p NOT INDEXED WHERE id > :after AND id <= :last"
         f" AND {_IN_SCOPE} AND {_IN_PERIOD} ORDER BY id",
         {**vars(scope), "after": after, "last": after + PAGE},
     )
@@ -116,6 +119,16 @@ def decisions(db: Transaction, scope: Filter, offset: int, limit: int) -> list[d
     """The recorded decisions, newest first."""
     query = f"SELECT * FROM decisions p WHERE {_IN_SCOPE} ORDER BY id DESC LIMIT :limit OFFSET :offset"
     return list(map(_decision, db.execute(query, {**vars(scope), "limit": limit, "offset": offset})))
+
+
+def decision_that_asked(db: Transaction, approval_id: str) -> tuple[dict[str, Any] | None, bytes | None]:
+    """The newest decision that names this approval, and the report on which it was based."""
+    row = db.execute(
+        "SELECT * FROM decisions LEFT JOIN reports ON sha256 = report_sha256 WHERE approval_id = ?"
+        " ORDER BY id DESC LIMIT 1",
+        (approval_id,),
+    ).fetchone()
+    return (_decision(row), row["body"]) if row else (None, None)
 
 
 def _decision(row: Any) -> dict[str, Any]:

@@ -174,6 +174,16 @@ def _sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
     return days if whole_days else f"{days} + {minutes} - {too_old}"
 
 
+def by_day(db: Transaction, wallet: str, since: int) -> dict[int, int]:
+    """What the wallet has spent on each day in UTC, by the start of the day."""
+    rows = db.execute(
+        f"SELECT starts_at, units FROM usage WHERE {_rows_of('wallet')} AND name = :wallet AND span = {DAY}"
+        " AND starts_at >= :since",
+        {"wallet": wallet, "since": since},
+    )
+    return {row["starts_at"]: row["units"] for row in rows}
+
+
 def paying_wallets(db: Transaction, agent: str | None = None) -> list[str]:
     """The wallets that have ever paid, or that this agent has paid from. The most recently used come first."""
     rows = db.execute(

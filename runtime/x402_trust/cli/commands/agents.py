@@ -8,8 +8,9 @@ from x402_trust.base import parsers
 from x402_trust.cli.options import DailyCap, HourlyCap, MonthlyCap, caps_given, parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import controls
-from x402_trust.cli.views.cells import cell
+from x402_trust.cli.views.cells import cell, moment
 from x402_trust.errors import ArgumentError, read_argument
+from x402_trust.owner import wording
 
 Name = Annotated[str, typer.Argument(metavar="NAME", parser=parsed_by(parsers.agent), help="The agent's name.")]
 Allow = Annotated[
@@ -40,7 +41,7 @@ def add(
     token, warnings = session.do(agents.add, name, rules)
     session.screen.warn(*warnings)
     _show_token(session, {"name": name, **controls.brief(rules.to_json()), "token": token, "warnings": warnings})
-    session.screen.note(f"{name} may pay {controls.rules(rules)}. Its token is not shown again.")
+    session.screen.note(f"{name} may pay {wording.rules(rules, moment)}. Its token is not shown again.")
 
 
 def set_(
@@ -61,7 +62,7 @@ def set_(
     if not (changes := caps_given(hourly_usd, daily_usd, monthly_usd) | _rules_given(allow, expires)):
         raise ArgumentError("invalid_arguments", "There is nothing to change.", "Give a cap, --allow or --expires.")
     agent = session.do(agents.change, name, changes)
-    session.report(agent.record().to_json(), cell(f"{name} may pay {controls.rules(agent.rules)}."))
+    session.report(agent.record().to_json(), cell(f"{name} may pay {wording.rules(agent.rules, moment)}."))
 
 
 def rotate(

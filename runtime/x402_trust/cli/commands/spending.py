@@ -15,7 +15,7 @@ from x402_trust.cli import files
 from x402_trust.cli.options import Since, Until
 from x402_trust.cli.session import Session
 from x402_trust.cli.views import money
-from x402_trust.cli.views.cells import cell, escape_formulas
+from x402_trust.cli.views.cells import cell
 from x402_trust.files import write_private
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -116,12 +116,8 @@ def _exporter(
     """Return a function that writes rows to the file as CSV, or as JSON lines if there is no separator."""
     if separator is None:
         return lambda rows: file.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+    from x402_trust.owner.statements import csv_field
+
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     writer.writerow(columns)
-    return lambda rows: writer.writerows(map(_csv_field, row) for row in rows)
-
-
-def _csv_field(value: object) -> object:
-    if type(value) is str:
-        return escape_formulas(value)
-    return str(value).lower() if type(value) is bool else value
+    return lambda rows: writer.writerows(map(csv_field, row) for row in rows)

@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from x402_trust.base.text import plain
+from x402_trust.base.text import escape_formulas, plain
 from x402_trust.cli.sheets.layout import Additions, Layout
 from x402_trust.cli.sheets.table import Value, unclear_file
 from x402_trust.cli.sheets.text import NON_UTF8_BYTE, TextList
-from x402_trust.cli.views.cells import escape_formulas
 
 if TYPE_CHECKING:
     from x402_trust.cli.sheets.workbook import WorkbookList

@@ -14,11 +14,11 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.table import Table, TableColumn
 from openpyxl.worksheet.worksheet import Worksheet
 
+from x402_trust.base.text import escape_formulas
 from x402_trust.cli.sheets.archive import LAST_COLUMN, LAST_ROW
 from x402_trust.cli.sheets.layout import Additions, Layout
 from x402_trust.cli.sheets.table import Value, unclear_file
 from x402_trust.cli.sheets.workbook import WorkbookList, failing_as
-from x402_trust.cli.views.cells import escape_formulas
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _EXTENSION = re.compile(r"(.+) extension is not supported")

@@ -16,10 +16,6 @@ from x402_trust.base.chains import CHAINS
 from x402_trust.base.text import plain
 
 NOTHING = "-"
-# Matches where a formula could start. That includes the place after each semicolon, because some spreadsheets start a
-# new cell there.
-_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
-_HARMLESS = re.compile(r"\w[\w.:/-]*", re.ASCII)
 _COLOURS = {
     **dict.fromkeys(("proceed", "allow", "A", "B", "ok", "active", "settled"), "green"),
     **dict.fromkeys(("avoid", "not-payable", "deny", "D", "F", "error", "fail"), "red"),
@@ -34,11 +30,6 @@ def cell(value: object, style: str = "", limit: int | None = None) -> Text:
     if isinstance(value, Text):
         return value
     return Text(NOTHING if value is None else plain(str(value), limit), style)
-
-
-def escape_formulas(text: str) -> str:
-    """Make text safe for a spreadsheet, by putting `'` before anything that it would run as a formula."""
-    return text if _HARMLESS.fullmatch(text) else _FORMULA.sub(r"\1'", plain(text))
 
 
 def colour(word: str | None) -> str:

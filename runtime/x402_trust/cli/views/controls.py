@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from x402_trust.base.money import dollars
 from x402_trust.cli.views.cells import cell, facts, lines, moment, price, table
+from x402_trust.owner import wording
 
 if TYPE_CHECKING:
-    from x402_trust.caps.cap import AgentRules, Periods
+    from x402_trust.caps.cap import Periods
     from x402_trust.owner.agents import Agent
     from x402_trust.owner.budgets import Budget
     from x402_trust.records.owner import AuditEntry, JobRecord
-
-_SPANS = {"hourly": "in an hour", "daily": "in 24 hours", "monthly": "in a month"}
 
 
 def budget(found: Budget, *, has_wallet_key: bool) -> RenderableType:
@@ -53,14 +50,6 @@ def replaced(before: Mapping[str | None, Periods], caps: Mapping[str, int | None
                 yield cell(f"{verb} the {kind}cap of {dollars(cap)} for {wallet or 'every wallet'}.")
 
 
-def rules(given: AgentRules) -> str:
-    """Such as "$2.00 in 24 hours, only to example.com, until 2027-06-30 00:00"."""
-    caps = " and ".join(
-        f"{dollars(cap)} {_SPANS[name]}" for name, cap in given.caps._asdict().items() if cap is not None
-    )
-    return ", ".join([caps, *_restrictions(given)])
-
-
 def agents(found: list[Agent]) -> RenderableType:
     def row(agent: Agent) -> tuple[RenderableType, ...]:
         shares = [
@@ -68,9 +57,9 @@ def agents(found: list[Agent]) -> RenderableType:
         ]
         spent = lines(*map(cell, shares or [dollars(sum(agent.spent.values()))]))
         name = lines(cell(agent.name), cell("frozen", "bold red") if agent.frozen else None)
-        return name, _caps(agent.rules.caps), spent, lines(*map(cell, _restrictions(agent.rules)))
+        return name, _caps(agent.rules.caps), spent, lines(*map(cell, wording.restrictions(agent.rules, moment)))
 
-    width = 4 if any(_restrictions(agent.rules) for agent in found) else 3
+    width = 4 if any(wording.restrictions(agent.rules, moment) for agent in found) else 3
     headings = ("Agent", ">Caps", ">Last 24 hours", "May pay")
     return table(headings[:width], (row(agent)[:width] for agent in found), "There are no agents.")
 
@@ -85,7 +74,14 @@ def jobs(found: list[JobRecord]) -> RenderableType:
 
 def audit(found: list[AuditEntry]) -> RenderableType:
     rows = (
-        (moment(entry.at), entry.by, lines(cell(f"{entry.action.replace('_', ' ')}: {entry.subject}"), *_change(entry)))
+        (
+            moment(entry.at),
+            entry.by,
+            lines(
+                cell(f"{entry.action.replace('_', ' ')}: {entry.subject}"),
+                *(cell(line, "dim") for line in wording.changes_in(entry, moment)),
+            ),
+        )
         for entry in found
     )
     return table(("When", "Who", "What"), rows, "No control has been changed.")
@@ -100,31 +96,8 @@ def brief(document: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _change(entry: AuditEntry) -> Iterator[Text]:
-    before, after = entry.before or {}, entry.after or {}
-    for name in {**before, **after}:
-        old, new = (_value(name, state.get(name)) for state in (before, after))
-        if old != new:
-            label = re.sub("[A-Z]", lambda letter: f" {letter[0].lower()}", name.removesuffix("Usd").removesuffix("At"))
-            yield cell(f"{label}: from {old} to {new}" if entry.before else f"{label}: {new}", "dim")
-
-
-def _value(name: str, value: Any) -> str:
-    if value in (None, []):
-        return "none"
-    if name.endswith("Usd"):
-        return price(value)
-    return moment(value) if name.endswith("At") else ", ".join(value) if isinstance(value, list) else str(value)
-
-
 def _caps(caps: Periods) -> RenderableType:
-    named = [f"{dollars(cap)} {_SPANS[name]}" for name, cap in caps._asdict().items() if cap is not None]
-    return lines(*map(cell, named or ["none"]))
-
-
-def _restrictions(given: AgentRules) -> list[str]:
-    sellers = [f"only to {', '.join(given.sellers)}"] if given.sellers else []
-    return sellers + ([f"until {moment(given.expires_at)}"] if given.expires_at else [])
+    return lines(*map(cell, wording.caps(caps) or ["none"]))
 
 
 def _shown(units: int | None) -> str:

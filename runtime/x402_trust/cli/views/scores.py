@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from x402_trust.base.text import plain
-from x402_trust.cli.views.cells import aside, cell, coloured, escape_formulas, graded, lines, price, table
+from x402_trust.base.text import escape_formulas, plain
+from x402_trust.cli.views.cells import aside, cell, coloured, graded, lines, price, table
 from x402_trust.cli.views.report import why_avoid
 
 if TYPE_CHECKING:

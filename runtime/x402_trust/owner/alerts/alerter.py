@@ -42,7 +42,7 @@ class _Ledger(NamedTuple):
 class Alerter:
     def __init__(self, core: Core, loop: asyncio.AbstractEventLoop) -> None:
         """Start on the client's event loop. Call this from that loop, or before it runs."""
-        self._core = core
+        self.core = core
         self._loop = loop
         self._process = os.getpid()
         # With a connection of our own, no payment has to queue behind our queries.
@@ -70,13 +70,13 @@ class Alerter:
 
     async def _look(self) -> None:
         def read(db: Transaction) -> tuple[_Ledger, list[outbox.Alert]]:
-            wallets = wallets_in_view(db, self._core)
+            wallets = wallets_in_view(db, self.core)
             unresolved = [entry for each in wallets for entry in payments.unresolved(db, each, None, MAX_ENTRIES)]
             in_doubt = (e for e in unresolved if e.state == "unknown" or e.terms.expires_at * 1000 < db.now_ms)
             ledger = _Ledger(outbox.newest_rows(db), tuple(entry.id for entry in unresolved), tuple(in_doubt))
-            alerts = list(news.of_events(db, self._core, wallets))
+            alerts = list(news.of_events(db, self.core, wallets))
             if ledger != self._ledger:
-                alerts += (alert for wallet in wallets for alert in news.of_caps(db, self._core, wallet))
+                alerts += (alert for wallet in wallets for alert in news.of_caps(db, self.core, wallet))
             return ledger, alerts
 
         with _carrying_on():
@@ -91,7 +91,7 @@ class Alerter:
 
     async def _ask_the_chain(self) -> None:
         """Find out whether failed payments were charged, and read the balance."""
-        payer, ledger = self._core.payer, self._ledger
+        payer, ledger = self.core.payer, self._ledger
         self._ledger_at_the_chain = ledger
         self._chain_is_due_at = time.monotonic() + (
             _CHAIN_IN_DOUBT_SECONDS if ledger.in_doubt else _CHAIN_EVERY_SECONDS
@@ -101,7 +101,7 @@ class Alerter:
             if payer.wallet and payer.home_network:
                 balance = await payer.home_method.balance(payer.home_network)
                 spent = await self._database.read(usage.read, payer.wallet)
-                await self._post(list(news.of_the_balance(self._core, spent, balance)))
+                await self._post(list(news.of_the_balance(self.core, spent, balance)))
 
     async def _post(self, alerts: Sequence[outbox.Alert]) -> None:
         # Read first, because a write takes the lock that payments share.

@@ -29,7 +29,8 @@ _MAX_CHARGES = 1000
 def of_events(db: Transaction, core: Core, wallets: Sequence[str]) -> Iterator[Alert]:
     """The questions that wait, and the last day's freezes and charges without goods."""
     since = db.now_ms - usage.DAY
-    yield from map(_question, approvals.waiting(db, core.payer.wallet))
+    for asked in approvals.waiting(db, core.payer.wallet):
+        yield _question(asked, core.settings._link_to_question(asked.id))
     yield from map(_freeze, controls.freezes_since(db, core.payer.wallet, since))
     for wallet in wallets:
         for entry in reversed(payments.without_goods(db, wallet, None, since, _MAX_CHARGES)):
@@ -85,12 +86,13 @@ def _was_refused_by(level: Level, refusal: decisions.Refusal, since: int) -> boo
     )
 
 
-def _question(asked: Approval) -> Alert:
+def _question(asked: Approval, link: str | None) -> Alert:
+    how = f"open {link} or run" if link else "run"
     who = f"The agent {asked.agent}" if asked.agent else "A call"
     body = (
         f"{who} wants to pay {dollars(asked.amount)} to {_host(asked.endpoint)}. "
         f"Why we ask: {', '.join(asked.reasons)}. "
-        f"To read the question and answer it, run `x402-trust approve {asked.id}` before {_time(asked.expires_at)}."
+        f"To read the question and answer it, {how} `x402-trust approve {asked.id}` before {_time(asked.expires_at)}."
     )
     return Alert(f"question {asked.id}", f"Question {asked.id} waits for your approval", body)
 

@@ -138,6 +138,16 @@ CREATE INDEX job_budgets_by_time ON job_budgets (created_at);
 ALTER TABLE payments ADD COLUMN job TEXT;
 ALTER TABLE payments ADD COLUMN process_job TEXT;
 
+CREATE TABLE operators (
+    name TEXT PRIMARY KEY, role TEXT NOT NULL, token_sha256 TEXT NOT NULL UNIQUE, created_at INTEGER NOT NULL
+);
+
+-- For the console's filters, and its page of one question.
+CREATE INDEX payments_by_agent ON payments (wallet, coalesce(agent, ''), created_at);
+CREATE INDEX payments_by_host ON payments (wallet, host, created_at) WHERE host IS NOT NULL;
+CREATE INDEX payments_void ON payments (wallet, created_at) WHERE state = 'void';
+CREATE INDEX decisions_by_approval ON decisions (approval_id) WHERE approval_id IS NOT NULL;
+
 CREATE TABLE audit (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     created_at  INTEGER NOT NULL,
