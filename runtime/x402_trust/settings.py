@@ -60,6 +60,7 @@ VARIABLES = {
     "fetch_blocked": "X402_FETCH_BLOCKED",
     "fetch_max_bytes": "X402_FETCH_MAX_BYTES",
     "fetch_sign_in": "X402_FETCH_SIGN_IN",
+    "fetch_schemes": "X402_FETCH_SCHEMES",
     "max_store_bytes": "X402_TRUST_MAX_STORE_BYTES",
     "gate_min_score": "X402_GATE_MIN_SCORE",
     "gate_on_review": "X402_GATE_ON_REVIEW",
@@ -99,6 +100,8 @@ class Limits:
     host_daily: int | None
     # The only sellers that may be paid, with their subdomains. If it is empty, any may be.
     sellers: tuple[str, ...]
+    # The x402 schemes in which a seller may be paid.
+    schemes: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,7 @@ class Settings:
     fetch_blocked: Sequence[str] | str | None = None
     fetch_max_bytes: int = 2**30
     fetch_sign_in: Literal["off", "paid"] = "off"
+    fetch_schemes: Sequence[str] | str = "exact"
     max_store_bytes: int = 4 * 2**30
     gate_min_score: float | str | None = None
     gate_on_review: Literal["allow", "review", "deny"] = "review"
@@ -209,6 +213,7 @@ class Settings:
             payees=self._read_strictly("allowed_pay_to", parsers.payees, None),
             host_daily=self._read_strictly("fetch_host_daily_usd", parsers.units, None),
             sellers=self._read_strictly("fetch_allowed", parsers.sellers, ()),
+            schemes=self._read_strictly("fetch_schemes", parsers.schemes, frozenset(), optional=False),
         )
         self._set("_limits", limits)
         self._set("_fetch", self._read_fetch_limits())

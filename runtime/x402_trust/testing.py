@@ -63,6 +63,7 @@ class Sandbox:
         pay_to: str | None = None,
         job_polls: int | None = None,
         sign_in: bool = False,
+        charge_usd: _Dollars | Callable[[httpx.Request], _Dollars] | None = None,
     ) -> str:
         """Add a seller, and return its URL. A `{name}` in the path matches any one segment.
 
@@ -73,11 +74,17 @@ class Sandbox:
         A response whose content is a generator is streamed, and an exception in the generator breaks the connection.
         With `job_polls`, a purchase gets a 202 that names a job. That many polls get another 202, and then `answer` is
         delivered. With `sign_in`, a wallet that has paid may sign in instead of paying again.
+
+        With `charge_usd`, the seller is paid by usage: `price_usd` is its maximum, and it takes this amount, or what
+        this function returns for the request. The client then needs `fetch_schemes="exact,upto"`.
         """
         urls.parse(url)
         endpoint = Endpoint(urls.without_query(url), None, None, score, verdict, parsers.units(price_usd))
         respond = answer if callable(answer) else lambda _: httpx.Response(200, json={} if answer is None else answer)
         stall = Stall(endpoint, respond, method and method.upper(), tuple(needs), pay_to, job_polls, sign_in)
+        if (charge := charge_usd) is not None:
+            stall.endpoint = replace(endpoint, scheme="upto")
+            stall.charge = lambda request: parsers.units(charge(request) if callable(charge) else charge)
         self._service.market.stalls.append(stall)
         return url
 

@@ -9,7 +9,8 @@ from x402_trust import PaymentRequiredError
 from x402_trust.base.chains import BASE, CHAINS, NETWORKS
 from x402_trust.base.money import dollars
 from x402_trust.http.status import error_body
-from x402_trust.methods.eip3009.method import MIN_VALIDITY_SECONDS, Eip3009
+from x402_trust.methods.eip3009.method import Eip3009
+from x402_trust.methods.evm.usdc import MIN_VALIDITY_SECONDS
 from x402_trust.payment import offers
 from x402_trust.payment.wire import decode_header
 from x402_trust.settings import OFFICIAL_API_BASE

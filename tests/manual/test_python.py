@@ -31,6 +31,7 @@ PRINTS = {
     "result.file": r"page.pdf 4\n",
     "result.job": r"A cat plays the piano.\n",
     "fetch_sign_in": r"\[True, False\]\n",
+    "fetch_schemes": r"1200 10000\n",
     "OpenAI(": r"Hello\n",
     "approve=lambda": r"Sunny.*\n",
     "signer=": r"0x\w{40}\n",

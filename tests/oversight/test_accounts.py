@@ -98,7 +98,7 @@ def test_the_export_shows_a_charge_without_goods_after_its_first_columns(cli, lo
         cli("spend", "--output", tmp_path / name)
         header, *rows = csv.reader((tmp_path / name).read_text().splitlines(), delimiter=separator)
         assert header[13:] == ["transaction", "delivered", "http_status", "max_amount_usd"]
-        assert [row[14:] for row in rows] == [["true", "200"], ["true", "200"], ["false", str(lost or "")]]
+        assert [row[14:16] for row in rows] == [["true", "200"], ["true", "200"], ["false", str(lost or "")]]
     lines = map(json.loads, cli("spend", "--output", "-", "--json").out.splitlines())
     assert [(line["delivered"], line["http_status"]) for line in lines] == [(True, 200), (True, 200), (False, lost)]
 

@@ -72,20 +72,24 @@ def test_the_slim_package_declares_exactly_what_the_library_imports():
     assert requirements(SLIM).keys() == imported_by(library_modules()) - {*OPTIONAL, "eth-account"} | ACCELERATORS
 
 
-def test_only_a_receipts_check_and_a_signers_sign_in_need_eth_account():
+def test_only_receipts_a_signers_sign_in_and_upto_need_eth_account():
     """If this fails because the library has begun to use eth-account, add it to the slim package's dependencies."""
     importers = graph().find_modules_that_directly_import
 
     assert importers("eth_account") == {"x402_trust.methods.evm.accounts"}
     assert importers("x402_trust.methods.evm.accounts") == {
         # This one checks the signature in a receipt.
-        "x402_trust.methods.eip3009.signed_transfer",
+        "x402_trust.methods.signed_transfer",
         # This one uses only `is_well_formed`, which does not load eth-account.
         "x402_trust.methods.eip3009.transfer",
         # This one loads it only to sign in with the user's own signer, and says so if it is missing.
         "x402_trust.methods.evm.wallet",
         # This one is the sandbox's seller that checks a sign-in.
         "x402_trust.sandbox.sign_in",
+        # These pay by usage, which is refused with a hint if eth-account is missing. The last is the sandbox's.
+        "x402_trust.methods.upto.messages",
+        "x402_trust.methods.upto.method",
+        "x402_trust.sandbox.permit2",
         # This one is not a part of the library. It loads eth-account before a server with sign-in takes calls.
         "x402_trust.server.launch",
     }

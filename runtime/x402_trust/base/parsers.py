@@ -195,6 +195,12 @@ def chains(value: object) -> tuple[int, ...]:
     return tuple(dict.fromkeys(known[name] for name in names))
 
 
+def schemes(value: object) -> frozenset[str]:
+    if "exact" not in (names := frozenset(_listed(value))) or not names <= {"exact", "upto"}:
+        raise ValueError("must be `exact`, or `exact,upto` to pay by usage too")
+    return names
+
+
 def payees(value: object) -> frozenset[str]:
     if not (addresses := _words(value)) or not all(re.fullmatch(EVM_ADDRESS.pattern, a, re.I) for a in addresses):
         raise ValueError("must list 0x addresses, separated by commas")

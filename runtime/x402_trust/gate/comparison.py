@@ -132,7 +132,9 @@ def _price(report: TrustReport, given: Terms) -> Iterator[Reason]:
     if (highest := _highest_price(report)) is None:
         yield _unconfirmed("price_unconfirmed", "price")
     elif given.amount > highest:
-        message = f"The price is {given.amount} units, above the advertised {highest}."
+        message = (
+            f"The {'maximum' if given.by_usage else 'price'} is {given.amount} units, above the advertised {highest}."
+        )
         yield reason("price_above_advertised", "review", message)
 
 
@@ -154,8 +156,10 @@ def _same(
 
 def _scheme(given: Terms, seen: Terms) -> Iterator[Reason]:
     # Real reports often name no scheme. The scheme `exact` is accepted anyway, because it can take only the stated
-    # price.
-    if (given.scheme, seen.scheme) != ("exact", None):
+    # price. If we sign the payment ourselves, that holds for every scheme that we pay. We may then also take a lower
+    # ceiling in another scheme than the report's, as long as the payee still offers that one too.
+    is_ours = given.our_schemes and (seen.scheme is None or seen.scheme in given.our_schemes)
+    if (given.scheme, seen.scheme) != ("exact", None) and not is_ours:
         yield from _same("scheme", given.scheme, seen.scheme, "scheme_mismatch", "scheme_unconfirmed")
     # Reports never name a transfer method. Each scheme other than `exact` has a transfer method of its own, so
     # confirming the scheme confirms the method too.

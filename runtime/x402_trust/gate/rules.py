@@ -79,6 +79,8 @@ def decide(report: TrustReport, terms: Terms, policy: GatePolicy, now_ms: int) -
         return conclude(found, policy)
     given = "no terms were given to compare" if terms == Terms() else "the terms that were compared match"
     message = f"The verdict is proceed, and {given}."
+    if terms.by_usage:
+        message += " The seller charges by usage, and the amount is its maximum."
     if left_out := comparison.not_compared(report, terms):
         message += f" Not compared: {', '.join(left_out)}."
     return "allow", [reason("proceed", "allow", message)]

@@ -5,6 +5,7 @@ one from a trusted origin, and a trial.
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -64,6 +65,9 @@ class Case:
     def terms(self) -> list[Terms]:
         accepts = self.offers[0].quote["accepts"]
         quoted = tuple(terms.from_offer(each) for each in accepts[: terms.MAX_OFFERS] if isinstance(each, dict))
+        schemes = defaultdict(set)
+        for offer in self.offers:
+            schemes[offer.network, offer.method.spelling(offer.pay_to)].add(offer.method.scheme)
         return [
             Terms(
                 o.pay_to,
@@ -73,6 +77,7 @@ class Case:
                 o.method.scheme,
                 beside=quoted,
                 lacks_funds=o.network in self.unfunded,
+                our_schemes=frozenset(schemes[o.network, o.method.spelling(o.pay_to)]),
             )
             for o in self.offers
         ]

@@ -30,6 +30,13 @@ class Terms:
     beside: tuple["Terms", ...] = ()
     # Whether we have found that our wallet on this offer's network cannot pay it.
     lacks_funds: bool = False
+    # When we make the purchase: the schemes in which we could pay this payee on this network, by any of the offers.
+    our_schemes: frozenset[str] = frozenset()
+
+    @property
+    def by_usage(self) -> bool:
+        """Whether `amount` is a maximum."""
+        return self.scheme == "upto"
 
 
 def units(value: object) -> int | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from x402_trust.methods.eip3009.method import Eip3009
 from x402_trust.methods.evm.rpc import Rpc
 from x402_trust.methods.evm.wallet import Wallet
+from x402_trust.methods.upto.method import Upto
 from x402_trust.payment.method import Method
 from x402_trust.settings import Settings
 
@@ -20,4 +21,5 @@ class Parts(NamedTuple):
 
 METHODS: list[Callable[[Parts], Method]] = [
     lambda parts: Eip3009(parts.settings._limits, parts.wallet, parts.rpc),
+    lambda parts: Upto(parts.settings._limits, parts.wallet, parts.rpc),
 ]

@@ -15,9 +15,9 @@ from x402_trust.base.text import plain
 from x402_trust.core import Core
 from x402_trust.errors import ArgumentError, VerificationError
 from x402_trust.http.strict_json import parse_object
+from x402_trust.methods import signed_transfer
 from x402_trust.methods.addresses import spelling
-from x402_trust.methods.eip3009 import signed_transfer
-from x402_trust.methods.eip3009.signed_transfer import SignedTransfer
+from x402_trust.methods.signed_transfer import SignedTransfer
 from x402_trust.records.calls import Record, Verification
 from x402_trust.store import statements
 from x402_trust.verification.evidence import examine_answer
@@ -135,7 +135,16 @@ def _check_authorization(receipt: _Receipt) -> None:
     of_both = {name: signed[name] for name in ("network", "payTo", "amount")} | {
         "amountUsd": float(usd(signed["amount"]))
     }
-    _agree("payment", receipt.payment, of_both | {name: signed[name] for name in ("payer", "nonce", "validBefore")})
+    of_the_payment = of_both | {name: signed[name] for name in ("payer", "nonce", "validBefore")}
+    of_the_payment |= {"maxAmount": None, "maxAmountUsd": None}
+    if "facilitator" in signed:
+        # The signature proves only the maximum. The charge is our own record, and cannot be above it.
+        charge = receipt.payment.get("amount")
+        if type(charge) is not int or not 0 <= charge <= signed["amount"]:
+            raise _damaged("payment.amount is not within the maximum that was signed")
+        of_the_payment |= {"maxAmount": of_both["amount"], "maxAmountUsd": of_both["amountUsd"]}
+        of_the_payment |= {"amount": charge, "amountUsd": float(usd(charge))}
+    _agree("payment", receipt.payment, of_the_payment)
     if receipt.quote is not None:
         _agree("quote", receipt.quote, of_both | {"asset": signed["asset"]})
 

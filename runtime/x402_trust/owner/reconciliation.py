@@ -148,18 +148,18 @@ async def _sort_out(core: Core, chain: Chain, wallet: str, outgoing: list[Moveme
     for each in outgoing:
         ours = known.get(each.nonce or "")
         # Someone else who has the wallet key could have used one of our nonces for a transfer of their own.
-        if ours is None or (spelling(ours.pay_to), ours.amount) != (each.to, each.amount):
+        if ours is None or spelling(ours.pay_to) != each.to or not ours.allows(each.amount):
             others.append(each)
             continue
         if ours.is_withdrawal:
             tally.withdrawals += each.amount
         else:
             tally.payments += each.amount
-        if (ours.state, ours.tx_hash) != ("settled", each.transaction):
-            news.append((ours, each.transaction))
+        if (ours.state, ours.tx_hash, ours.counted) != ("settled", each.transaction, each.amount):
+            news.append((ours, each.transaction, each.amount))
     if news:
         await core.database.write(books.record_transactions, news)
-        tally.hashes_filled += sum(ours.tx_hash != transaction for ours, transaction in news)
+        tally.hashes_filled += sum(ours.tx_hash != transaction for ours, transaction, _ in news)
     for each in others:
         at = await token_log.time_of(core.rpc, chain, each.block) * 1000
         tally.other += each.amount

@@ -67,6 +67,14 @@ def ways_to_turn_on(quote: dict[str, Any], methods: Collection[Method]) -> list[
     return list(dict.fromkeys(skip.to_turn_on for skip in skips if skip.to_turn_on))
 
 
+def ways_to_pay_less(quote: dict[str, Any], methods: Collection[Method]) -> list[str]:
+    """As `ways_to_turn_on`, but only for an offer whose ceiling is below that of every offer that we may pay."""
+    lowest = min((offer.amount for offer in payable(quote, methods)), default=0)
+    skips = (found for found in _read(quote, methods, ALL_VERSIONS) if isinstance(found, Skip))
+    lower = (skip.to_turn_on for skip in skips if skip.to_turn_on and skip.offer and skip.offer.amount < lowest)
+    return [f"The quote also has an offer with a lower ceiling. {way}" for way in dict.fromkeys(lower)]
+
+
 def quote_to_show(quote: dict[str, Any], methods: Collection[Method], chosen: Offer | None = None) -> Quote:
     """The quote for a caller who may pay in another way. It shows the best offer, even if a setting forbids that."""
     found = _read(quote, methods, ALL_VERSIONS)

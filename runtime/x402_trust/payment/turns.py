@@ -13,7 +13,7 @@ from contextlib import suppress
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.heartbeat import HEARTBEAT_SECONDS
 from x402_trust.payment.ledger import Entry, Ledger, StoreError
-from x402_trust.payment.method import Method, Sequential
+from x402_trust.payment.method import Method, RpcError, Sequential
 from x402_trust.payment.reconciler import Reconciler
 
 MAX_WAIT_SECONDS = 120
@@ -96,7 +96,8 @@ class Turn:
         awaited = list(filter(is_awaited, await self._ledger.unresolved(self._turns.wallet, _LAST_PAYMENTS)))
         if awaited:
             last = max(awaited, key=lambda entry: entry.heartbeat_at)
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, RpcError):
                 async with asyncio.timeout(_LAG_SECONDS):
-                    while is_awaited(await self._turns.reconciler.resolved(last)):
+                    while not await method.is_visible(last.terms):
                         await asyncio.sleep(_LAG_POLL_SECONDS)
+                    await self._turns.reconciler.resolve([last])

@@ -33,6 +33,7 @@ class Endpoint:
     verdict: str
     price: int = 5000
     flag: str | None = None
+    scheme: str = "exact"
 
     @property
     def host(self) -> str:
@@ -91,6 +92,8 @@ CATALOGUE = (
              81.8, "proceed", 20000),
     Endpoint("https://library.example.com/v1/book", "Folio", "A book. Pay once, then sign in to read it again",
              83.2, "proceed", 6000),
+    Endpoint("https://writer.example.com/v1/haiku", "Quill", "Writes a haiku. It charges by usage, up to its price",
+             82.9, "proceed", 10000, scheme="upto"),
 )  # fmt: skip
 _BY_URL = {urls.endpoint(endpoint.resource): endpoint for endpoint in CATALOGUE}
 
@@ -165,7 +168,7 @@ def report(resource: str, now: int, endpoint: Endpoint | None = None) -> Json:
         "explanations": ["This report is invented by the sandbox."],
         "flags": [flag["code"] for flag in flags],
         "flagsDetailed": flags,
-        "advertised": {**terms, "network": BASE.network, "observedAtTs": now, "scheme": "exact"}
+        "advertised": {**terms, "network": BASE.network, "observedAtTs": now, "scheme": endpoint.scheme}
         if endpoint.price
         else None,
         "dataCompleteSince": now - 365 * DAY_MS,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import httpx
 
+from x402_trust.methods.upto.messages import SPONSORING
 from x402_trust.payment.wire import PAYMENT_HEADER, encode_header
 from x402_trust.sandbox import catalogue
 from x402_trust.sandbox.catalogue import CATALOGUE, Json
@@ -40,7 +41,11 @@ class Market:
         endpoint, declared = stall.endpoint, _declaration(stall)
         if stall.sign_in:
             declared[EXTENSION] = self._sign_in.challenge(endpoint.resource)
-        offer = self._token.offer(stall.pay_to or endpoint.pay_to, endpoint.price)
+        if stall.charge:
+            declared[SPONSORING] = {"info": {"version": "1"}}
+        offer = (self._token.offer_by_usage if stall.charge else self._token.offer)(
+            stall.pay_to or endpoint.pay_to, endpoint.price
+        )
         return {"x402Version": 2, "resource": {"url": endpoint.resource}, "accepts": [offer], "extensions": declared}
 
     def handle(self, request: httpx.Request) -> httpx.Response:
@@ -63,13 +68,18 @@ class Market:
         if header and (missing := [name for name in stall.needs if name not in _fields(stall, request)]):
             return httpx.Response(400, json={"error": f"Missing: {', '.join(missing)}."})
         try:
-            receipt = self._token.collect(header, quote)
+            if stall.charge:
+                receipt = self._token.charge(self._token.verify(header, quote), stall.charge(request))
+            else:
+                receipt = self._token.collect(header, quote)
         except Rejected as reason:
             quote["error"] = str(reason)
             return httpx.Response(402, json=quote, headers={"PAYMENT-REQUIRED": encode_header(quote)})
         # A payment at a job's URL is recorded under the seller's URL, where it shows as a second payment.
         sold = (polled.seller if polled else stall).endpoint
-        self.sales.append(CompletedSale(sold.resource, stall.pay_to or sold.pay_to, sold.price))
+        self.sales.append(
+            CompletedSale(sold.resource, stall.pay_to or sold.pay_to, int(receipt.get("amount", sold.price)))
+        )
         payer = receipt.get("payer", "")
         started = self._customers[place, payer] = None if stall.job_polls is None else Job(stall, request)
         if job := started or polled:

@@ -33,6 +33,8 @@ class Stall:
     job_polls: int | None = None
     # Whether an address that has paid for a path may sign in there, instead of paying again.
     sign_in: bool = False
+    # If this is set, the seller is paid by usage. The endpoint's price is the maximum, and this gives the charge.
+    charge: Callable[[httpx.Request], int] | None = None
 
     def serves(self, url: httpx.URL) -> bool:
         pattern = re.sub(r"\\{\w+\\}", "[^/]+", re.escape(self.endpoint.resource.rstrip("/")))
@@ -66,6 +68,8 @@ def stall_for(endpoint: Endpoint) -> Stall:
             return Stall(endpoint, selling(video="A cat plays the piano."), job_polls=2)
         case "Folio":
             return Stall(endpoint, selling(book="A Short History of Small Change"), sign_in=True)
+        case "Quill":
+            return Stall(endpoint, selling(text="A haiku about small change."), charge=lambda _: 1200)
         case _:
             return Stall(endpoint, selling(item=endpoint.description))
 

@@ -48,6 +48,9 @@ _NO_REASON = re.compile(
 )
 # With these, a seller says that it does not accept a sign-in, or a job's own payment.
 _REFUSALS = (400, 401, 402, 403)
+# The doubts that another way of paying, or a lower ceiling, could clear.
+_ABOUT_THE_WAY = {"network_mismatch", "scheme_mismatch"}
+_ABOUT_THE_PRICE = {"above_ask_price", "price_above_advertised"}
 
 
 @dataclass(frozen=True)
@@ -258,8 +261,10 @@ class Sale:
         """Hints about our other wallets, and about a way of paying that is off and might have avoided this refusal."""
         hints = self.wallets.hints(refusal)
         doubts = refusal.approval.reasons if refusal.approval else ()
-        if refusal.quote and (refusal.reason == "insufficient_balance" or "network_mismatch" in doubts):
+        if refusal.quote and (refusal.reason == "insufficient_balance" or _ABOUT_THE_WAY & {*doubts}):
             hints += offers.ways_to_turn_on(refusal.quote.payment_required, self.payer.methods.values())
+        elif refusal.quote and (refusal.reason.endswith("_cap") or _ABOUT_THE_PRICE & {*doubts}):
+            hints += offers.ways_to_pay_less(refusal.quote.payment_required, self.payer.methods.values())
         return hints
 
     def why_it_may_have_refused(self) -> str | None:

@@ -14,7 +14,7 @@ from x402_trust.server.summary import error_flags
 _LINE = 80
 _OF_A_LIST = ("query", "resource", "total", "offset")
 _OF_A_ROW = ("recommendation", "grade")
-_OF_A_PAYMENT = ("id", "state", "amountUsd", "transaction")
+_OF_A_PAYMENT = ("id", "state", "amountUsd", "maxAmountUsd", "transaction")
 
 
 def of_answer(result: Result[Any], *, spends: bool) -> Json:

@@ -87,6 +87,7 @@ def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, byt
     facts = {
         "content-length": length,
         "x402-paid-usd": f"{Decimal(paid_usd):f}",
+        "x402-up-to-usd": f"{payment.max_amount_usd:f}" if payment and payment.max_amount_usd else None,
         "x402-payment-id": payment and payment.id,
         "x402-charged": payment and json.dumps(result.charged),
         "x402-poll": job and f"{PREFIX}{job.netloc.decode()}{job.raw_path.decode()}",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from x402_trust.store import payments, withdrawals
-from x402_trust.store.database import Transaction
+from x402_trust.store.database import COUNTED, Transaction
 
 
 class Match(NamedTuple):
@@ -17,6 +17,12 @@ class Match(NamedTuple):
     amount: int
     state: str
     tx_hash: str | None
+    # The amount that the ledger counts, and whether that may be less than the `amount` that was signed.
+    counted: int
+    by_usage: int | None
+
+    def allows(self, amount: int) -> bool:
+        return amount <= self.amount if self.by_usage else amount == self.amount
 
 
 def wallets_with_withdrawals(db: Transaction) -> list[str]:
@@ -34,20 +40,23 @@ def first_entry_at(db: Transaction, wallet: str) -> int:
 
 def with_nonces(db: Transaction, wallet: str, network: str, nonces: Sequence[str]) -> dict[str, Match]:
     """The payments and withdrawals that have these nonces, by nonce. Give at most a few hundred at a time."""
-    columns = ", ".join(Match._fields[1:])
+    columns = ", ".join(Match._fields[1:-2])
     among = f"WHERE wallet = ? AND network = ? AND nonce IN ({', '.join('?' * len(nonces))})"
     return {
         row["nonce"]: Match(is_withdrawal, *row)
-        for is_withdrawal, table in ((False, "payments INDEXED BY payments_by_nonce"), (True, "withdrawals"))
-        for row in db.execute(f"SELECT {columns} FROM {table} {among}", (wallet, network, *nonces))
+        for is_withdrawal, rest in (
+            (False, f"{COUNTED}, by_usage FROM payments INDEXED BY payments_by_nonce"),
+            (True, "amount AS counted, NULL FROM withdrawals"),
+        )
+        for row in db.execute(f"SELECT {columns}, {rest} {among}", (wallet, network, *nonces))
     }
 
 
-def record_transactions(db: Transaction, found: Sequence[tuple[Match, str]]) -> None:
-    """The chain shows each of these in that transaction. So it is settled, whatever a seller said."""
-    for match, transaction in found:
+def record_transactions(db: Transaction, found: Sequence[tuple[Match, str, int]]) -> None:
+    """The chain shows each of these in that transaction, for that amount. So it is settled, whatever a seller said."""
+    for match, transaction, amount in found:
         if match.is_withdrawal:
             withdrawals.record_proof(db, match.id, "settled", transaction)
         else:
-            payments.change(db, match.id, ("sent", "unknown"), state="settled", settled_amount=match.amount)
+            payments.change(db, match.id, ("sent", "unknown", "settled"), state="settled", settled_amount=amount)
             payments.change(db, match.id, tx_hash=transaction)

@@ -51,7 +51,8 @@ def _show_receipt(screen: Screen, checked: "CheckedReceipt") -> None:
         delivery = {"delivered": checked.delivered, "httpStatus": checked.http_status}
         screen.json({"verified": True, **parts, **proof, **delivery})
         return
-    terms = f"{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
+    by_usage = "facilitator" in signed
+    terms = f"{'up to ' * by_usage}{dollars(signed['amount'])} to {signed['payTo']} on {network(signed['network'])}"
     proven = [("Authorization", f"{signed['payer']} signed {terms}")]
     if checked.report:
         by = f"{checked.report.key_id} ({_origin(checked.shipped_key)})"
@@ -60,6 +61,8 @@ def _show_receipt(screen: Screen, checked: "CheckedReceipt") -> None:
         "payment": "the payment's time, outcome and transaction",
         "delivered": "the digest of what was delivered",
     }
+    if by_usage and (payment := checked.receipt["payment"]).get("state") == "settled":
+        recorded["payment"] += f", and the charge of {dollars(payment['amount'])}"
     screen.show(
         cell("VERIFIED RECEIPT. Proven by a signature:", "bold green"),
         facts(*proven),

@@ -43,7 +43,7 @@ def fetched(result: FetchResult, *, kept: bool) -> Text:
     words = [f"HTTP {result.status_code}."]
     if paid := result.payment:
         report = f", and {price(result.check_usd)} for its report" if result.check_usd else ""
-        words.append(f"Paid {price(paid.amount_usd)}{report}." if result.charged else "Paid earlier, at no new cost.")
+        words.append(f"Paid {money.cost(paid)}{report}." if result.charged else "Paid earlier, at no new cost.")
         words += [f"Payment {paid.id}, saved answer {result.saved_id}."] if kept and result.saved_id else []
     if result.job and result.status_code < 400:
         words.append(f"The job is not finished. Fetch it with --wait SECONDS, at no new cost: {result.job.url}")

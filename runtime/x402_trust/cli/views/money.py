@@ -63,12 +63,21 @@ def quote(asked: Quote) -> str:
     if asked.amount_usd is None:
         units = terms.get("amount", terms.get("maxAmountRequired"))
         return f"Quote: {units} units of {terms.get('asset')} on {network(str(terms.get('network')))}."
-    return f"Quote: {price(asked.amount_usd)} in USDC on {network(str(terms.get('network')))} to {terms.get('payTo')}."
+    amount = "up to " * asked.by_usage + price(asked.amount_usd)
+    return f"Quote: {amount} in USDC on {network(str(terms.get('network')))} to {terms.get('payTo')}."
+
+
+def cost(sent: Payment) -> str:
+    """A payment's amount. For a payment by usage, it tells the charge from the maximum."""
+    if not sent.by_usage:
+        return price(sent.amount_usd)
+    most = f"up to {price(sent.max_amount_usd)}"
+    return f"{price(sent.amount_usd)} of {most}" if sent.state == "settled" else most
 
 
 def payment(sent: Payment) -> str:
     transaction = f", transaction {sent.transaction}" if sent.transaction else ""
-    return f"Payment of {price(sent.amount_usd)}: {sent.state}{transaction}."
+    return f"Payment of {cost(sent)}: {sent.state}{transaction}."
 
 
 def plan(planned: Plan) -> Text:
@@ -108,7 +117,7 @@ def saved(answers: list[SavedAnswer]) -> RenderableType:
         (
             answer.id,
             moment(answer.saved_at),
-            price(answer.payment.amount_usd if answer.payment else None),
+            cost(answer.payment) if answer.payment else price(None),
             COMMANDS.get(answer.tool, answer.tool),
             _signature(answer),
             cell(f"{answer.subject}{_state(answer)}", "dim"),
@@ -137,7 +146,7 @@ def _payments(title: str, payments: list[Payment]) -> RenderableType:
         (
             sent.id,
             moment(sent.created_at),
-            price(sent.amount_usd),
+            cost(sent),
             COMMANDS.get(sent.tool, sent.tool),
             _outcome(sent),
             cell(sent.subject, "dim"),

@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import dollars
 from x402_trust.cli.views.cells import aside, cell, coloured, count, facts, lines, moment, network, price, records
+from x402_trust.cli.views.money import cost
 from x402_trust.methods.addresses import spelling
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _question(approval: Approval) -> list[RenderableType]:
         cell(f"{approval.id}  {status}, until {moment(approval.expires_at)}", "bold"),
         cell(f"{approval.method} {approval.endpoint}"),
         facts(
-            ("Price", f"{price(approval.amount_usd)} on {network(approval.network)}"),
+            ("Price", f"{'up to ' * approval.by_usage}{price(approval.amount_usd)} on {network(approval.network)}"),
             ("Payee", lines(cell(approval.pay_to), any_payee if approval.payee_varies else None)),
             *_request(approval),
             ("Agent", approval.agent),
@@ -89,7 +90,8 @@ def _asked(offer: dict[str, Any]) -> str | None:
     amount = str(offer.get("amount"))
     if not re.fullmatch(r"[0-9]{1,20}", amount):
         return None
-    return dollars(int(amount)) if spelling(str(offer.get("asset"))) in _USDC else "other token"
+    up_to = "up to " if offer.get("scheme") == "upto" else ""
+    return f"{up_to}{dollars(int(amount))}" if spelling(str(offer.get("asset"))) in _USDC else "other token"
 
 
 def _result(decided: dict[str, Any]) -> str:
@@ -108,7 +110,7 @@ def frozen(outstanding: list[Payment], place: str, agent: str | None) -> Rendera
     rows = (
         (
             sent.id,
-            price(sent.amount_usd),
+            cost(sent),
             moment(1000 * (sent.valid_before or 0), seconds=True),
             sent.subject,
             aside(sent.nonce),

@@ -2,8 +2,10 @@
 
 import sys
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from eth_hash.auto import keccak
 from eth_keys.constants import SECPK1_N
 from eth_keys.exceptions import BadSignature
 
@@ -23,6 +25,21 @@ def load() -> "type[Account]":
     finally:
         sys.setrecursionlimit(limit)
     return Account
+
+
+@cache
+def is_installed() -> bool:
+    """The slim distribution does not depend on eth-account."""
+    return find_spec("eth_account") is not None
+
+
+def digest_of(typed_data: dict[str, Any]) -> bytes:
+    """The hash of an EIP-712 message, which is what a key signs."""
+    load()
+    from eth_account.messages import encode_typed_data
+
+    message = encode_typed_data(full_message=typed_data)
+    return keccak(b"\x19" + message.version + message.header + message.body)
 
 
 def text_message(text: str) -> "SignableMessage":

@@ -20,6 +20,8 @@ RPC_SECONDS = 3.0
 _MAX_REPLY_BYTES = 2 * 1024 * 1024
 BALANCE_OF = "0x70a08231"
 AUTHORIZATION_STATE = "0xe94a0102"
+ALLOWANCE = "0xdd62ed3e"
+PERMIT_NONCES = "0x7ecebe00"
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,30 @@ class Rpc:
         if not isinstance(found, list):
             raise RpcError("gave no list of logs")
         return list(map(_log, found))
+
+    async def read(self, chain: Chain, contract: str, function: str, *arguments: str, block: int | None = None) -> int:
+        """Call a contract's function that returns one number. `function` is its selector, and the arguments are hex."""
+        if chain.id not in self._confirmed:
+            await self.confirm(chain)
+        call = {"to": contract, "data": function + "".join(map(_word, arguments))}
+        return _quantity(await self._call(chain, "eth_call", call, _tag(block)))
+
+    async def call_in(self, chain: Chain, transaction: str) -> tuple[str, str]:
+        """The contract that a transaction calls and its data, in lower case. Both are empty if it is unknown."""
+        found = await self._call(chain, "eth_getTransactionByHash", transaction)
+        parts = found if isinstance(found, dict) else {}
+        return str(parts.get("to") or "").lower(), str(parts.get("input") or "").lower()
+
+    async def logs_of(self, chain: Chain, transaction: str) -> list[Log]:
+        """The token's events with three topics in this transaction. There are none if it is unknown."""
+        receipt = await self._call(chain, "eth_getTransactionReceipt", transaction)
+        logs = receipt.get("logs") if isinstance(receipt, dict) else None
+        return [
+            _log(log)
+            for log in (logs if isinstance(logs, list) else ())
+            if isinstance(log, dict) and str(log.get("address")).lower() == chain.usdc.lower()
+            if isinstance(log.get("topics"), list) and len(log["topics"]) == 3
+        ]
 
     async def eth_balance(self, chain: Chain, address: str) -> int:
         return _quantity(await self._call(chain, "eth_getBalance", address, "latest"))

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from x402_trust.base.chains import Chain
+from x402_trust.methods.evm import permit2
 from x402_trust.methods.evm.rpc import Block, Log, Rpc, RpcBusy, topic
 from x402_trust.payment.method import RpcError
 
@@ -22,7 +24,7 @@ _PAUSES = (0.25, 1, 2, 5, 10, 30)
 
 
 class Movement(NamedTuple):
-    """One transfer. `nonce` is set if it redeemed an EIP-3009 authorization of the wallet."""
+    """One transfer. `nonce` is set if it redeemed an authorization of the wallet, by EIP-3009 or by Permit2."""
 
     block: int
     transaction: str
@@ -89,6 +91,11 @@ async def _page(rpc: Rpc, chain: Chain, wallet: str, first: int, last: int) -> P
     received = await patiently(lambda: rpc.logs(chain, first, last, [TRANSFER, None, ours]))
     # USDC logs the use of an authorization directly before the transfer that it causes.
     nonces = {(log.transaction, log.index + 1): log.topics[2] for log in sent if log.topics[0] == AUTHORIZATION_USED}
+    for log in sent:
+        if log.topics[0] == TRANSFER and log.value and (log.transaction, log.index) not in nonces:
+            redeemed = await patiently(partial(permit2.redemption_in, rpc, chain, log.transaction))
+            if redeemed and redeemed.payer == wallet:
+                nonces[log.transaction, log.index] = redeemed.nonce
 
     def movements(logs: list[Log]) -> list[Movement]:
         # Anyone can log a transfer of zero from any wallet. Scammers do, to put a look-alike address in its history.

@@ -90,7 +90,7 @@ def _question(asked: Approval, link: str | None) -> Alert:
     how = f"open {link} or run" if link else "run"
     who = f"The agent {asked.agent}" if asked.agent else "A call"
     body = (
-        f"{who} wants to pay {dollars(asked.amount)} to {_host(asked.endpoint)}. "
+        f"{who} wants to pay {'up to ' * asked.by_usage}{dollars(asked.amount)} to {_host(asked.endpoint)}. "
         f"Why we ask: {', '.join(asked.reasons)}. "
         f"To read the question and answer it, {how} `x402-trust approve {asked.id}` before {_time(asked.expires_at)}."
     )
@@ -111,7 +111,7 @@ def _charge_without_goods(entry: Entry) -> Alert:
     paid = entry.payment
     by = f" by the agent {paid.agent}" if paid.agent else ""
     body = (
-        f"Payment {entry.id}{by}, of {dollars(entry.terms.amount)} to {_host(entry.seller)}, was charged and brought "
+        f"Payment {entry.id}{by}, of {dollars(entry.payment.amount or 0)} to {_host(entry.seller)}, was charged and brought "
         "no complete answer. `x402-trust spend` lists it, and says whether a repeat of the call can still get one."
     )
     return Alert(f"charge {entry.id} {paid.created_at}", "A payment was charged without goods", body)

@@ -1,7 +1,7 @@
-"""Which offers can be paid by EIP-3009. A quote is a stranger's claim, so every term is checked. No I/O."""
+"""The terms that every offer in USDC on an EVM chain has. A quote is a stranger's claim, so each is checked. No I/O."""
 
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 from x402_trust.base.chains import EVM_ADDRESS, NETWORKS, Chain, caip2
 from x402_trust.base.text import plain
@@ -14,16 +14,11 @@ _SETTLES_BEFORE = ("upfront", "escrow")
 _GATEWAY = "GatewayWalletBatched"
 
 
-def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Offer | Skip:
-    if accepted.get("scheme") != method.scheme:
-        return Skip(f"has the scheme {_shown(accepted.get('scheme'))}, not exact", is_foreign=True)
-    extra = accepted.get("extra") or {}
-    if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "eip3009"):
-        return Skip("asks for a transfer method other than EIP-3009, such as Permit2", is_foreign=True)
+def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any], extra: dict[str, Any]) -> Offer | Skip:
     if extra.get("paymentFlow") not in _SETTLES_AFTER + _SETTLES_BEFORE:
-        return Skip(f"has the payment flow {_shown(extra['paymentFlow'])}, which this client does not know")
+        return Skip(f"has the payment flow {shown(extra['paymentFlow'])}, which this client does not know")
     if (chain := NETWORKS.get(caip2(str(accepted.get("network"))))) is None:
-        why = f"is on the network {_shown(accepted.get('network'))}, a chain that is not supported"
+        why = f"is on the network {shown(accepted.get('network'))}, a chain that is not supported"
         return Skip(why, is_foreign=True)
     if skip := _other_than_usdc(accepted.get("asset"), extra, chain):
         return skip
@@ -33,10 +28,10 @@ def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Off
     if other and other != [amount]:
         return Skip("has two different prices")
     if not isinstance(amount, str) or not re.fullmatch(r"[0-9]{1,78}", amount) or not int(amount):
-        return Skip(f"has the amount {_shown(amount)}, which is not a positive number in plain digits")
+        return Skip(f"has the amount {shown(amount)}, which is not a positive number in plain digits")
     pay_to, timeout = accepted.get("payTo"), accepted.get("maxTimeoutSeconds")
-    if not isinstance(pay_to, str) or not EVM_ADDRESS.fullmatch(pay_to) or not int(pay_to, 16):
-        return Skip(f"has the payTo {_shown(pay_to)}, which is not a valid address")
+    if not is_an_address(pay_to):
+        return Skip(f"has the payTo {shown(pay_to)}, which is not a valid address")
     timeout = _DEFAULT_TIMEOUT_SECONDS if timeout is None else timeout
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or timeout < 1:
         return Skip("has no valid maxTimeoutSeconds")
@@ -49,13 +44,17 @@ def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Off
         timeout_seconds=int(timeout),
         settles_first=extra.get("paymentFlow") in _SETTLES_BEFORE,
         warnings=[
-            f"The quote gives the token's {name} as {_shown(extra[name])}. We sign for the real one, {real!r}."
+            f"The quote gives the token's {name} as {shown(extra[name])}. We sign for the real one, {real!r}."
             for name, real in (("name", chain.usdc_name), ("version", "2"))
             if extra.get(name) is not None and str(extra[name]) != real
         ],
         accepted=accepted,
         quote=quote,
     )
+
+
+def is_an_address(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and bool(EVM_ADDRESS.fullmatch(value) and int(value, 16))
 
 
 def _other_than_usdc(asset: object, extra: dict[str, Any], chain: Chain) -> Skip | None:
@@ -65,9 +64,9 @@ def _other_than_usdc(asset: object, extra: dict[str, Any], chain: Chain) -> Skip
     if extra.get("name") == _GATEWAY:
         return Skip("is for another contract than USDC's, Circle Gateway, which pays from a deposit")
     if str(contract := extra.get("verifyingContract") or chain.usdc).lower() != chain.usdc.lower():
-        return Skip(f"is for another contract than USDC's, {_shown(contract)}")
+        return Skip(f"is for another contract than USDC's, {shown(contract)}")
     return None
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     return repr(plain(str(value), 50))

@@ -8,8 +8,9 @@ from x402_trust.base.chains import NETWORKS
 from x402_trust.errors import VerificationError
 from x402_trust.methods.addresses import spelling
 from x402_trust.methods.eip3009.method import Eip3009, transfer_of
-from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.methods.evm import accounts
+from x402_trust.methods.upto.messages import CappedTransfer
+from x402_trust.methods.upto.method import Upto
 from x402_trust.payment.method import Authorization
 from x402_trust.records.calls import Record
 
@@ -18,7 +19,10 @@ _Word = Annotated[int, Field(ge=0, lt=2**256)]
 
 
 class SignedTransfer(Record):
-    """`signed_by` is `key` if the signature can be checked offline. That of a smart wallet needs the chain."""
+    """`signed_by` is `key` if the signature can be checked offline. That of a smart wallet needs the chain.
+
+    Only a payment by usage has a `facilitator`. Its `amount` is the maximum that was signed, and not the charge.
+    """
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -31,6 +35,24 @@ class SignedTransfer(Record):
     nonce: Annotated[str, StringConstraints(pattern=r"^0x[0-9a-f]{64}$")]
     signature: Annotated[str, StringConstraints(pattern=r"^0x([0-9a-f]{2})+$")] | None
     signed_by: Literal["key", "contract", "not_kept"]
+    facilitator: _Address | None = Field(default=None, exclude_if=lambda facilitator: facilitator is None)
+
+    def signer(self) -> str | None:
+        """The address whose key made the signature, if there is one."""
+        terms = Authorization(
+            method="",
+            network=self.network,
+            payer=self.payer,
+            pay_to=self.pay_to,
+            amount=self.amount,
+            reference=self.nonce,
+            expires_at=self.valid_before,
+            extra=self.facilitator,
+        )
+        if not self.valid_before:
+            return None
+        message = CappedTransfer.of(terms) if self.facilitator else transfer_of(terms)
+        return accounts.signer_of(message.typed_data(), bytes.fromhex((self.signature or "0x")[2:]))
 
 
 def of(terms: Authorization, signature: str | None) -> dict[str, Any]:
@@ -42,12 +64,12 @@ def of(terms: Authorization, signature: str | None) -> dict[str, Any]:
         "amount": terms.amount,
     }
     as_stored |= {"validBefore": terms.expires_at, "nonce": terms.reference, "signature": signature}
-    if terms.method != Eip3009.name or terms.network not in NETWORKS:
+    if terms.method not in (Eip3009.name, Upto.name) or terms.network not in NETWORKS:
         return {"method": terms.method, **as_stored}
-    by_key = signature and transfer_of(terms).signer(bytes.fromhex(signature[2:])) == terms.payer
-    signed_by = "key" if by_key else "contract" if signature else "not_kept"
-    asset = spelling(NETWORKS[terms.network].usdc)
-    return SignedTransfer.model_validate({**as_stored, "asset": asset, "signedBy": signed_by}).to_json()
+    chain = NETWORKS[terms.network]
+    more = {"asset": spelling(chain.usdc), "signedBy": "key" if signature else "not_kept", "facilitator": terms.extra}
+    part = SignedTransfer.model_validate(as_stored | more)
+    return part.to_json() | ({"signedBy": "contract"} if signature and part.signer() != terms.payer else {})
 
 
 def proven_terms(given: SignedTransfer) -> dict[str, Any]:
@@ -59,8 +81,6 @@ def proven_terms(given: SignedTransfer) -> dict[str, Any]:
     if chain is None or given.asset != spelling(chain.usdc):
         message = "The receipt is damaged: its authorization is not for a USDC that we know."
         raise VerificationError("damaged_receipt", message, "Do not rely on it.")
-    transfer = Transfer(chain, given.payer, given.pay_to, given.amount, given.valid_before, given.nonce)
-    signature = bytes.fromhex((given.signature or "0x")[2:])
-    if accounts.signer_of(transfer.typed_data(), signature) != given.payer:
+    if given.signer() != given.payer:
         raise VerificationError("bad_signature", "The wallet did not sign this authorization.", "Do not rely on it.")
     return given.to_json()
