@@ -10,7 +10,7 @@ from tests.proof.plans import Plan
 from tests.proof.schedules import Schedule, soaking
 from tests.proof.simulation import simulating
 from tests.proof.steps import SCENARIOS, play, steps_of
-from tests.proof.witness import ARRIVED, CAPS, CHAIN, FREEZE, ONCE
+from tests.proof.witness import ANSWER, ARRIVED, CAPS, CHAIN, FREEZE, ONCE
 from x402_trust.caps import catalogue, check
 from x402_trust.caps.windows import CalendarMonth, Rolling
 from x402_trust.core import Core
@@ -116,6 +116,10 @@ def drops_a_stream_that_was_cut(patch):
     patch(Saver, "_seal", seal_or_drop)
 
 
+def drops_a_stream_whose_commit_only_seemed_to_fail(patch):
+    patch(bodies, "discard_unless_sealed", bodies.discard)
+
+
 def saves_a_stream_only_at_its_end(patch):
     patch(body, "_GATHER_SECONDS", 3600)
 
@@ -177,6 +181,7 @@ IN_ONE_CALL = {
 IN_A_LONG_CALL = {
     closes_a_stream_that_its_caller_has_left: ("a stream", "error", ONCE),
     drops_a_stream_that_was_cut: ("a stream", "error", ARRIVED),
+    drops_a_stream_whose_commit_only_seemed_to_fail: ("a stream", "error", ANSWER),
     saves_a_stream_only_at_its_end: ("a stream", "crash", ARRIVED),
     closes_a_job_that_has_not_finished: ("a seller's job", "error", ONCE),
     pays_for_a_poll: ("a seller's job", "error", ONCE),
@@ -203,6 +208,8 @@ EACH_CAP += ["stored_daily", "daily", "monthly", "hourly", "host_daily"]
 IN_THE_SOAK = IN_ONE_CALL | IN_A_SCHEDULE | {fault: invariant for fault, (*_, invariant) in IN_A_LONG_CALL.items()}
 # In the soak the database can stall, so a killed process may rightly have saved nothing yet.
 del IN_THE_SOAK[saves_a_stream_only_at_its_end]
+# Each of these needs one particular transaction to fail, which takes the soak too many seeds for a test.
+del IN_THE_SOAK[closes_a_job_that_has_not_finished], IN_THE_SOAK[drops_a_stream_whose_commit_only_seemed_to_fail]
 
 
 def is_caught(name, kind, invariant, directory):

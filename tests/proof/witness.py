@@ -13,7 +13,11 @@ from typing import Any
 from x402_trust import VerificationError
 
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
-ROWS = "SELECT id, nonce, state, amount, created_at, signature, answer_sha256 FROM payments"
+# A payment has its answer only for as long as that answer's own row is there.
+ROWS = (
+    "SELECT id, nonce, state, amount, created_at, signature,"
+    " (SELECT answer_sha256 FROM answers WHERE answers.id = answer_id) AS answer_sha256 FROM payments"
+)
 # The bytes of the saved answers, in order. An answer has them either in one row or in pieces.
 BODIES = (
     "SELECT a.id, a.payment, coalesce(p.content, b.body) AS content FROM answers a"

@@ -67,6 +67,12 @@ def discard(db: Transaction, body_id: str) -> None:
     db.execute("INSERT INTO discarded_bodies VALUES (?) ON CONFLICT DO NOTHING", (body_id,))
 
 
+def discard_unless_sealed(db: Transaction, body_id: str) -> None:
+    """A commit can succeed and still report a failure, as when the connection breaks just then. That answer stays."""
+    if not db.execute("SELECT 1 FROM answers WHERE body_id = ? AND sha256 != ''", (body_id,)).fetchone():
+        discard(db, body_id)
+
+
 async def sweep(database: Database) -> None:
     """Delete the pieces of deleted answers. Deleting a gigabyte in one transaction would hold up payments."""
     for body_id in await database.read_latest(_discarded):

@@ -184,7 +184,7 @@ class Saver:
         """Remove the pieces of a body whose answer could not be saved. They may be what has filled the disk."""
         if draft.body_id:
             with suppress(StoreError):
-                await self._database.write_unsynced(bodies.discard, draft.body_id)
+                await self._database.write_unsynced(bodies.discard_unless_sealed, draft.body_id)
                 await bodies.sweep(self._database)
 
 
