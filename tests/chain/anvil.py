@@ -107,4 +107,4 @@ class Chain:
     def transactions(self):
         """The hash of every transfer but the mints, oldest first."""
         events = self._token.events.Transfer.get_logs(from_block=0)
-        return [event.transactionHash.to_0x_hex() for event in events if int(event.args.sender, 16)]
+        return [event.transactionHash.to_0x_hex() for event in events if int(next(iter(event.args.values())), 16)]

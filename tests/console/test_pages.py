@@ -226,3 +226,19 @@ def test_a_withdrawal_shows_the_address_needs_the_password_and_is_sent_once(stag
     for _ in range(2):
         assert "$0.25 Arrived" in words(owner.submit(refused, "/withdrawal/send", password=PASSWORD))
     assert (stage.balance, stage.token.balances[to]) == (750_000, 250_000)
+
+
+@pytest.mark.slow
+def test_a_payment_by_usage_shows_its_maximum_and_then_its_charge(stage, owner):
+    charges, url = iter([1200, 0]), "https://llm.example.com/chat"
+    stage.seller(url, charge=lambda _: next(charges))
+    buyer = stage.buyer(fetch_schemes="exact,upto", fetch_trusted="llm.example.com")
+    asking = stage.buyer(fetch_schemes="exact,upto", fetch_trusted="llm.example.com", fetch_ask_usd="0.001")
+
+    charged, still_live = buyer.fetch(url).payment, buyer.fetch(url).payment
+    approval = failure(PaymentRequiredError, asking.fetch, url=url).approval
+
+    assert all(text in owner.read(f"/purchases/{charged.id}") for text in ("Payment of $0.0012", "Maximum $0.01"))
+    assert "Payment of up to $0.01" in owner.read(f"/purchases/{still_live.id}")
+    assert all(text in owner.read("/purchases") for text in ("$0.0012", "up to $0.01"))
+    assert "Pay up to $0.01?" in owner.read(f"/questions/{approval.id}")

@@ -10,11 +10,13 @@ from eth_utils import to_checksum_address
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from x402 import x402FacilitatorSync, x402ResourceServer
+from x402.extensions.eip2612_gas_sponsoring import declare_eip2612_gas_sponsoring_extension
 from x402.http import FacilitatorConfig, HTTPFacilitatorClient, PaymentOption
-from x402.http.middleware.fastapi import payment_middleware
+from x402.http.middleware.fastapi import payment_middleware, set_settlement_overrides
 from x402.http.types import RouteConfig
 from x402.mechanisms.evm.exact import register_exact_evm_facilitator, register_exact_evm_server
 from x402.mechanisms.evm.types import TransactionReceipt
+from x402.mechanisms.evm.upto import UptoEvmFacilitatorScheme, UptoEvmServerScheme
 from x402.schemas import parse_payment_payload, parse_payment_requirements
 
 from tests.support.stage import Loopback, Raw, Seen, wait_for
@@ -29,9 +31,9 @@ SCORE_PRICE = SCORE.routes[0].price
 PAY_TO = to_checksum_address(service.PAY_TO)
 
 
-def offer(pay_to, units):
+def offer(pay_to, units, scheme="exact"):
     """The asset and its EIP-712 domain are left to the SDK, so that they are not ours."""
-    return PaymentOption(scheme="exact", pay_to=pay_to, price=f"${units / 1e6:.6f}", network=BASE.network)
+    return PaymentOption(scheme=scheme, pay_to=pay_to, price=f"${units / 1e6:.6f}", network=BASE.network)
 
 
 class Facilitator(Loopback):
@@ -39,6 +41,7 @@ class Facilitator(Loopback):
 
     def __init__(self, chain):
         self._official = register_exact_evm_facilitator(x402FacilitatorSync(), chain, BASE.network)
+        self._official.register([BASE.network], UptoEvmFacilitatorScheme(chain))
         self.verdicts = []
         self.settlements = []
         super().__init__(self._respond)
@@ -115,6 +118,7 @@ class Paywall(Site):
         self.seen = []
         self._facilitator = HTTPFacilitatorClient(FacilitatorConfig(url=facilitator.url))
         server = register_exact_evm_server(x402ResourceServer(self._facilitator), BASE.network)
+        server.register(BASE.network, UptoEvmServerScheme())
         app = FastAPI()
         app.middleware("http")(payment_middleware(routes, server))
 
@@ -127,7 +131,10 @@ class Paywall(Site):
         @app.api_route("/{path:path}", methods=["GET", "POST"])
         async def answer(request: Request):
             response = respond(request.state.seen)
-            return JSONResponse(response.body, response.status, response.headers)
+            reply = JSONResponse(response.body, response.status, response.headers)
+            if "used" in request.query_params:
+                set_settlement_overrides(reply, {"amount": request.query_params["used"]})
+            return reply
 
         app.router.on_shutdown.append(self._facilitator.aclose)
         super().__init__(app)
@@ -146,6 +153,16 @@ class Paywall(Site):
 def seller(facilitator, pay_to, units, goods):
     """A seller of one thing, at /item."""
     routes = {"GET /item": RouteConfig(accepts=offer(to_checksum_address(pay_to), units))}
+    return Paywall(facilitator, routes, lambda _: Response(200, goods))
+
+
+def seller_by_usage(facilitator, pay_to, maximum, goods):
+    """A seller at /item that charges as many units as the query's `used` says."""
+    accepts, extensions = (
+        offer(to_checksum_address(pay_to), maximum, "upto"),
+        declare_eip2612_gas_sponsoring_extension(),
+    )
+    routes = {"GET /item": RouteConfig(accepts=accepts, extensions=extensions)}
     return Paywall(facilitator, routes, lambda _: Response(200, goods))
 
 

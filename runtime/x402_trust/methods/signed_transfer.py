@@ -69,7 +69,11 @@ def of(terms: Authorization, signature: str | None) -> dict[str, Any]:
     chain = NETWORKS[terms.network]
     more = {"asset": spelling(chain.usdc), "signedBy": "key" if signature else "not_kept", "facilitator": terms.extra}
     part = SignedTransfer.model_validate(as_stored | more)
-    return part.to_json() | ({"signedBy": "contract"} if signature and part.signer() != terms.payer else {})
+    if not signature:
+        return part.to_json()
+    # A receipt for an EIP-3009 payment is made without eth-account, which the slim distribution lacks.
+    signer = part.signer() if terms.by_usage else transfer_of(terms).signer(bytes.fromhex(signature[2:]))
+    return part.to_json() | ({} if signer == terms.payer else {"signedBy": "contract"})
 
 
 def proven_terms(given: SignedTransfer) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from x402_trust.base.chains import Chain
-from x402_trust.methods.evm.rpc import Rpc
+from x402_trust.methods.evm.rpc import Call, Rpc
 
 PERMIT2 = "0x000000000022D473030F116dDEE9F6B43aC78BA3"
 PROXY = "0x4020A4f3b7b90ccA423B9fabCc0CE57C6C240002"
@@ -31,15 +31,14 @@ async def is_used(rpc: Rpc, chain: Chain, payer: str, nonce: str, block: int | N
     return bool(await rpc.read(chain, PERMIT2, NONCE_BITMAP, payer, hex(word), block=block) >> bit & 1)
 
 
-async def redemption_in(rpc: Rpc, chain: Chain, transaction: str) -> Redemption | None:
-    """The payment that this transaction redeems if it succeeds, or None if it is not a direct call of the proxy.
+def redemption_in(call: Call | None) -> Redemption | None:
+    """The payment that this call redeems if it succeeds, or None if it is not a direct call of the proxy.
 
     No log holds a Permit2 nonce, so it is read from its place in the call. To find it just anywhere in a call would
     prove nothing, because a seller can add any bytes to the call that redeems another, cheaper payment.
     """
-    contract, data = await rpc.call_in(chain, transaction)
-    if contract != PROXY.lower() or data[:10] not in _WORDS_BEFORE:
+    if call is None or call.contract != PROXY.lower() or call.data[:10] not in _WORDS_BEFORE:
         return None
     # The arguments of `settle` begin: token, maximum, nonce, deadline, charge, payer.
-    words = re.findall("[0-9a-f]{64}", data[10:1000])[_WORDS_BEFORE[data[:10]] :]
+    words = re.findall("[0-9a-f]{64}", call.data[10:1000])[_WORDS_BEFORE[call.data[:10]] :]
     return Redemption(f"0x{words[5][24:]}", f"0x{words[2]}") if len(words) > 5 else None

@@ -31,6 +31,14 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Call:
+    """The contract that a transaction calls, and the data of that call. Both are in lower case."""
+
+    contract: str
+    data: str
+
+
+@dataclass(frozen=True)
 class Log:
     """One event of the token, with three topics. `value` is the number in its data, or 0 if it has none."""
 
@@ -96,11 +104,10 @@ class Rpc:
         call = {"to": contract, "data": function + "".join(map(_word, arguments))}
         return _quantity(await self._call(chain, "eth_call", call, _tag(block)))
 
-    async def call_in(self, chain: Chain, transaction: str) -> tuple[str, str]:
-        """The contract that a transaction calls and its data, in lower case. Both are empty if it is unknown."""
+    async def call_in(self, chain: Chain, transaction: str) -> Call | None:
+        """None if the node does not know the transaction."""
         found = await self._call(chain, "eth_getTransactionByHash", transaction)
-        parts = found if isinstance(found, dict) else {}
-        return str(parts.get("to") or "").lower(), str(parts.get("input") or "").lower()
+        return Call(str(found.get("to")).lower(), str(found.get("input")).lower()) if isinstance(found, dict) else None
 
     async def logs_of(self, chain: Chain, transaction: str) -> list[Log]:
         """The token's events with three topics in this transaction. There are none if it is unknown."""

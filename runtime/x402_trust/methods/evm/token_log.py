@@ -93,7 +93,7 @@ async def _page(rpc: Rpc, chain: Chain, wallet: str, first: int, last: int) -> P
     nonces = {(log.transaction, log.index + 1): log.topics[2] for log in sent if log.topics[0] == AUTHORIZATION_USED}
     for log in sent:
         if log.topics[0] == TRANSFER and log.value and (log.transaction, log.index) not in nonces:
-            redeemed = await patiently(partial(permit2.redemption_in, rpc, chain, log.transaction))
+            redeemed = permit2.redemption_in(await patiently(partial(rpc.call_in, chain, log.transaction)))
             if redeemed and redeemed.payer == wallet:
                 nonces[log.transaction, log.index] = redeemed.nonce
 

@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from x402_trust.base.chains import Chain
 from x402_trust.methods.evm import permit2
-from x402_trust.methods.evm.permit2 import Redemption
-from x402_trust.methods.evm.rpc import Block, Log, Rpc, topic
+from x402_trust.methods.evm.rpc import Block, Call, Log, Rpc, topic
 from x402_trust.methods.evm.token_log import TRANSFER
 from x402_trust.payment.method import Authorization, Proof, RpcError
 
@@ -22,8 +21,12 @@ _BLOCKS_SEARCHED = 500
 
 
 class _Settlement(NamedTuple):
-    redeemed: Redemption | None
+    call: Call | None
     logs: list[Log]
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.call and self.logs)
 
 
 class Charges:
@@ -61,22 +64,28 @@ class Charges:
         at_expiry = block.number - max(0, block.timestamp - terms.expires_at) // _BLOCK_SECONDS
         first = max(0, at_expiry - _BLOCKS_SEARCHED + 1)
         last = min(block.number, first + _BLOCKS_SEARCHED - 1)
-        for log in reversed(await self._rpc.logs(self._chain, first, last, _topics(terms))):
+        logs = await self._rpc.logs(self._chain, first, last, _topics(terms))
+        for log in reversed(logs):
             if proof := await self._in(log.transaction, terms):
                 return proof
-        # The node's logs may lag. If they still show nothing when the payment has expired, it was redeemed in a way
-        # that we cannot read, such as through another contract. Then the maximum counts for good.
-        return Proof(terms, terms.amount) if block.timestamp > terms.expires_at else None
+        # The node may lag. If it has every one of these transactions and the payment has expired, that was redeemed in
+        # a way that we cannot read, such as through another contract. Then the maximum counts for good.
+        has_all = all(self._settlements[log.transaction].is_known for log in logs)
+        return Proof(terms, terms.amount) if has_all and block.timestamp > terms.expires_at else None
 
     async def _in(self, transaction: str, terms: Authorization) -> Proof | None:
         if transaction not in self._settlements:
             rpc, chain = self._rpc, self._chain
-            asked = both(permit2.redemption_in(rpc, chain, transaction), rpc.logs_of(chain, transaction))
+            asked = both(rpc.call_in(chain, transaction), rpc.logs_of(chain, transaction))
             self._settlements[transaction] = _Settlement(*await asked)
-        redeemed, logs = self._settlements[transaction]
+        call, logs = self._settlements[transaction]
         # A transaction that has failed, or is not in a block yet, has no logs.
         moved = [log.value for log in logs if list(log.topics) == _topics(terms)]
-        if redeemed == (terms.payer, terms.reference) and len(moved) == 1 and moved[0] <= terms.amount:
+        if (
+            permit2.redemption_in(call) == (terms.payer, terms.reference)
+            and len(moved) == 1
+            and moved[0] <= terms.amount
+        ):
             return Proof(terms, moved[0], transaction)
         return None
 

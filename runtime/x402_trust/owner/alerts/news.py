@@ -111,7 +111,7 @@ def _charge_without_goods(entry: Entry) -> Alert:
     paid = entry.payment
     by = f" by the agent {paid.agent}" if paid.agent else ""
     body = (
-        f"Payment {entry.id}{by}, of {dollars(entry.payment.amount or 0)} to {_host(entry.seller)}, was charged and brought "
+        f"Payment {entry.id}{by}, of {dollars(paid.amount or 0)} to {_host(entry.seller)}, was charged and brought "
         "no complete answer. `x402-trust spend` lists it, and says whether a repeat of the call can still get one."
     )
     return Alert(f"charge {entry.id} {paid.created_at}", "A payment was charged without goods", body)
