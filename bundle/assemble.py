@@ -23,12 +23,13 @@ def assemble(target: Path) -> None:
     (target / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
     # Constraints pin the versions. A lock file would also record the package registry of whoever built the bundle.
     pins = [line for line in (ROOT / "constraints.txt").read_text("utf-8").splitlines() if line[:1].isalnum()]
+    dependencies = settings["project"]["dependencies"] + settings["project"]["optional-dependencies"]["alerts"]
     (target / "pyproject.toml").write_text(
         "[project]\n"
         'name = "x402-trust-bundle"\n'
         f'version = "{__version__}"\n'
         f'requires-python = "{settings["project"]["requires-python"]}"\n'
-        f"dependencies = {json.dumps(settings['project']['dependencies'], indent=4)}\n\n"
+        f"dependencies = {json.dumps(dependencies, indent=4)}\n\n"
         "[tool.uv]\n"
         "package = false\n"
         f"constraint-dependencies = {json.dumps(pins, indent=4)}\n",

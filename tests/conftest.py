@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 # A shell leaves SIGINT ignored in what it starts in the background, and the programs that we start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-pytest_plugins = ["tests.support.commands"]
+pytest_plugins = ["tests.support.bundle", "tests.support.commands"]
 
 
 def pytest_addoption(parser):

@@ -256,6 +256,20 @@ class Settings:
     def _link_to_question(self, approval_id: str) -> str | None:
         return self._console_origin and f"{self._console_origin}/questions/{approval_id}"
 
+    @property
+    def _is_a_bundle_without_a_wallet(self) -> bool:
+        """The bundle names its own key file before that is made. Any other missing key file is a fault."""
+        return self._awaits_a_key_file and self._key_path == key_file.bundle_path()
+
+    @property
+    def _how_to_get_a_wallet(self) -> str:
+        """The hint for a process without a wallet, as a sentence without its full stop."""
+        if self._awaits_a_key_file and self.console_password and self._console_origin:
+            return f"The owner can make a wallet in the console, at {self._console_origin}/wallet"
+        if self._is_a_bundle_without_a_wallet:
+            return "In this extension's settings, the owner can give a wallet key, or a console password to make one"
+        return SET_A_WALLET
+
     def _with_the_new_key_file(self) -> Self | None:
         """These settings read again, if the wallet key file that they were waiting for has been made since."""
         if self._awaits_a_key_file and self._key_path and os.path.lexists(self._key_path):
@@ -274,12 +288,12 @@ class Settings:
             self._warn(f"X402_CONSOLE_PASSWORD guards your money. Give it at least {_GOOD_PASSWORD_LENGTH} characters.")
 
     def _read_key(self) -> str | None:
-        def from_file(value: str | Path) -> str:
+        def from_file(value: str | Path) -> str | None:
             if self.private_key is not None:
                 raise ValueError("and X402_PRIVATE_KEY are both set: unset one, so that it is clear which wallet pays")
             self._set("_key_path", path := key_file.locate(value))
             self._set("_awaits_a_key_file", not os.path.lexists(path))
-            return key_file.read(path)
+            return None if self._is_a_bundle_without_a_wallet else key_file.read(path)
 
         if self.private_key_file:
             return self._read_strictly("private_key_file", from_file, None)
@@ -453,7 +467,7 @@ def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:
     """Return the user's wallet keys in lower case, even unusable ones, so that callers can avoid leaking them."""
     named = environ.get(VARIABLES["private_key_file"], "").strip()
     texts = [environ.get(VARIABLES["private_key"], "")]
-    for place in (named, key_file.default_path() or ""):
+    for place in (named, key_file.default_path() or "", key_file.bundle_path() or ""):
         with suppress(ValueError):
             texts.append(key_file.text(parsers.path(place)))
     return set(keys_in(" ".join(texts).lower()))

@@ -28,6 +28,15 @@ def default_path() -> Path | None:
         return None
 
 
+def bundle_path() -> Path | None:
+    """The file that the bundle names if its form names no wallet. It does not exist until the console makes it.
+
+    It is not the default file, so installing the bundle never spends from a wallet that was made for something else.
+    It is outside the bundle's directory, which a host deletes when it upgrades or removes the bundle.
+    """
+    return (path := default_path()) and path.with_name("bundle.key")
+
+
 def naming(path: Path) -> str:
     """The shell command that sets X402_PRIVATE_KEY_FILE to this path."""
     if sys.platform == "win32":

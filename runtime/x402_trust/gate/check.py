@@ -19,22 +19,17 @@ from x402_trust.methods.addresses import spelling
 from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.offers import payable, unpayable
 from x402_trust.payment.order import DecisionRecord
+from x402_trust.payment.policy import OR_WITH_ANOTHER_WALLET
 from x402_trust.records.calls import Result
 from x402_trust.records.decision import Decision, OtherOffer, SellerTerms
 from x402_trust.records.reasons import Reason, ReasonCode, reason
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, invalid, validate
-from x402_trust.settings import SET_A_WALLET
 from x402_trust.store import decisions
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import LOCAL_TOOLS
 
 _TOOL = LOCAL_TOOLS["x402_check"]
-# The usual hints for these reasons suggest the `payment` argument, but a check has no such argument.
-_HINTS = {
-    "no_wallet": f"{SET_A_WALLET}, so that the report can be bought.",
-    "auto_pay_off": "Raise X402_MAX_USD, so that the report can be bought.",
-}
 
 
 async def check(service: TrustService, arguments: Mapping[str, object], policy: GatePolicy) -> Decision:
@@ -154,7 +149,8 @@ def _lookup_facts(found: Lookup) -> dict[str, Any]:
 
 
 def _hint(error: X402TrustError) -> str:
-    return _HINTS.get(error.reason, error.hint)
+    """Some hints suggest the `payment` argument, but a check has no such argument."""
+    return error.hint.replace(OR_WITH_ANOTHER_WALLET, ", so that the report can be bought")
 
 
 def _explained(error: X402TrustError) -> str:

@@ -11,10 +11,21 @@ def covered_wallet(core: Core) -> str:
     A wallet that is named and cannot be opened is an error. Otherwise a KMS that is down would turn a change for one
     wallet into a change for all.
     """
+    require_the_bundles_wallet(core)
     if core.settings._names_a_wallet and not core.payer.wallet:
         hint = "Nothing changed. Correct this, or unset the wallet's variable to act on every wallet."
         raise SettingsError("invalid_settings", " ".join(core.settings.problems), hint)
     return core.payer.wallet or controls.EVERY_WALLET
+
+
+def require_the_bundles_wallet(core: Core) -> None:
+    """Raise if this is a bundle whose wallet is still to be made.
+
+    A freeze or a budget would be stored for every wallet. Once the bundle has its own, only a terminal could lift that.
+    """
+    if core.settings._is_a_bundle_without_a_wallet:
+        message = "There is no wallet yet, so nothing can be paid. Nothing changed."
+        raise SettingsError("no_wallet", message, f"{core.settings._how_to_get_a_wallet}.")
 
 
 def require_the_owner(core: Core, deed: str) -> None:

@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 from x402_trust.caps import check
 from x402_trust.core import Core
-from x402_trust.owner.coverage import covered_wallet, require_the_owner, warnings_if_misplaced
+from x402_trust.owner.coverage import (
+    covered_wallet,
+    require_the_bundles_wallet,
+    require_the_owner,
+    warnings_if_misplaced,
+)
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
 from x402_trust.records.calls import Payment
 from x402_trust.store import controls, statements, usage
@@ -29,6 +34,7 @@ class Freeze(NamedTuple):
 async def freeze(core: Core, agent: str | None = None) -> Freeze:
     """Freeze the wallet. With `agent`, freeze only that agent, whichever wallet it pays from."""
     if agent is None:
+        require_the_bundles_wallet(core)
         # A freeze must work even if the wallet cannot be opened. It then covers every wallet.
         await core.database.write(controls.freeze, core.payer.wallet or controls.EVERY_WALLET, core.actor)
     else:

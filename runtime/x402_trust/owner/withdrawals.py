@@ -31,7 +31,6 @@ from x402_trust.owner.wallets import chain_to_fund
 from x402_trust.payment.ledger import Funds
 from x402_trust.payment.method import MAX_VALIDITY_SECONDS, RpcError
 from x402_trust.records.owner import WithdrawalRecord
-from x402_trust.settings import SET_A_WALLET
 from x402_trust.store import holds, payments, withdrawals
 from x402_trust.store.database import Transaction
 from x402_trust.store.withdrawals import Withdrawal
@@ -129,7 +128,9 @@ async def listing(core: Core) -> list[WithdrawalRecord]:
 def _wallet(core: Core) -> tuple[Wallet, Chain]:
     require_the_owner(core, "withdraw money")
     if core.wallet is None:
-        raise SettingsError("no_wallet", "There is no wallet to withdraw from.", f"{SET_A_WALLET}.")
+        raise SettingsError(
+            "no_wallet", "There is no wallet to withdraw from.", f"{core.settings._how_to_get_a_wallet}."
+        )
     return core.wallet, chain_to_fund(core.settings)
 
 

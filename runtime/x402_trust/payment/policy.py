@@ -6,7 +6,9 @@ from x402_trust.base.chains import BASE, name_of
 from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.records.calls import Obstacle
-from x402_trust.settings import SET_A_WALLET, Settings
+from x402_trust.settings import Settings
+
+OR_WITH_ANOTHER_WALLET = ", or pay the quote with another wallet and call again with `payment`"
 
 
 def why_off(settings: Settings, *, has_wallet: bool, takes_payment: bool = False) -> PaymentRequiredError | None:
@@ -14,12 +16,17 @@ def why_off(settings: Settings, *, has_wallet: bool, takes_payment: bool = False
 
     `takes_payment` says whether the call could instead be paid with another wallet's `payment`.
     """
-    instead = ", or pay the quote with another wallet and call again with `payment`" if takes_payment else ""
+    instead = OR_WITH_ANOTHER_WALLET if takes_payment else ""
     if settings.problems:
         problems = " ".join(settings.problems)
-        return PaymentRequiredError("invalid_settings", f"Auto-pay is off: {problems}", f"Correct this: {problems}")
+        in_the_console = (
+            f" {settings._how_to_get_a_wallet}." if settings._awaits_a_key_file and settings.console_password else ""
+        )
+        hint = f"Correct this: {problems}{in_the_console}"
+        return PaymentRequiredError("invalid_settings", f"Auto-pay is off: {problems}", hint)
     if not has_wallet:
-        return PaymentRequiredError("no_wallet", "Auto-pay is off: there is no wallet.", f"{SET_A_WALLET}{instead}.")
+        hint = f"{settings._how_to_get_a_wallet}{instead}."
+        return PaymentRequiredError("no_wallet", "Auto-pay is off: there is no wallet.", hint)
     if not settings._limits.per_call:
         hint = f"Raise X402_MAX_USD{instead}."
         return PaymentRequiredError("auto_pay_off", "Auto-pay is off: X402_MAX_USD is 0.", hint)
