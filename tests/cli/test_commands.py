@@ -79,6 +79,8 @@ ELSEWHERE = (
     "operators remove",
     "state copy",
     "wallet new",
+    "wallet withdraw",
+    "reconcile",
 )
 
 

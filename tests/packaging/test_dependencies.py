@@ -90,10 +90,12 @@ def test_only_receipts_a_signers_sign_in_and_upto_need_eth_account():
         "x402_trust.methods.upto.messages",
         "x402_trust.methods.upto.method",
         "x402_trust.sandbox.permit2",
+        # This one makes receipts for `Owner.claim`, and says so if it is missing.
+        "x402_trust.owner.claims",
         # This one is not a part of the library. It loads eth-account before a server with sign-in takes calls.
         "x402_trust.server.launch",
     }
-    assert "x402_trust.owner.receipts" not in library_modules()
+    assert importers("x402_trust.owner.receipts") & library_modules() == {"x402_trust.owner.claims"}
 
 
 def test_an_optional_library_is_in_an_extra_and_only_its_own_part_imports_it():

@@ -93,6 +93,7 @@ def test_installed_alone_it_buys_from_the_sandbox_and_has_no_commands(request, s
         (("-c", "import x402_trust.cli"), "The command line needs the package x402-trust"),
         (("-c", "import x402_trust.server"), "The MCP server needs the package x402-trust"),
         (("-m", "x402_trust.server", "--sandbox"), "pipx install ."),
+        (("-c", "import x402_trust; x402_trust.Owner().claim('example.com', 'c.zip')"), "need the package eth-account"),
         (("-c", "import x402_trust.guard"), "pip install './slim[x402]'"),
         (("-c", "import x402_trust.testing"), "pip install './slim[testing]'"),
     ],

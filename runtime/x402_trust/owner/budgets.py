@@ -42,7 +42,7 @@ async def get(core: Core) -> Budget:
             WalletBudget(each.spender.wallet, each.controls.wallet, Periods(*(each.used[meter] for meter in meters)))
             for each in (usage.read(db, wallet) for wallet in wallets_in_view(db, core))
         ]
-        of_each = [wallet.stored for wallet in wallets] or [controls.budget_of(db, covered_wallet(core))]
+        of_each = [wallet.stored for wallet in wallets] or [controls.budget_of(db, controls.EVERY_WALLET)]
         stored = Periods(*(_lowest(*caps) for caps in zip(*of_each, strict=True)))
         return Budget(stored, _lowest(stored.daily, core.payer.limits.daily), wallets)
 

@@ -12,8 +12,9 @@ from x402_trust.base.chains import name_of
 from x402_trust.base.money import dollars, usd
 from x402_trust.base.text import plain
 from x402_trust.core import Core
-from x402_trust.errors import ArgumentError
+from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.files import write_private
+from x402_trust.methods.evm import accounts
 from x402_trust.owner import receipts, statements
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
 from x402_trust.records.owner import ClaimRecord
@@ -37,6 +38,9 @@ transaction, or by the payer's address and the nonce. `x402-trust verify FILE` c
 
 async def write(core: Core, host: str, path: Path, period: statements.Period) -> ClaimRecord:
     """Write the claim against one host, without its subdomains, to a new file. Nothing is sent to anyone."""
+    if not accounts.is_installed():
+        message = "A claim's receipts need the package eth-account, which x402-trust-slim does not install."
+        raise SettingsError("invalid_settings", message, "Install it, or use the command `x402-trust claim`.")
     found = [entry for entry in await statements.undelivered(core, period) if _host_of(entry) == host]
     # The chain can show a charge while a call is still waiting for the answer.
     entries = [
