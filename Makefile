@@ -82,7 +82,7 @@ test-all: test test-slow test-chain test-interop test-browser test-postgres
 test-slow: $(DEV)
 	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'slow and $(ONLY_PYTHON)' $(ARGS)
 
-test-chain: $(DEV) $(ANVIL) $(CONTRACTS)
+test-chain: $(DEV) $(ANVIL) $(CONTRACTS) $(SELLERS)
 	$(WITH_TOOLS) $(BIN)/python -m pytest -m chain tests/chain $(ARGS)
 
 test-interop: $(MCP_CLIENTS) $(SELLERS) $(FRAMEWORKS) bundle-cache

@@ -10,6 +10,7 @@ from tests.support.host import Host
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy, server_context
 from tests.support.stage import Clock, Stage
+from x402_trust.base import solana
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,6 +32,8 @@ def _no_real_settings(monkeypatch, tmp_path):
         if name.startswith("X402_") and not name.startswith("X402_TESTS_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("X402_TRUST_STATE_DIR", str(tmp_path / "default-state"))
+    # Nothing listens on this port. Without it, a test that turned Solana on by itself would reach the public node.
+    monkeypatch.setattr(solana, "PUBLIC_RPC", "http://127.0.0.1:1")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "default-config"))
 
 

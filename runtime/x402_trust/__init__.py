@@ -26,7 +26,7 @@ _LAZY = {
     "x402_trust.records.decision": ["Decision", "OtherOffer", "SellerTerms"],
     "x402_trust.gate.rules": ["GatePolicy"],
     "x402_trust.records.reasons": ["Reason", "ReasonCode"],
-    "x402_trust.owner.spend": ["CapLevel", "Caps", "Spend", "WalletSpend"],
+    "x402_trust.owner.spend": ["CapLevel", "Caps", "OtherWallet", "Spend", "WalletSpend"],
     "x402_trust.methods.evm.wallet": ["Signer"],
     "x402_trust.planner.scores": ["ScoreRow", "Scores"],
     "x402_trust.records.calls": ["Obstacle", "Payment", "Plan", "Quote", "Result", "Step", "Unscored", "Verification"],
@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from x402_trust.client.streams import AsyncStream, Stream
     from x402_trust.gate.rules import GatePolicy
     from x402_trust.methods.evm.wallet import Signer
-    from x402_trust.owner.spend import CapLevel, Caps, Spend, WalletSpend
+    from x402_trust.owner.spend import CapLevel, Caps, OtherWallet, Spend, WalletSpend
     from x402_trust.planner.scores import ScoreRow, Scores
     from x402_trust.records.approval import Approval
     from x402_trust.records.calls import Obstacle, Payment, Plan, Quote, Result, Step, Unscored, Verification
@@ -127,6 +127,7 @@ __all__ = [
     "Operator",
     "OtherOffer",
     "OtherTransfer",
+    "OtherWallet",
     "Owner",
     "Payment",
     "PaymentRequiredError",

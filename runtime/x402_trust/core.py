@@ -54,7 +54,7 @@ class Core:
         self.saver = Saver(self.database, settings.api_base, settings.max_store_bytes)
         ledger = SqlLedger(self.database, self.saver)
         self.rpc = Rpc(settings, self.transport)
-        parts = registry.Parts(settings, self.wallet, self.rpc)
+        parts = registry.Parts(settings, self.wallet, self.rpc, self.transport)
         self.payer = Payer(settings, [build(parts) for build in registry.METHODS], ledger)
         signing_keys = KeyRing(settings, self.transport, pinned_keys)
         self._decoder = Decoder(signing_keys, warn_only=settings.verify == "warn", sandbox=self.sandbox)

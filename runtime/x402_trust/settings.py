@@ -13,14 +13,16 @@ from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args
 from urllib.parse import urlsplit
 
 import platformdirs
 
-from x402_trust.base import key_file, listeners, parsers
+from x402_trust.base import key_file, listeners, parsers, solana
 from x402_trust.base.environment import expand, warning_about
+from x402_trust.base.installation import needs_extra
 from x402_trust.base.text import keys_in
 from x402_trust.errors import SettingsError
 
@@ -41,6 +43,8 @@ VARIABLES = {
     "max_calls": "X402_MAX_CALLS",
     "timeout_ms": "X402_TIMEOUT_MS",
     "base_rpc_url": "X402_BASE_RPC_URL",
+    "solana_key_file": "X402_SOLANA_KEY_FILE",
+    "solana_rpc_url": "X402_SOLANA_RPC_URL",
     "max_daily_usd": "X402_MAX_DAILY_USD",
     "allowed_chains": "X402_ALLOWED_CHAINS",
     "allowed_pay_to": "X402_ALLOWED_PAY_TO",
@@ -166,6 +170,9 @@ class Settings:
     console_password: str | None = field(default=None, repr=False)
     console_port: int = 8403
     console_url: str | None = None
+    # These two count as secrets for the same reasons as `private_key_file` and `base_rpc_url`.
+    solana_key_file: str | Path | None = field(default=None, repr=False)
+    solana_rpc_url: str | None = field(default=None, repr=False)
     # The warnings from `from_env`. They are a constructor argument so that `dataclasses.replace` keeps them.
     _environment_warnings: tuple[str, ...] = field(default=(), repr=False)
 
@@ -175,6 +182,9 @@ class Settings:
     # `_key_path` is the absolute path of that file.
     _key: str | None = field(init=False, repr=False)
     _key_path: Path | None = field(init=False, repr=False, default=None)
+    # The same for Solana. The key has 64 bytes, and is None while Solana is off.
+    _solana_key: bytes | None = field(init=False, repr=False)
+    _solana_key_path: Path | None = field(init=False, repr=False, default=None)
     # The name of the signer, or None if there is no usable one. A client loads it when it is made.
     _signer: str | None = field(init=False, repr=False)
     # Whether that file did not exist yet. The console can then make it.
@@ -203,7 +213,9 @@ class Settings:
         self._set("api_base", _api_base(self.api_base))
         self._set("_key", self._read_key() if self.signer is None else None)
         self._set("_signer", self._read_signer())
+        self._set("_solana_key", self._read_solana_key())
         self._read_strictly("base_rpc_url", parsers.rpc_url, None)
+        self._read_strictly("solana_rpc_url", parsers.rpc_url, None)
         limits = Limits(
             per_call=self._read_strictly("max_usd", parsers.units, 0, optional=False),
             total=self._read_strictly("max_total_usd", parsers.units_or_unlimited, None, optional=False),
@@ -299,6 +311,15 @@ class Settings:
             return self._read_strictly("private_key_file", from_file, None)
         return self._read_strictly("private_key", parsers.private_key, None)
 
+    def _read_solana_key(self) -> bytes | None:
+        def from_file(value: str | Path) -> bytes:
+            self._set("_solana_key_path", path := key_file.locate(value))
+            if find_spec("solders") is None:
+                raise ValueError(needs_extra("solana"))
+            return key_file.read_solana(path)
+
+        return self._read_strictly("solana_key_file", from_file, None) if self.solana_key_file else None
+
     def _read_signer(self) -> str | None:
         def alone(value: str) -> str:
             for name in ("private_key", "private_key_file"):
@@ -393,7 +414,7 @@ def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list
     for setting in fields(Settings):
         if (text := given.get(setting.name)) is None:
             continue
-        if not setting.repr or parsers.KEY.fullmatch(text):
+        if not setting.repr or parsers.is_a_key(text):
             secrets.append(VARIABLES[setting.name])
             continue
         if Path in get_args(setting.type) and "://" not in text:
@@ -430,7 +451,7 @@ def _read_environment(environ: Mapping[str, str], overridden: Container[str]) ->
                 )
         elif not _PLACEHOLDER.fullmatch(text) or name in _NEVER_UNSET:
             given[name] = text
-        elif name not in ("private_key", "private_key_file"):
+        elif name not in ("private_key", "private_key_file", "solana_key_file"):
             warnings.append(f"{variable} holds a placeholder that the host did not fill in, so it counts as unset.")
     return given, warnings
 
@@ -464,13 +485,21 @@ def unnamed_wallet(settings: Settings) -> Path | None:
 
 
 def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:
-    """Return the user's wallet keys in lower case, even unusable ones, so that callers can avoid leaking them."""
+    """Return the user's wallet keys, even unusable ones, so that callers can avoid leaking them.
+
+    They are in lower case and without spaces. A Solana key is given in each of the ways in which it is written.
+    """
     named = environ.get(VARIABLES["private_key_file"], "").strip()
     texts = [environ.get(VARIABLES["private_key"], "")]
     for place in (named, key_file.default_path() or "", key_file.bundle_path() or ""):
         with suppress(ValueError):
             texts.append(key_file.text(parsers.path(place)))
-    return set(keys_in(" ".join(texts).lower()))
+    texts.append(named := environ.get(VARIABLES["solana_key_file"], "").strip())
+    for place in (named, key_file.default_path(key_file.SOLANA_FILE_NAME) or ""):
+        with suppress(ValueError):
+            if key := key_file.solana_key_in(key_file.text(parsers.path(place))):
+                texts += [",".join(map(str, key)), solana.base58(key), key[:32].hex()]
+    return {"".join(key.split()).lower() for key in keys_in(" ".join(texts))}
 
 
 def _api_base(text: str) -> str:

@@ -4,6 +4,7 @@ Install the extra `testing`, and put `pytest_plugins = ["x402_trust.testing"]` i
 use the fixtures `x402_sandbox` and `x402_client`.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -64,6 +65,7 @@ class Sandbox:
         job_polls: int | None = None,
         sign_in: bool = False,
         charge_usd: _Dollars | Callable[[httpx.Request], _Dollars] | None = None,
+        solana: bool = False,
     ) -> str:
         """Add a seller, and return its URL. A `{name}` in the path matches any one segment.
 
@@ -77,9 +79,13 @@ class Sandbox:
 
         With `charge_usd`, the seller is paid by usage: `price_usd` is its maximum, and it takes this amount, or what
         this function returns for the request. The client then needs `fetch_schemes="exact,upto"`.
+
+        With `solana`, the seller is paid on Solana. Only a client that was made with `solana=True` can pay it.
         """
         urls.parse(url)
-        endpoint = Endpoint(urls.without_query(url), None, None, score, verdict, parsers.units(price_usd))
+        endpoint = Endpoint(
+            urls.without_query(url), None, None, score, verdict, parsers.units(price_usd), on_solana=solana
+        )
         respond = answer if callable(answer) else lambda _: httpx.Response(200, json={} if answer is None else answer)
         stall = Stall(endpoint, respond, method and method.upper(), tuple(needs), pay_to, job_polls, sign_in)
         if (charge := charge_usd) is not None:
@@ -88,14 +94,20 @@ class Sandbox:
         self._service.market.stalls.append(stall)
         return url
 
-    def client(self, *, approve: Approver | None = None, **settings: Any) -> Client:
-        """Make a client with its own wallet and ledger. Other keywords are fields of `Settings`, such as caps."""
+    def client(self, *, approve: Approver | None = None, solana: bool = False, **settings: Any) -> Client:
+        """Make a client with its own wallet and ledger. Other keywords are fields of `Settings`, such as caps.
+
+        With `solana`, the client has a wallet on Solana too. That needs the extra `solana`.
+        """
         client = Client.__new__(Client)
-        client._start(self.async_client(approve=approve, **settings))
+        client._start(self.async_client(approve=approve, solana=solana, **settings))
         return client
 
-    def async_client(self, *, approve: Approver | None = None, **settings: Any) -> AsyncClient:
+    def async_client(self, *, approve: Approver | None = None, solana: bool = False, **settings: Any) -> AsyncClient:
         """Make an `AsyncClient`, in the same way as `client` makes a blocking one."""
+        if solana:
+            # The sandbox replaces any file that is named here with one that holds a throwaway key.
+            settings["solana_key_file"] = os.devnull
         client = AsyncClient.__new__(AsyncClient)
         client._start(partial(Core.in_sandbox, replace(Settings(), **settings), self._service), approve)
         self._clients.append(client)

@@ -242,3 +242,14 @@ def test_a_payment_by_usage_shows_its_maximum_and_then_its_charge(stage, owner):
     assert "Payment of up to $0.01" in owner.read(f"/purchases/{still_live.id}")
     assert all(text in owner.read("/purchases") for text in ("$0.0012", "up to $0.01"))
     assert "Pay up to $0.01?" in owner.read(f"/questions/{approval.id}")
+
+
+def test_now_and_wallet_cover_the_wallet_on_solana(stage, console):
+    wallet, stage.balance = stage.solana_wallet(2_500_000), 1_000_000
+    (owner := console()()).sign_in()
+
+    page = owner.read("/wallet")
+
+    assert "Balance $3.50 $2.50 on Solana" in owner.read("/")
+    assert "Balance on Solana $2.50" in page and wallet in page and "spl-token transfer" in page
+    assert stage.solana_key_file.read_text()[1:20] not in owner.get("/wallet").text

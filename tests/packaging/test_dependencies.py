@@ -25,6 +25,7 @@ OPTIONAL = {
     "psycopg": "x402_trust.store.postgres",
     "psycopg-pool": "x402_trust.store.postgres",
     "pytest": "x402_trust.testing",
+    "solders": "x402_trust.methods.solana.transaction",
     "x402": "x402_trust.guard",
 }
 

@@ -40,21 +40,21 @@ class Facilitator(Loopback):
     """The official facilitator behind its HTTP interface. `chain` is what the SDK calls its signer."""
 
     def __init__(self, chain):
-        self._official = register_exact_evm_facilitator(x402FacilitatorSync(), chain, BASE.network)
-        self._official.register([BASE.network], UptoEvmFacilitatorScheme(chain))
+        self.official = register_exact_evm_facilitator(x402FacilitatorSync(), chain, BASE.network)
+        self.official.register([BASE.network], UptoEvmFacilitatorScheme(chain))
         self.verdicts = []
         self.settlements = []
         super().__init__(self._respond)
 
     def _respond(self, seen):
         if seen.target == "/supported":
-            result = self._official.get_supported()
+            result = self.official.get_supported()
         else:
             payload = parse_payment_payload(seen.json["paymentPayload"])
             terms = parse_payment_requirements(payload.x402_version, seen.json["paymentRequirements"])
             act, log = {
-                "/verify": (self._official.verify, self.verdicts),
-                "/settle": (self._official.settle, self.settlements),
+                "/verify": (self.official.verify, self.verdicts),
+                "/settle": (self.official.settle, self.settlements),
             }[seen.target]
             log.append(result := act(payload, terms))
         return Response(200, result.model_dump(mode="json", by_alias=True, exclude_none=True))
@@ -112,13 +112,17 @@ class Site:
 
 
 class Paywall(Site):
-    """A site behind the official middleware. `respond(seen)` gives the Response to whatever that lets through."""
+    """A site behind the official middleware. `respond(seen)` gives the Response to whatever that lets through.
 
-    def __init__(self, facilitator, routes, respond):
+    `register(server)` adds further ways of paying.
+    """
+
+    def __init__(self, facilitator, routes, respond, register=lambda _: None):
         self.seen = []
         self._facilitator = HTTPFacilitatorClient(FacilitatorConfig(url=facilitator.url))
         server = register_exact_evm_server(x402ResourceServer(self._facilitator), BASE.network)
         server.register(BASE.network, UptoEvmServerScheme())
+        register(server)
         app = FastAPI()
         app.middleware("http")(payment_middleware(routes, server))
 

@@ -27,8 +27,10 @@ import pytest
 from eth_keys.datatypes import PrivateKey
 
 from x402_trust import AsyncClient, Client, Settings
+from x402_trust.base import key_file, solana
+from x402_trust.files import write_private
 from x402_trust.sandbox.catalogue import Endpoint
-from x402_trust.sandbox.service import RPC_PATH, Response, SandboxService
+from x402_trust.sandbox.service import RPC_PATH, SOLANA_RPC_PATH, Response, SandboxService
 from x402_trust.sandbox.stalls import Stall
 from x402_trust.settings import VARIABLES
 
@@ -214,6 +216,7 @@ class Stage(Loopback):
         self.edit_quote = self.edit_answer = self.on_request = self.on_paid = self.on_rpc = None
         self.service = _EditableService(self)
         self.token = self.service.token
+        self.solana, self.solana_key_file = self.service.market.solana, None
         self.state_dir = directory / "state"
         self.state_file = self.state_dir / "x402-trust.sqlite3"
         self.private_key = secrets.token_hex(32)
@@ -234,7 +237,7 @@ class Stage(Loopback):
 
         if seen.host != "127.0.0.1" and seen.host in self._seller_hosts():
             return self.on_seller(seen, lambda: self.sell(seen)) if self.on_seller else self.sell(seen)
-        if seen.target == RPC_PATH:
+        if seen.target.startswith(RPC_PATH):
             hook = self.on_rpc
         else:
             hook = ("payment-signature" in seen.headers and self.on_paid) or self.on_request
@@ -253,12 +256,12 @@ class Stage(Loopback):
         headers |= {"Transfer-Encoding": "chunked"} if chunked else {}
         return Raw(sold.status_code, _on_the_wire(sold.iter_raw(), chunked), headers)
 
-    def seller(self, url=SHOP, price=10_000, verdict="proceed", answer=None, **stall):
+    def seller(self, url=SHOP, price=10_000, verdict="proceed", answer=None, on_solana=False, **stall):
         """Open a seller, and return its Stall. Tests reach it with the `internet` fixture.
 
         Other keywords are fields of the Stall, such as `job_polls=2` or `sign_in=True`.
         """
-        endpoint = Endpoint(url, None, None, 90, verdict, price)
+        endpoint = Endpoint(url, None, None, 90, verdict, price, on_solana=on_solana)
         self.service.market.stalls.append(
             Stall(endpoint, answer or (lambda _: httpx.Response(200, json=GOODS)), **stall)
         )
@@ -287,6 +290,13 @@ class Stage(Loopback):
         """The URL of each report that was paid for."""
         return [seen.json["resource"] for seen in self.seen if seen.payment and seen.target == "/v1/x402-trust"]
 
+    def solana_wallet(self, units=1_000_000):
+        """Give the stage's clients a wallet on the sandbox's Solana too, and return its address."""
+        self.solana_key_file = self.keys_file.with_name("solana.json")
+        write_private(self.solana_key_file, content := key_file.new_solana_content())
+        self.solana.fund(address := solana.address_of(bytes(json.loads(content))), units)
+        return address
+
     def _values(self, overrides):
         return {
             "api_base": self.url,
@@ -295,6 +305,11 @@ class Stage(Loopback):
             "keys": str(self.keys_file),
             "state_dir": str(self.state_dir),
             "database_url": self.database and self.database.url,
+            "solana_key_file": self.solana_key_file,
+            # Whoever turns Solana on gets the stage's node, and never the public one.
+            "solana_rpc_url": self.url + SOLANA_RPC_PATH
+            if self.solana_key_file or "solana_key_file" in overrides
+            else None,
         } | overrides
 
     def settings(self, **overrides):
@@ -337,7 +352,7 @@ class Stage(Loopback):
     @property
     def requests(self):
         """What the service received, without the RPC's calls."""
-        return [seen for seen in self.seen if seen.target != RPC_PATH]
+        return [seen for seen in self.seen if not seen.target.startswith(RPC_PATH)]
 
     @property
     def payments(self):

@@ -6,6 +6,8 @@ The token's address and its EIP-712 domain always come from this file. They are 
 import re
 from dataclasses import dataclass
 
+from x402_trust.base import solana
+
 EVM_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 
 
@@ -64,7 +66,7 @@ _VERSION_1_CHAIN_IDS = {
     "xlayer": 196,
 }
 _VERSION_1_NETWORKS = {name: f"eip155:{chain_id}" for name, chain_id in _VERSION_1_CHAIN_IDS.items()} | {
-    "solana": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
+    "solana": solana.NETWORK,
     "solana-devnet": "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1",
     "solana-testnet": "solana:4uhcVJyU9pJkvQyS88uRDiswHXSCkY3z",
 }
@@ -81,4 +83,4 @@ def caip2(network: str) -> str:
 
 def name_of(network: str) -> str:
     """The name to show to people, such as Base. A network that we do not know keeps its CAIP-2 name."""
-    return NETWORKS[network].name if network in NETWORKS else network
+    return NETWORKS[network].name if network in NETWORKS else "Solana" if network == solana.NETWORK else network

@@ -20,11 +20,13 @@ def require_full_package(part: str) -> None:
 
 def missing_extra(module: str, extra: str, error: ModuleNotFoundError) -> ModuleNotFoundError:
     """Return the error to raise when one of our modules cannot import a library that an extra installs."""
+    return ModuleNotFoundError(f"{error}. {module} {needs_extra(extra)}.", name=error.name)
+
+
+def needs_extra(extra: str) -> str:
+    """The end of a sentence that says how to install an extra."""
     project = "./slim" if _is_installed_here("x402_trust_slim") else "."
-    return ModuleNotFoundError(
-        f"{error}. {module} needs the extra `{extra}`: run `pip install '{project}[{extra}]'` in a checkout.",
-        name=error.name,
-    )
+    return f"needs the extra `{extra}`: run `pip install '{project}[{extra}]'` in a checkout"
 
 
 def _is_installed_here(distribution: str) -> bool:

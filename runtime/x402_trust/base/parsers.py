@@ -13,6 +13,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
+from x402_trust.base import solana
 from x402_trust.base.chains import CHAINS, EVM_ADDRESS
 from x402_trust.base.environment import REFERENCE, expand
 from x402_trust.base.money import UNITS_PER_USD
@@ -202,9 +203,18 @@ def schemes(value: object) -> frozenset[str]:
 
 
 def payees(value: object) -> frozenset[str]:
-    if not (addresses := _words(value)) or not all(re.fullmatch(EVM_ADDRESS.pattern, a, re.I) for a in addresses):
-        raise ValueError("must list 0x addresses, separated by commas")
+    if not (addresses := _words(value)) or not all(map(is_a_payee, addresses)):
+        raise ValueError("must list 0x addresses or Solana addresses, separated by commas")
     return frozenset(addresses)
+
+
+def is_a_payee(text: str) -> bool:
+    return bool(EVM_ADDRESS.fullmatch(text.lower())) or solana.is_address(text)
+
+
+def is_a_key(text: str) -> bool:
+    """Whether the text is a wallet key, for either kind of wallet."""
+    return bool(KEY.fullmatch(text) or solana.KEY.fullmatch(text.strip("[] \r\n")))
 
 
 def score(value: object) -> float:

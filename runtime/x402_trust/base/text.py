@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
+from x402_trust.base import solana
+
 T = TypeVar("T")
 
 _SPACING = frozenset("\t\n\r\v\f\x85\u2028\u2029")
@@ -63,4 +65,4 @@ def keys_in(text: str) -> list[str]:
 
     A user may paste a wallet key in the place of an argument, and an error message must not repeat it.
     """
-    return re.findall(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])", text)
+    return re.findall(r"(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])", text) + solana.KEY.findall(text)

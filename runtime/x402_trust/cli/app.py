@@ -122,7 +122,7 @@ _group("state", "Back up or move the ledger and all else that is stored.", state
 
 def _contains_wallet_key(arguments: Sequence[str]) -> bool:
     """Typer prints an argument that it does not expect, and `search` would send the wallet key to the service."""
-    return any(key in " ".join(arguments).lower() for key in known_wallet_keys(os.environ))
+    return any(key in "".join("".join(arguments).split()).lower() for key in known_wallet_keys(os.environ))
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from x402_trust.base import urls
+from x402_trust.base import solana, urls
 from x402_trust.base.chains import CHAINS
 from x402_trust.base.money import usd
 from x402_trust.base.text import plain
@@ -207,7 +207,7 @@ def _dollars(offer: Terms, report: TrustReport | None) -> Decimal | None:
         return None
     given, seen = comparison.normal(offer), comparison.normal(comparison.observed(report) if report else Terms())
     currency = (given.network or seen.network, given.asset or seen.asset)
-    if any(currency == (chain.network, spelling(chain.usdc)) for chain in CHAINS.values()):
+    if currency in {(solana.NETWORK, solana.USDC), *((c.network, spelling(c.usdc)) for c in CHAINS.values())}:
         return usd(offer.amount)
     value = report and report.advertised and report.advertised.amount_usd
     if currency == (seen.network, seen.asset) and value and seen.amount:

@@ -3,17 +3,16 @@
 A report describes only one offer, even if the seller has several.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from x402_trust.base import solana
 from x402_trust.base.chains import EVM_ADDRESS, caip2
 from x402_trust.gate.terms import Terms, units
 from x402_trust.methods.addresses import spelling
 from x402_trust.records.reasons import Reason, ReasonCode, reason, shown
 from x402_trust_api.models import TrustReport
 
-_SOLANA_ADDRESS = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,44}")
 _TERMS = ("pay_to", "amount", "network", "asset", "scheme")
 
 # The findings that a newer report could clear, each with the name of the term that differs.
@@ -123,7 +122,7 @@ def _kind_of_chain(terms: Terms) -> str | None:
         return "eip155"
     if terms.network and ":" in terms.network:
         return terms.network.partition(":")[0]
-    return "solana" if _SOLANA_ADDRESS.fullmatch(terms.pay_to or "") else None
+    return "solana" if solana.ADDRESS.fullmatch(terms.pay_to or "") else None
 
 
 def _price(report: TrustReport, given: Terms) -> Iterator[Reason]:

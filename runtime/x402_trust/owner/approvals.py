@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from x402_trust.base import parsers, urls
-from x402_trust.base.chains import EVM_ADDRESS
 from x402_trust.core import Core
 from x402_trust.errors import ArgumentError, read_argument
 from x402_trust.methods.addresses import spelling
@@ -74,8 +73,8 @@ def _endpoint(value: object) -> str:
 
 
 def _payee(value: object) -> str:
-    if not EVM_ADDRESS.fullmatch(address := spelling(str(value).strip())):
-        raise ValueError("must be one address: 0x and 40 hex digits")
+    if not parsers.is_a_payee(address := spelling(str(value).strip())):
+        raise ValueError("must be one address: 0x and 40 hex digits, or a Solana address")
     return address
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from x402_trust.base import key_file
-from x402_trust.base.chains import CHAINS, Chain
+from x402_trust.base.chains import CHAINS, Chain, name_of
 from x402_trust.base.listeners import Listener
 from x402_trust.base.money import dollars
 from x402_trust.caps import check as caps
@@ -20,7 +20,7 @@ from x402_trust.owner.alerts import courier
 from x402_trust.owner.levels import levels_in_view, reconcile, wallets_in_view
 from x402_trust.owner.spend import calls_to_repeat
 from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
-from x402_trust.payment.method import RpcError
+from x402_trust.payment.method import Method, RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
 from x402_trust.settings import VARIABLES, Settings, unnamed_wallet
@@ -44,6 +44,7 @@ async def examine(core: Core, *, test_alert: bool = False) -> list[Finding]:
     return [
         *_settings(service),
         *[finding async for finding in _money(core)],
+        *[await _other_wallet(*each) for each in core.payer.other_wallets],
         *await _state(core),
         *await _alerts(core, send_a_test=test_alert),
         *[finding async for finding in _reachable(service)],
@@ -103,6 +104,20 @@ async def _money(core: Core) -> AsyncIterator[Finding]:
     else:
         yield Finding("rpc", "ok", f"It is on {chain.name} ({chain.id}).")
         yield balance or Finding("balance", "skip", "It needs a wallet.")
+
+
+async def _other_wallet(method: Method, network: str) -> Finding:
+    """Reports are not paid from this wallet, so an empty one is only a warning."""
+    place = name_of(network)
+    try:
+        units = await method.balance(network)
+    except RpcError as error:
+        fix = f"Set {method.rpc_setting} to a working node of {place}."
+        return Finding(method.name, "fail", f"The wallet is {method.payer}. The RPC {error}.", fix)
+    detail = f"{method.payer} has {dollars(units)} in USDC."
+    if not units:
+        return Finding(method.name, "warn", detail, f"Send USDC on {place} to {method.payer}.")
+    return Finding(method.name, "ok", detail)
 
 
 def _no_wallet(settings: Settings) -> Finding:

@@ -4,9 +4,10 @@ Two of its parts are signed: the service signs the report, and the wallet signs 
 our own record. Wherever that record repeats a signed value, the two must agree.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -18,6 +19,8 @@ from x402_trust.http.strict_json import parse_object
 from x402_trust.methods import signed_transfer
 from x402_trust.methods.addresses import spelling
 from x402_trust.methods.signed_transfer import SignedTransfer
+from x402_trust.methods.solana import signed_transaction
+from x402_trust.payment.method import Authorization
 from x402_trust.records.calls import Record, Verification
 from x402_trust.store import statements
 from x402_trust.verification.evidence import examine_answer
@@ -25,16 +28,32 @@ from x402_trust.verification.subject import endpoint_of
 
 Json = dict[str, Any]
 _VERSION_FIELD = "x402TrustReceipt"
+_Signed = TypeVar("_Signed")
+
+
+class _Signing(NamedTuple):
+    """How one kind of signature goes into a receipt, and how it is checked."""
+
+    of: Callable[[Authorization, str | None], Json]
+    part: type[Record]
+    proven_terms: Callable[[Any], Json]
+
+
+def _signing(method: object) -> _Signing:
+    """A receipt's authorization names its method, unless it was signed on an EVM chain."""
+    if method == "solana":
+        return _Signing(signed_transaction.of, signed_transaction.SignedTransaction, signed_transaction.proven_terms)
+    return _Signing(signed_transfer.of, SignedTransfer, signed_transfer.proven_terms)
 
 
 class _Part(Record):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Receipt(_Part):
+class _Receipt(_Part, Generic[_Signed]):
     version: Literal[1] = Field(alias="x402TrustReceipt")
     payment: Json
-    authorization: SignedTransfer
+    authorization: _Signed
     quote: Json | None
     decision: Json | None
     report: Json | None
@@ -95,7 +114,7 @@ async def make(core: Core, payment_id: int) -> Json:
     return {
         _VERSION_FIELD: 1,
         "payment": payment,
-        "authorization": signed_transfer.of(entry.terms, found.signature),
+        "authorization": _signing(entry.terms.method).of(entry.terms, found.signature),
         **parts,
     }
 
@@ -106,12 +125,14 @@ def is_receipt(document: Json) -> bool:
 
 
 def check(document: Json, keys: str | Path | None) -> CheckedReceipt:
+    given = document.get("authorization")
+    signing = _signing(given.get("method") if isinstance(given, dict) else None)
     try:
-        receipt = _Receipt.model_validate(document, by_name=False)
+        receipt = _Receipt[signing.part].model_validate(document, by_name=False)  # type: ignore[name-defined]
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise _damaged(f"{plain(place, 80)} is missing, unknown or malformed") from None
-    _check_authorization(receipt)
+    _check_authorization(receipt, signing.proven_terms(receipt.authorization))
     proven = ["authorization"]
     evidence = examine_answer(receipt.report, keys) if receipt.report is not None else None
     if (evidence and evidence.verification.digest) != (receipt.decision or {}).get("reportSha256"):
@@ -130,8 +151,7 @@ def check(document: Json, keys: str | Path | None) -> CheckedReceipt:
     )
 
 
-def _check_authorization(receipt: _Receipt) -> None:
-    signed = signed_transfer.proven_terms(receipt.authorization)
+def _check_authorization(receipt: _Receipt[Any], signed: Json) -> None:
     of_both = {name: signed[name] for name in ("network", "payTo", "amount")} | {
         "amountUsd": float(usd(signed["amount"]))
     }

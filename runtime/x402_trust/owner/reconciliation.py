@@ -9,7 +9,7 @@ the transfers, so an RPC that leaves a transfer out is noticed, and then there i
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from x402_trust.base.chains import EVM_ADDRESS, Chain
+from x402_trust.base.chains import EVM_ADDRESS, Chain, name_of
 from x402_trust.base.money import dollars, usd
 from x402_trust.core import Core
 from x402_trust.errors import SettingsError
@@ -91,7 +91,17 @@ async def _reconcile(core: Core, wallet: str, period: Period, progress: Progress
         problem=problem,
         other_transfers=tally.others,
         hashes_filled=tally.hashes_filled,
+        left_out=await _left_out(core, wallet, chain, period),
     )
+
+
+async def _left_out(core: Core, wallet: str, chain: Chain, period: Period) -> list[str]:
+    paid = await core.database.read(books.on_other_networks, wallet, chain.network, period.since, period.until)
+    return [
+        f"{name_of(network)} is left out: its balance and its transfers were not read. In this period the ledger has "
+        f"{number} payment{'s' * (number != 1)} there, for {dollars(units)}."
+        for network, (number, units) in ({network: (0, 0) for _, network in core.payer.other_wallets} | paid).items()
+    ]
 
 
 async def _read(core: Core, chain: Chain, wallet: str, period: Period, tally: _Tally, progress: Progress) -> BookTotals:

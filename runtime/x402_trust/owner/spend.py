@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
-from x402_trust.base.chains import CHAINS, Chain
+from x402_trust.base.chains import CHAINS, Chain, name_of
 from x402_trust.base.money import usd
 from x402_trust.caps import check, restarts
 from x402_trust.caps.cap import Meter, Usage
@@ -71,6 +71,14 @@ class WalletSpend(Record):
     frozen: bool
 
 
+class OtherWallet(Record):
+    """A second wallet, on another kind of network, that pays under the same caps. `balance_usd` is None if unknown."""
+
+    address: str
+    network: str
+    balance_usd: Usd | None
+
+
 class Spend(Record):
     """What a wallet has spent, and what it may still spend. The sums count every payment that is not void.
 
@@ -80,6 +88,9 @@ class Spend(Record):
     `unknown_count` payments have an outcome that is not known yet, and `unknown` lists the newest of them.
     `undelivered_count` payments of the last 7 days were charged and brought no answer. `undelivered` lists the newest
     of them, and `undelivered_usd` is what they all cost.
+
+    `address` and `balance_usd` are those of the wallet on Base. `other_wallets` has the wallet on Solana, if one is
+    set. All other figures cover both.
 
     If `agent` is set, the sums and the payments are that agent's own. The daily cap is then the agent's or the
     wallet's, whichever the agent would reach first, and `frozen` is also true if only the agent is frozen.
@@ -112,6 +123,7 @@ class Spend(Record):
     undelivered: list[Payment] = Field(default_factory=list)
     undelivered_count: int = 0
     undelivered_usd: Usd = Decimal(0)
+    other_wallets: list[OtherWallet] = Field(default_factory=list, exclude_if=lambda wallets: not wallets)
     # The usage figures from which `room` was calculated. The planner checks a plan against them.
     _usage: Usage = PrivateAttr()
 
@@ -129,13 +141,16 @@ async def account(core: Core) -> Spend:
         return own, each, levels, _payments(db, wallets, core.agent) | {"frozen_agents": frozen_agents}
 
     reading_balances = asyncio.create_task(_balances(core, chain, wallets[:_LISTED]))
+    reading_others = asyncio.create_task(_other_wallets(core))
     try:
         await reconcile(core, wallets)
         own, each, levels, listed = await core.database.read(read)
         to_repeat = await calls_to_repeat(core)
         balances, unknown_balances = await reading_balances
+        others, unknown_others = await reading_others
     finally:
         reading_balances.cancel()
+        reading_others.cancel()
 
     off, day = payer.why_off(), AGENT_DAY if core.agent else WALLET_DAY
     total, calls = _AGENT_METERS if core.agent else (PROCESS_TOTAL, PROCESS_CALLS)
@@ -166,10 +181,12 @@ async def account(core: Core) -> Spend:
             *core.settings.warnings,
             *(restarts.warnings(own, limits) if address else []),
             *unknown_balances,
+            *unknown_others,
             *to_repeat,
             *dict.fromkeys(warning for reading in each or [own] for warning in _blocked(reading, address)),
         ],
         sandbox=core.sandbox,
+        other_wallets=others,
         **listed,
     )
     spend._usage = own
@@ -202,6 +219,19 @@ async def _balances(core: Core, chain: Chain | None, wallets: list[str]) -> tupl
     if chain:
         await asyncio.gather(*(read(chain, wallet) for wallet in wallets))
     return balances, warnings
+
+
+async def _other_wallets(core: Core) -> tuple[list[OtherWallet], list[str]]:
+    """Like `_balances`, for the wallets other than the one that pays the service."""
+    wallets, warnings = [], []
+    for method, network in core.payer.other_wallets:
+        try:
+            balance = usd(await method.balance(network))
+        except RpcError as error:
+            balance = None
+            warnings.append(f"The balance on {name_of(network)} is unknown: the RPC {error}. See {method.rpc_setting}.")
+        wallets.append(OtherWallet(address=method.payer, network=network, balance_usd=balance))
+    return wallets, warnings
 
 
 def _payments(db: Transaction, wallets: list[str], agent: str | None) -> dict[str, Any]:

@@ -49,6 +49,12 @@ class Account:
         self.last_ways: dict[str, tuple[Method, str]] = {}
         self._settings = settings
 
+    @property
+    def other_wallets(self) -> list[tuple[Method, str]]:
+        """The methods that pay from another wallet than the service's, each with its network."""
+        others = (method for method in self.methods.values() if method.payer != self.address)
+        return [(method, network) for method in others for network in method.networks]
+
     async def open_jobs(self, jobs: Jobs) -> None:
         """Store the budgets of these jobs. A budget is never raised, so each is written only once."""
         for job in jobs:

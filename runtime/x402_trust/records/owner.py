@@ -134,6 +134,9 @@ class Reconciliation(Record):
 
     If the whole period could not be read, `totals` is None, `problem` says why, and `other_transfers` has only those
     that were found. `hashes_filled` counts the entries of the ledger whose transaction hash was missing or wrong.
+
+    Only one network is read. `left_out` has a sentence for each other network on which the ledger has payments in the
+    period, or for which a wallet is set.
     """
 
     address: str
@@ -144,3 +147,4 @@ class Reconciliation(Record):
     problem: str | None
     other_transfers: list[OtherTransfer]
     hashes_filled: int
+    left_out: list[str]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from x402_trust.base import urls
+from x402_trust.base import solana, urls
 from x402_trust.base.chains import BASE
 
 SITE = "https://sandbox.example.com"
@@ -34,6 +34,7 @@ class Endpoint:
     price: int = 5000
     flag: str | None = None
     scheme: str = "exact"
+    on_solana: bool = False
 
     @property
     def host(self) -> str:
@@ -45,7 +46,7 @@ class Endpoint:
 
     @property
     def pay_to(self) -> str:
-        return f"0x{_digest(self.host)[:40]}"
+        return solana.base58(bytes.fromhex(_digest(self.host))) if self.on_solana else f"0x{_digest(self.host)[:40]}"
 
     @property
     def grade(self) -> str:
@@ -94,6 +95,8 @@ CATALOGUE = (
              83.2, "proceed", 6000),
     Endpoint("https://writer.example.com/v1/haiku", "Quill", "Writes a haiku. It charges by usage, up to its price",
              82.9, "proceed", 10000, scheme="upto"),
+    Endpoint("https://tides.example.com/v1/table", "Ebb", "Tide tables. It is paid on Solana",
+             79.5, "proceed", 2000, on_solana=True),
 )  # fmt: skip
 _BY_URL = {urls.endpoint(endpoint.resource): endpoint for endpoint in CATALOGUE}
 
@@ -142,7 +145,8 @@ def report(resource: str, now: int, endpoint: Endpoint | None = None) -> Json:
     flags = [
         {"code": code, "severity": _FLAGS[code][0], "message": _FLAGS[code][1]} for code in [endpoint.flag] if code
     ]
-    terms = {"amount": str(endpoint.price), "amountUsd": endpoint.price / 1e6, "asset": BASE.usdc, "decimals": 6}
+    network, asset = (solana.NETWORK, solana.USDC) if endpoint.on_solana else (BASE.network, BASE.usdc)
+    terms = {"amount": str(endpoint.price), "amountUsd": endpoint.price / 1e6, "asset": asset, "decimals": 6}
     better = better_than(endpoint) if endpoint.verdict in ("avoid", "caution") else []
     kept = ("resource", "score", "grade", "endpointPage", "similarity")
     return {
@@ -168,7 +172,7 @@ def report(resource: str, now: int, endpoint: Endpoint | None = None) -> Json:
         "explanations": ["This report is invented by the sandbox."],
         "flags": [flag["code"] for flag in flags],
         "flagsDetailed": flags,
-        "advertised": {**terms, "network": BASE.network, "observedAtTs": now, "scheme": endpoint.scheme}
+        "advertised": {**terms, "network": network, "observedAtTs": now, "scheme": endpoint.scheme}
         if endpoint.price
         else None,
         "dataCompleteSince": now - 365 * DAY_MS,

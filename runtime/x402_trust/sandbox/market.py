@@ -13,6 +13,7 @@ from x402_trust.sandbox.catalogue import CATALOGUE, Json
 from x402_trust.sandbox.chain import Rejected, Token
 from x402_trust.sandbox.jobs import Job
 from x402_trust.sandbox.sign_in import EXTENSION, SignIn
+from x402_trust.sandbox.solana import SolanaChain
 from x402_trust.sandbox.stalls import Stall, place_of, stall_for
 from x402_trust.sellers import multipart
 
@@ -26,6 +27,7 @@ class CompletedSale(NamedTuple):
 class Market:
     def __init__(self, token: Token) -> None:
         self._token = token
+        self.solana = SolanaChain()
         self.stalls = [stall_for(endpoint) for endpoint in CATALOGUE]
         self.sales: list[CompletedSale] = []
         self._sign_in = SignIn(token)
@@ -43,7 +45,7 @@ class Market:
             declared[EXTENSION] = self._sign_in.challenge(endpoint.resource)
         if stall.charge:
             declared[SPONSORING] = {"info": {"version": "1"}}
-        offer = (self._token.offer_by_usage if stall.charge else self._token.offer)(
+        offer = (self._token.offer_by_usage if stall.charge else self._chain_of(stall).offer)(
             stall.pay_to or endpoint.pay_to, endpoint.price
         )
         return {"x402Version": 2, "resource": {"url": endpoint.resource}, "accepts": [offer], "extensions": declared}
@@ -71,7 +73,7 @@ class Market:
             if stall.charge:
                 receipt = self._token.charge(self._token.verify(header, quote), stall.charge(request))
             else:
-                receipt = self._token.collect(header, quote)
+                receipt = self._chain_of(stall).collect(header, quote)
         except Rejected as reason:
             quote["error"] = str(reason)
             return httpx.Response(402, json=quote, headers={"PAYMENT-REQUIRED": encode_header(quote)})
@@ -89,6 +91,9 @@ class Market:
         response = started.pending() if started else stall.answer(request)
         response.headers["PAYMENT-RESPONSE"] = encode_header(receipt)
         return response
+
+    def _chain_of(self, stall: Stall) -> Token | SolanaChain:
+        return self.solana if stall.endpoint.on_solana else self._token
 
     def _stall_at(self, url: httpx.URL) -> Stall | None:
         if self._jobs and (job := self._jobs.get(place_of(url))):

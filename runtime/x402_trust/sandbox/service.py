@@ -23,6 +23,7 @@ from x402_trust_api.operations import OPERATIONS, Operation, Route
 KEY_ID = "sandbox-throwaway"
 PAY_TO = "0x5a4db0c5a4db0c5a4db0c5a4db0c5a4db0c5a4db"
 RPC_PATH = "/rpc"
+SOLANA_RPC_PATH = "/rpc/solana"
 FACILITATOR_PATH = "/facilitator"
 FACILITATOR_URL = SITE + FACILITATOR_PATH
 
@@ -48,6 +49,8 @@ class SandboxService:
     def handle(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         """`target` is the path with its query, and the names of `headers` are in lower case."""
         parts = urlsplit(target)
+        if parts.path == SOLANA_RPC_PATH:
+            return Response(200, self.market.solana.rpc(json.loads(body)))
         if parts.path == RPC_PATH:
             return Response(200, self.token.rpc(json.loads(body)))
         if parts.path == f"{FACILITATOR_PATH}/settle":

@@ -9,12 +9,14 @@ import tempfile
 import weakref
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 
-from x402_trust.base import urls
+from x402_trust.base import key_file, solana, urls
+from x402_trust.files import write_private
 from x402_trust.sandbox.catalogue import SITE
-from x402_trust.sandbox.service import RPC_PATH, SandboxService
+from x402_trust.sandbox.service import RPC_PATH, SOLANA_RPC_PATH, SandboxService
 from x402_trust.settings import Settings
 
 
@@ -31,6 +33,8 @@ class Sandbox(httpx.AsyncBaseTransport):
             private_key=secrets.token_hex(32),
             private_key_file=None,
             signer=None,
+            solana_key_file=_throwaway_solana_key(directory) if settings.solana_key_file else None,
+            solana_rpc_url=SITE + SOLANA_RPC_PATH,
             allowed_chains=Settings.allowed_chains,
             allowed_pay_to=None,
             keys=None,
@@ -40,6 +44,8 @@ class Sandbox(httpx.AsyncBaseTransport):
             state_dir=directory,
             fetch_max_usd="0.05" if settings.fetch_max_usd is None else settings.fetch_max_usd,
         )
+        if key := self.settings._solana_key:
+            self._service.market.solana.fund(solana.address_of(key))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         return await asyncio.to_thread(self._respond, request)
@@ -73,6 +79,13 @@ class _Relay(httpx.AsyncByteStream):
                     yield piece
         except Exception as error:
             raise httpx.ReadError("The seller broke off its answer.") from error
+
+
+def _throwaway_solana_key(directory: str) -> Path:
+    """If the user has turned Solana on, it is on here too, but never with the user's own wallet."""
+    path = Path(directory, key_file.SOLANA_FILE_NAME)
+    write_private(path, key_file.new_solana_content())
+    return path
 
 
 def _remove(directory: str, owner: int) -> None:

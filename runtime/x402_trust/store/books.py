@@ -38,6 +38,17 @@ def first_entry_at(db: Transaction, wallet: str) -> int:
     return min((int(first) for first in firsts if first is not None), default=db.now_ms)
 
 
+def on_other_networks(db: Transaction, wallet: str, network: str, since: int, until: int) -> dict[str, tuple[int, int]]:
+    """For each other network, the number of the period's payments that are not void, and what they count for."""
+    rows = db.execute(
+        "SELECT network, count(*) AS number, sum(coalesce(settled_amount, amount)) AS units FROM payments"
+        " WHERE wallet = ? AND created_at >= ? AND created_at < ? AND network != ? AND state != 'void'"
+        " GROUP BY network ORDER BY network",
+        (wallet, since, until, network),
+    )
+    return {row["network"]: (row["number"], int(row["units"])) for row in rows}
+
+
 def with_nonces(db: Transaction, wallet: str, network: str, nonces: Sequence[str]) -> dict[str, Match]:
     """The payments and withdrawals that have these nonces, by nonce. Give at most a few hundred at a time."""
     columns = ", ".join(Match._fields[1:-2])

@@ -64,6 +64,12 @@ def config(session: Session, host: Annotated[Host, typer.Argument(help="The MCP 
         elif path := _key_path(session.settings):
             env = {"X402_PRIVATE_KEY_FILE": str(path), **portable}
             advice = f"The server will then pay from the wallet in {path}."
+        if session.settings.solana_key_file:
+            if session.settings.problems:
+                raise SettingsError(
+                    "invalid_settings", " ".join(session.settings.problems), "Correct this, and try again."
+                )
+            env["X402_SOLANA_KEY_FILE"] = str(session.settings._solana_key_path)
         if left_out := [name for name in secrets if name not in env]:
             advice += f" Add {' and '.join(left_out)} yourself if the server needs it: a secret is never printed."
     server = {"command": command, "args": arguments + ["--sandbox"] * session.sandbox, "env": env}

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from x402_trust.base import key_file
+from x402_trust.base import key_file, solana
 from x402_trust.base.chains import Chain
 from x402_trust.base.money import dollars
 from x402_trust.base.text import plain
@@ -22,6 +22,7 @@ from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import VARIABLES, unnamed_wallet
 
 _SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "levels", "wallets", "warnings"}
+_SHOWN |= {"other_wallets"}
 
 
 def _file(text: str) -> Path:
@@ -36,6 +37,9 @@ def new(
         Path | None,
         typer.Option(metavar="PATH", parser=parsed_by(_file), help="By default, a file in your settings directory."),
     ] = None,
+    on_solana: Annotated[
+        bool, typer.Option("--solana", help="Make a second wallet, to pay sellers on Solana.")
+    ] = False,
 ) -> None:
     """Make a wallet key in a private file, and show where to send USDC."""
     from x402_trust.owner import wallets
@@ -45,14 +49,14 @@ def new(
             "invalid_arguments", "The sandbox has its own wallet.", "Leave out --sandbox for a real one."
         )
     chain = wallets.chain_to_fund(session.settings)
-    address, path = wallets.create(file)
+    address, path = (wallets.create_on_solana if on_solana else wallets.create)(file)
     session.report(
-        {"address": address, "network": chain.network, "file": str(path)},
+        {"address": address, "network": solana.NETWORK if on_solana else chain.network, "file": str(path)},
         facts(("Address", address), ("Key file", path)),
-        *_funding(address, chain),
+        *(_funding_on_solana(address) if on_solana else _funding(address, chain)),
         cell("Back the file up: it is the only copy of the wallet key, and whoever has it can spend the money."),
     )
-    _say_how_to_use(session, path)
+    _say_how_to_use(session, path, on_solana=on_solana)
 
 
 def show(session: Session) -> None:
@@ -74,6 +78,7 @@ def show(session: Session) -> None:
     overview = overview.model_copy(update={"auto_pay": overview.auto_pay and not unnamed})
     session.screen.warn(*(warning for warning in overview.warnings if warning not in settings.warnings))
     path = None if session.sandbox else settings._key_path
+    solana_path = settings._solana_key_path if overview.other_wallets and not session.sandbox else None
     signer = settings._signer if address and not session.sandbox else None
     to_a_seller = dollars(settings._fetch.per_call) if settings._fetch and address else None
     to_fund = wallets.address_to_fund(overview)
@@ -82,9 +87,17 @@ def show(session: Session) -> None:
             **overview.model_dump(mode="json", by_alias=True, include=_SHOWN),
             "file": path and str(path),
             **({"signer": signer} if signer else {}),
+            **({"solanaFile": str(solana_path)} if solana_path else {}),
         },
-        wallet_view(overview, ("Key file", path), ("Signer", signer), ("Cap for a seller", to_a_seller)),
+        wallet_view(
+            overview,
+            ("Key file", path),
+            ("Key file for Solana", solana_path),
+            ("Signer", signer),
+            ("Cap for a seller", to_a_seller),
+        ),
         *(_funding(to_fund, wallets.chain_to_fund(settings), has_key=not signer) if to_fund else ()),
+        *(_funding_on_solana(overview.other_wallets[0].address) if solana_path else ()),
     )
     if unnamed:
         _say_how_to_use(session, unnamed)
@@ -99,6 +112,18 @@ def _funding(address: str, chain: Chain, *, has_key: bool = True) -> list[Text]:
     ]
 
 
+def _funding_on_solana(address: str) -> list[Text]:
+    return [
+        _qr_code(address),
+        cell(f"To pay on Solana, send USDC to {address}, on Solana and no other network.", "bold"),
+        cell("No SOL is needed to pay. Reports are still paid from your wallet on Base."),
+        cell(
+            "To get unspent money out of this wallet, use its key file with the Solana CLI's `spl-token transfer`. "
+            "That transfer needs a little SOL."
+        ),
+    ]
+
+
 def _qr_code(address: str) -> Text:
     """Draw the address as a QR code. The text is empty if the terminal cannot show block characters."""
     import segno
@@ -109,10 +134,11 @@ def _qr_code(address: str) -> Text:
     return Text(drawing.getvalue(), "bright_white on black", no_wrap=True, overflow="crop", end="")
 
 
-def _say_how_to_use(session: Session, path: Path) -> None:
+def _say_how_to_use(session: Session, path: Path, *, on_solana: bool = False) -> None:
     if not session.screen.as_json:
-        in_the_way = [VARIABLES[name] for name in ("private_key", "signer") if getattr(session.settings, name)]
+        setting, rivals = ("solana_key_file", ()) if on_solana else ("private_key_file", ("private_key", "signer"))
+        in_the_way = [VARIABLES[name] for name in rivals if getattr(session.settings, name)]
         first = "".join(f"unset {variable} and " for variable in in_the_way)
         session.screen.show(cell(f"Nothing pays from this wallet until you {first}name its file:"))
         # This command is not wrapped, so that it can be copied.
-        session.screen.write(f"  {plain(key_file.naming(path))}\n")
+        session.screen.write(f"  {plain(key_file.naming(path, VARIABLES[setting]))}\n")

@@ -12,7 +12,7 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
-from x402_trust.base.chains import CHAINS
+from x402_trust.base.chains import name_of
 from x402_trust.base.text import plain
 
 NOTHING = "-"
@@ -20,9 +20,6 @@ _COLOURS = {
     **dict.fromkeys(("proceed", "allow", "A", "B", "ok", "active", "settled"), "green"),
     **dict.fromkeys(("avoid", "not-payable", "deny", "D", "F", "error", "fail"), "red"),
     **dict.fromkeys(("free", "info", "void", "cancelled", "expired", "skip"), "cyan"),
-}
-_NETWORKS = {chain.network: chain.name for chain in CHAINS.values()} | {
-    "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp": "Solana"
 }
 
 
@@ -71,7 +68,7 @@ def volume(usd: float | None) -> str:
 
 
 def network(name: str | None) -> str:
-    return _NETWORKS.get(name or "", name or "an unnamed network")
+    return name_of(name) if name else "an unnamed network"
 
 
 def moment(epoch_ms: object, *, seconds: bool = False) -> str:

@@ -63,6 +63,7 @@ def books(found: Reconciliation) -> RenderableType:
         )
     elif found.totals:
         parts.append(cell("Every transfer out is in the ledger.", "green"))
+    parts += [cell(sentence, "yellow") for sentence in found.left_out]
     if found.hashes_filled:
         parts.append(cell(f"Filled in the hash of {count(found.hashes_filled, 'transaction')}.", "dim"))
     return Group(*parts)

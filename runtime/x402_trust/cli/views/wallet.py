@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,7 @@ def wallet(overview: Spend, *more: tuple[str, object]) -> RenderableType:
             ("Auto-pay", "frozen" if overview.frozen else "on" if overview.auto_pay else "off"),
             _frozen_agents(overview),
             ("Balance", _balance(overview.balance_usd, overview)),
+            *_other_wallets(overview),
             ("Last 24 hours", price(overview.spent_24h_usd)),
             _undelivered(overview),
             *more,
@@ -56,11 +58,14 @@ def _without_a_wallet_key(overview: Spend) -> RenderableType:
             ("Agent", overview.agent),
             ("Auto-pay", "frozen" if overview.frozen else "off"),
             _frozen_agents(overview),
+            *_other_wallets(overview),
         )
         return Group(about, "", table(_COLUMNS, map(_row, overview.levels), _NO_CAPS))
     parts: list[RenderableType] = []
     for each in overview.wallets:
         parts += ["", _one_of_the_ledger(each, overview)]
+    if overview.other_wallets:
+        parts += ["", facts(*_other_wallets(overview))]
     if overview.undelivered_count:
         parts += ["", facts(_undelivered(overview))]
     return Group(*parts[1:])
@@ -79,6 +84,12 @@ def _one_of_the_ledger(each: WalletSpend, overview: Spend) -> RenderableType:
         "",
         table(_COLUMNS, (_row(level) for level in overview.levels if level.wallet == each.address), _NO_CAPS),
     )
+
+
+def _other_wallets(overview: Spend) -> Iterator[tuple[str, object]]:
+    for each in overview.other_wallets:
+        yield f"Wallet on {network(each.network)}", each.address
+        yield f"Balance on {network(each.network)}", "unknown" if each.balance_usd is None else price(each.balance_usd)
 
 
 def _row(level: CapLevel) -> tuple[object, ...]:

@@ -22,6 +22,8 @@ async def overview(request: PageRequest) -> Response:
         spend=account,
         chain=wallets.chain_to_fund(core.settings),
         qr_code=address and _qr_code(address),
+        other_qr_codes={} if core.sandbox else {each.address: _qr_code(each.address) for each in account.other_wallets},
+        solana_key_file=None if core.sandbox else core.settings._solana_key_path,
         key_file=None if core.sandbox else core.settings._key_path,
         can_be_made=core.settings._awaits_a_key_file,
         withdrawals=await withdrawals.listing(core),

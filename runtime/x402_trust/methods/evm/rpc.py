@@ -3,21 +3,16 @@
 Each call raises `RpcError` if the node fails, is too slow, or is on another chain.
 """
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from x402_trust.base.chains import Chain
-from x402_trust.errors import X402TrustError
-from x402_trust.http.strict_json import parse_object
 from x402_trust.http.transport import Transport
+from x402_trust.methods import json_rpc
 from x402_trust.payment.method import RpcError
 from x402_trust.settings import Settings
 
-# The caps do not depend on the node, so a payment does not wait long for it.
-RPC_SECONDS = 3.0
-_MAX_REPLY_BYTES = 2 * 1024 * 1024
 BALANCE_OF = "0x70a08231"
 AUTHORIZATION_STATE = "0xe94a0102"
 ALLOWANCE = "0xdd62ed3e"
@@ -49,14 +44,10 @@ class Log:
     value: int
 
 
-class RpcBusy(RpcError):
-    """The node says that we ask too often."""
-
-
 class Rpc:
     def __init__(self, settings: Settings, transport: Transport) -> None:
         self._url = settings.base_rpc_url
-        self._seconds = min(RPC_SECONDS, settings.timeout_ms / 1000)
+        self._seconds = min(json_rpc.RPC_SECONDS, settings.timeout_ms / 1000)
         self._patient_seconds = settings.timeout_ms / 1000
         self._transport = transport
         self._confirmed: set[int] = set()
@@ -138,23 +129,8 @@ class Rpc:
         return _quantity(await self._call(chain, "eth_call", {"to": chain.usdc, "data": data}, block))
 
     async def _call(self, chain: Chain, method: str, *params: object, seconds: float | None = None) -> Any:
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
-        try:
-            reply = await self._transport.send(
-                "POST",
-                self._url or chain.public_rpc,
-                body=body,
-                seconds=seconds or self._seconds,
-                max_bytes=_MAX_REPLY_BYTES,
-            )
-            if not reply.ok:
-                raise (RpcBusy if reply.status == 429 else RpcError)(f"answered HTTP {reply.status}")
-            answer = parse_object(reply.body)
-        except X402TrustError as error:
-            raise RpcError(f"gave no answer ({error.reason})") from None
-        if answer.get("error") is not None:
-            raise RpcError("answered with an error")
-        return answer.get("result")
+        url = self._url or chain.public_rpc
+        return await json_rpc.call(self._transport, url, method, params, seconds or self._seconds)
 
 
 def topic(address: str) -> str:

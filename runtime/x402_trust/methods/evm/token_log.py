@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from x402_trust.base.chains import Chain
 from x402_trust.methods.evm import permit2
-from x402_trust.methods.evm.rpc import Block, Log, Rpc, RpcBusy, topic
+from x402_trust.methods.evm.rpc import Block, Log, Rpc, topic
+from x402_trust.methods.json_rpc import RpcBusy
 from x402_trust.payment.method import RpcError
 
 T = TypeVar("T")

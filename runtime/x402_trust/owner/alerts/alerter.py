@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import Context
 from typing import NamedTuple
 
+from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.core import Core
 from x402_trust.owner.alerts import news
 from x402_trust.owner.alerts.courier import Courier, log
@@ -17,7 +18,7 @@ from x402_trust.owner.levels import wallets_in_view
 from x402_trust.payment.ledger import Entry, StoreError
 from x402_trust.payment.method import RpcError
 from x402_trust.payment.reconciler import MAX_ENTRIES
-from x402_trust.store import outbox, payments, usage
+from x402_trust.store import books, outbox, payments, usage
 from x402_trust.store.copying import open_database, place_of
 from x402_trust.store.database import Transaction
 
@@ -99,9 +100,20 @@ class Alerter:
         with _carrying_on():
             await payer.reconciler.resolve(ledger.in_doubt)
             if payer.wallet and payer.home_network:
-                balance = await payer.home_method.balance(payer.home_network)
-                spent = await self._database.read(usage.read, payer.wallet)
-                await self._post(list(news.of_the_balance(self.core, spent, balance)))
+                await self._look_at_the_balances(payer.home_network)
+
+    async def _look_at_the_balances(self, home: str) -> None:
+        """Each wallet's balance is compared with what that wallet has spent."""
+        payer, spent = self.core.payer, await self._database.read(usage.read, self.core.payer.wallet)
+        now, elsewhere = spent.now_ms, {}
+        if payer.other_wallets:
+            found = await self._database.read(books.on_other_networks, payer.wallet, home, now - usage.DAY, now + 1)
+            elsewhere = {network: units for network, (_, units) in found.items()}
+        in_a_day = elsewhere | {home: spent.used[WALLET_DAY] - sum(elsewhere.values())}
+        for method, network in [(payer.home_method, home), *payer.other_wallets]:
+            with _carrying_on():
+                balance = await method.balance(network)
+                await self._post(list(news.of_the_balance(self.core, method, balance, in_a_day.get(network, 0), now)))
 
     async def _post(self, alerts: Sequence[outbox.Alert]) -> None:
         # Read first, because a write takes the lock that payments share.

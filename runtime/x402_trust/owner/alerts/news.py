@@ -9,12 +9,11 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from x402_trust.base.money import dollars
-from x402_trust.caps.cap import Usage
-from x402_trust.caps.catalogue import WALLET_DAY
 from x402_trust.caps.check import Level
 from x402_trust.core import Core
 from x402_trust.owner.levels import levels_in_view
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
+from x402_trust.payment.method import Method
 from x402_trust.records.approval import Approval
 from x402_trust.service.request import SCORE
 from x402_trust.store import approvals, controls, decisions, payments, usage
@@ -64,14 +63,15 @@ def of_caps(db: Transaction, core: Core, wallet: str) -> Iterator[Alert]:
             yield Alert(f"{topic} 100", "A cap is used up (100%)", body, since)
 
 
-def of_the_balance(core: Core, spent: Usage, balance: int) -> Iterator[Alert]:
-    fetch, in_a_day = core.settings._fetch, spent.used[WALLET_DAY]
-    one_call = core.payer.limits.per_call + (fetch.per_call if fetch else 0)
+def of_the_balance(core: Core, method: Method, balance: int, in_a_day: int, now_ms: int) -> Iterator[Alert]:
+    """`in_a_day` is what the method's wallet has spent in the last 24 hours. Only the first wallet pays for reports."""
+    fetch, for_a_report = core.settings._fetch, core.payer.limits.per_call if method is core.payer.home_method else 0
+    one_call = for_a_report + (fetch.per_call if fetch else 0)
     if balance < max(one_call, in_a_day):
         than = f"{dollars(in_a_day)} that it spent in the last 24 hours"
         than = than if balance < in_a_day else f"{dollars(one_call)} that one call may cost"
-        body = f"Wallet {core.payer.address} has {dollars(balance)} in USDC, which is less than the {than}."
-        yield Alert(f"balance {core.payer.wallet}", "The balance is low", body, spent.now_ms - usage.DAY)
+        body = f"Wallet {method.payer} has {dollars(balance)} in USDC, which is less than the {than}."
+        yield Alert(f"balance {method.spelling(method.payer)}", "The balance is low", body, now_ms - usage.DAY)
 
 
 def _was_refused_by(level: Level, refusal: decisions.Refusal, since: int) -> bool:
