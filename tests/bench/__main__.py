@@ -8,12 +8,14 @@ import sys
 from tests.bench import answers, measures, purchases, service
 from tests.bench.console import console
 from tests.bench.release import release
+from tests.bench.solana import solana
 from tests.bench.workbook import workbook
 
 BENCHMARKS = measures.BENCHMARKS | {
     benchmark.__name__: benchmark
     for benchmark in (
         purchases.checked,
+        solana,
         purchases.flat,
         purchases.databases,
         purchases.caps,

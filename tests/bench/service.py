@@ -25,17 +25,19 @@ from tests.support.stage import SHOP, Loopback, Raw, Stage, b64
 
 PAYWALL, WAREHOUSE = "PAYWALL", "WAREHOUSE"
 CHAT = "https://chat.example.com/completions"
+ON_SOLANA = ("https://tides.example.com/item", "https://waves.example.com/item")
 RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" * 32, "network": "eip155:8453"})}
 
 
 @contextmanager
-def running(delay_ms=0, *, sellers=False):
+def running(delay_ms=0, *, sellers=False, solana=False):
     """Gives the variables that point a client at the service. Every request takes `delay_ms` longer, the RPC's too.
 
     With `sellers`, SHOP and CHAT are on sale behind a proxy that the variables name, and reports are the sandbox's.
     The seller at `WAREHOUSE` has large answers. It has no proxy and no TLS, because those would be the slowest part.
+    With `solana` too, the client has a wallet there, and the sellers `ON_SOLANA` take it.
     """
-    command = [sys.executable, "-m", __name__, str(delay_ms), *["sellers"] * sellers]
+    command = [sys.executable, "-m", __name__, str(delay_ms), *["sellers"] * sellers, *["solana"] * solana]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield json.loads(process.stdout.readline())
 
@@ -98,8 +100,23 @@ def open_warehouse(stage):
     return {WAREHOUSE: warehouse.url, "X402_FETCH_TRUSTED": warehouse.url}
 
 
+def open_solana(stage, delay):
+    """Gives the variable that names the node, and the sellers' challenges. The second one's quote has a blockhash."""
+    from tests.chain.litesvm import Node
+
+    node, wallet = Node(delay), stage.solana_wallet()
+    node.open_account(wallet)
+    node.mint(wallet, 10**12)
+    quotes = [stage.service.market.quote(stage.seller(url, on_solana=True)) for url in ON_SOLANA]
+    quotes[1]["accepts"][0]["extra"]["recentBlockhash"] = node.blockhash()
+    challenges = [Raw(402, b"{}", {"PAYMENT-REQUIRED": b64(quote)}) for quote in quotes]
+    return {"X402_SOLANA_RPC_URL": node.url}, dict(zip(ON_SOLANA, challenges, strict=True))
+
+
 def open_shop(stage, directory, delay):
-    challenges = {httpx.URL(url).host: challenge_of(stage, url) for url in (SHOP, CHAT)}
+    node, by_url = open_solana(stage, delay) if "solana" in sys.argv else ({}, {})
+    by_url |= {url: challenge_of(stage, url) for url in (SHOP, CHAT)}
+    challenges = {httpx.URL(url).host: challenge for url, challenge in by_url.items()}
     goods = Raw(200, b"[]".center(2000), RECEIPT)
     of_events = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", "Connection": "keep-alive"}
 
@@ -114,6 +131,7 @@ def open_shop(stage, directory, delay):
     ca.cert_pem.write_to_path(directory / "ca.pem")
     proxy = Proxy(stage, server_context(ca, "*.example.com"))
     return {
+        **node,
         "https_proxy": f"http://{proxy.address}",
         "no_proxy": "127.0.0.1",
         "SSL_CERT_FILE": str(directory / "ca.pem"),

@@ -68,7 +68,7 @@ class Node(Loopback):
         mint_to = Instruction(
             TOKEN_PROGRAM, struct.pack("<BQ", 7, units), [*accounts, AccountMeta(authority, True, False)]
         )
-        message = MessageV0.try_compile(authority, [mint_to], [], Hash.from_string(self._blockhash()))
+        message = MessageV0.try_compile(authority, [mint_to], [], Hash.from_string(self.blockhash()))
         assert self.land(VersionedTransaction(message, [self._authority]))
 
     def balance(self, wallet):
@@ -107,7 +107,7 @@ class Node(Loopback):
         rent = self._svm.minimum_balance_for_rent_exemption(len(data))
         self._svm.set_account(address, Account(rent, data, TOKEN_PROGRAM))
 
-    def _blockhash(self):
+    def blockhash(self):
         value = str(Hash(hashlib.sha256(str(self.slot).encode()).digest()))
         self._blockhashes[value] = self.slot
         return value
@@ -150,7 +150,7 @@ class Node(Loopback):
     def _value(self, method, first):
         match method:
             case "getLatestBlockhash":
-                return {"blockhash": self._blockhash(), "lastValidBlockHeight": self.slot - _SKIPPED + _LIFETIME}
+                return {"blockhash": self.blockhash(), "lastValidBlockHeight": self.slot - _SKIPPED + _LIFETIME}
             case "getAccountInfo":
                 account = self._svm.get_account(Pubkey.from_string(first))
                 return account and {

@@ -17,7 +17,7 @@ import httpx
 from tests.proof.plans import AGENTS, PLENTY, Plan
 from tests.proof.simulation import TIMEOUT_SECONDS, WALLET, Fate, Simulation, simulating
 from tests.proof.witness import ROWS, is_final
-from tests.proof.world import HOST, PRICES, RENEWAL_PRICE, RPC_HOST
+from tests.proof.world import HOST, PRICES, RENEWAL_PRICE, RPC_HOST, World
 from x402_trust.base import urls
 from x402_trust.caps.cap import AgentRules, Periods
 from x402_trust.methods.eip3009.transfer import Transfer
@@ -51,7 +51,7 @@ _EXCUSES = [
 class Schedule(Fate):
     """Each seed also draws how often each kind of fault strikes, so that some runs are calm and others are not."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, world=World):
         self._random = chance = random.Random(seed)
         self._rates = {kind: chance.choice((0, 0, 0.005, 0.03)) for kind in _FAULTS}
         self._stalling, self._cheating = chance.choice((0, 0.01, 0.05)), chance.choice((0, 0.3, 0.6))
@@ -68,6 +68,7 @@ class Schedule(Fate):
             lambda: self._store,
             balance=chance.choice((PLENTY, PLENTY, PLENTY, 30_000, 2 * RENEWAL_PRICE)),
             wallet=_QuickWallet,
+            world=world,
             fetch_trusted=trusted,
             gate_on_review=chance.choice(("allow", "allow", "review")),
         )

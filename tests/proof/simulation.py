@@ -78,14 +78,14 @@ class Fate:
 
 
 class Simulation:
-    def __init__(self, caps, fate, open_store, *, balance=10**8, wallet=WALLET, **settings):
+    def __init__(self, caps, fate, open_store, *, balance=10**8, wallet=WALLET, world=World, **settings):
         global _running
         _running = self
         self.loop = VirtualLoop()
-        self.world = World(self.loop, wallet.address, balance)
+        self.world = world(self.loop, wallet.address, balance)
         self.witness = Witness(caps)
         self.fate, self.open_store, self.wallet = fate, open_store, wallet
-        self.settings = _settings(caps, **settings)
+        self.settings = _settings(caps, **world.settings(), **settings)
         self.trace, self.tally = [], Counter()
         self.processes = []
         self.acting = None

@@ -7,8 +7,9 @@ import traceback
 from dataclasses import dataclass, replace
 
 from tests.proof.simulation import Fate, Simulation
+from tests.proof.solana import SolanaWorld
 from tests.proof.witness import ANSWER, ONCE, Caps, Purchase, is_final
-from tests.proof.world import JOB, PRICES, RENEWAL_PRICE, REPORT_PRICE, SHOP, STREAM
+from tests.proof.world import JOB, PRICES, RENEWAL_PRICE, REPORT_PRICE, SHOP, STREAM, World
 from x402_trust.store.sqlite import SqliteDatabase
 
 FAULTS = ("error", "cancellation", "crash")
@@ -23,6 +24,7 @@ class Scenario:
     resent: bool = False
     # Settings that replace those of the simulation, as pairs of name and value.
     settings: tuple = ()
+    world: type = World
 
 
 SCENARIOS = {
@@ -35,6 +37,16 @@ SCENARIOS = {
     "a purchase from a seller": Scenario(Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * REPORT_PRICE),
     "a stream": Scenario(Purchase("stream", "fetch", STREAM, live=True), PRICES[STREAM] + 2 * REPORT_PRICE),
     "a seller's job": Scenario(Purchase("job", "fetch", JOB, waits=True), PRICES[JOB] + 2 * REPORT_PRICE),
+    "a purchase on Solana": Scenario(
+        Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * REPORT_PRICE, world=SolanaWorld
+    ),
+    "a purchase on Solana with a key, sent again": Scenario(
+        Purchase("key", "fetch", SHOP, keyed=True),
+        PRICES[SHOP],
+        resent=True,
+        settings=(("fetch_trusted", "shop.example.com"),),
+        world=SolanaWorld,
+    ),
 }
 
 
@@ -121,7 +133,9 @@ async def _call_and_close(process, purchase):
 
 def _prepared(scenario, path):
     caps = Caps(per_call=RENEWAL_PRICE, total=scenario.room, calls=3, daily=scenario.room, host_daily=scenario.room)
-    simulation = Simulation(caps, _LosesThePayment(), lambda: SqliteDatabase(path), **dict(scenario.settings))
+    simulation = Simulation(
+        caps, _LosesThePayment(), lambda: SqliteDatabase(path), world=scenario.world, **dict(scenario.settings)
+    )
     if scenario.resent:
         earlier = simulation.start()
         simulation.run(earlier.call(scenario.purchase))

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.proof import soak
 
 SEEDS = range(600)
@@ -29,6 +31,14 @@ def test_the_invariants_hold_in_seeded_schedules():
     expected = [*faults, *(f"calls that got {reason}" for reason in reasons)]
     expected += [f"room came back under {cap}" for cap in ("hourly", "daily", "monthly", "trial_daily")]
     assert [name for name in expected if not tally[name]] == []
+
+
+@pytest.mark.slow
+def test_the_invariants_hold_when_the_sellers_are_paid_on_solana():
+    failures, tally = soak.run(SEEDS[:300], "solana")
+    assert not failures, soak.how_to_replay(failures, "solana")
+    reasons = ("the answer", "charged_answer_lost", "payment_rejected", "rpc_unavailable", "a job's result")
+    assert [reason for reason in reasons if not tally[f"calls that got {reason}"]] == []
 
 
 def test_a_seed_gives_the_same_run_after_others_and_alone_in_another_process():

@@ -66,6 +66,7 @@ class Books:
     balance: int
     used_at: dict[str, int] = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)
+    on_solana: dict = field(default_factory=dict)
 
 
 class World:
@@ -81,6 +82,11 @@ class World:
             Stall(Endpoint(url, None, None, 90, "proceed", price), answers.get(url, self._document))
             for url, price in {_JOBS_URL: PRICES[JOB], **PRICES}.items()
         ]
+
+    @staticmethod
+    def settings():
+        """What a client needs to pay this world's sellers."""
+        return {}
 
     def true_time(self):
         return self.clocks.start + self.loop.time()
@@ -144,6 +150,10 @@ def _unfinished(job):
 def nonce_in(request):
     """The reference of the payment in a request, whatever its method."""
     payload = (header := request.headers.get(PAYMENT_HEADER)) and json.loads(base64.b64decode(header))["payload"]
+    if payload and "transaction" in payload:
+        from tests.proof.solana import reference_of
+
+        return reference_of(payload["transaction"])
     return payload and (payload.get("serial") or payload["authorization"]["nonce"])
 
 

@@ -114,7 +114,7 @@ class SolanaChain:
 
         if (transfer := Transfer.proven_by(transaction, offer["payTo"])) is None:
             raise Rejected("invalid_exact_svm_payload")
-        recent = range(self.slot(), self.slot() - LIFETIME_BLOCKS - 1, -1)
+        age = self.slot() - int.from_bytes(solana.bytes_of(transfer.blockhash))
         landed = {digest_of(change.transaction) for change in self._history(_token_account(transfer.payer))}
         faults = {
             "fee_payer_not_managed_by_facilitator": transfer.fee_payer != offer["extra"]["feePayer"],
@@ -122,7 +122,7 @@ class SolanaChain:
             "invalid_exact_svm_payload_amount_insufficient": transfer.amount < int(offer["amount"]),
             # A real facilitator has this one reason for a payment that is used, expired or not covered.
             "transaction_simulation_failed": digest_of(transaction) in landed
-            or transfer.blockhash not in map(_blockhash, recent)
+            or not 0 < age <= LIFETIME_BLOCKS
             or self.balance(transfer.payer) < transfer.amount,
         }
         if reason := next((reason for reason, found in faults.items() if found), None):
