@@ -7,8 +7,8 @@ from x402_trust.http.transport import Transport
 from x402_trust.methods.eip3009.method import Eip3009
 from x402_trust.methods.evm.rpc import Rpc
 from x402_trust.methods.evm.wallet import Wallet
-from x402_trust.methods.upto.method import Upto
 from x402_trust.methods.solana.method import Solana
+from x402_trust.methods.upto.method import Upto
 from x402_trust.payment.method import Method
 from x402_trust.settings import Settings
 

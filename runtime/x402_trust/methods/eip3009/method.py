@@ -13,6 +13,7 @@ from x402_trust.methods.eip3009.transfer import Transfer
 from x402_trust.methods.evm import offers
 from x402_trust.methods.evm.rpc import Block
 from x402_trust.methods.evm.usdc import UsdcMethod
+from x402_trust.methods.offers import shown
 from x402_trust.payment import wire
 from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.method import (
@@ -35,7 +36,7 @@ class Eip3009(UsdcMethod):
 
     def read_offer(self, accepted: dict[str, Any], quote: dict[str, Any]) -> Offer | Skip:
         if accepted.get("scheme") != self.scheme:
-            return Skip(f"has the scheme {offers.shown(accepted.get('scheme'))}, not exact", is_foreign=True)
+            return Skip(f"has the scheme {shown(accepted.get('scheme'))}, not exact", is_foreign=True)
         extra = accepted.get("extra") or {}
         if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "eip3009"):
             return Skip("asks for a transfer method other than EIP-3009, such as Permit2", is_foreign=True)

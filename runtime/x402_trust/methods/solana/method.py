@@ -54,7 +54,7 @@ class Solana:
         if isinstance(offer := offers.read(self, accepted, quote), Skip):
             return offer
         if not self._key:
-            return Skip("is on Solana, and there is no wallet for Solana", to_turn_on=_TO_TURN_ON)
+            return Skip("is on Solana, and there is no wallet for Solana", offer=offer, to_turn_on=_TO_TURN_ON)
         fee_payer, _ = offers.signed_extras(accepted)
         if fee_payer == self.payer:
             return Skip("names our own wallet as its feePayer, which would then pay the network's fee in SOL")

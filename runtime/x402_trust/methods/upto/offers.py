@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from x402_trust.methods.evm import offers
-from x402_trust.methods.evm.offers import shown
 from x402_trust.methods.evm.permit2 import PERMIT2, PROXY
+from x402_trust.methods.offers import shown
 from x402_trust.methods.upto.messages import SPONSORING
 from x402_trust.payment import wire
 from x402_trust.payment.method import Method, Offer, Skip
