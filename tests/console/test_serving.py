@@ -73,6 +73,7 @@ def test_a_wallet_that_is_made_in_the_console_is_used_by_every_running_server(st
     assert not any(host.call("x402_fetch", url=SHOP)["paid"] for host in hosts)
 
     with signed_in(settings["console_port"]) as owner:
+        assert "/freeze" not in owner.forms("/")
         offer = owner.get("/wallet")
         made, key = owner.submit(offer, "/wallet"), path.read_text()
         assert owner.submit(offer, "/wallet").status_code == 400

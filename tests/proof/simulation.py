@@ -357,8 +357,10 @@ class _Network:
     def __init__(self, process):
         self._process = process
 
-    def resolves(self, url):
-        return False
+    is_the_real_network = False
+
+    def proxy_for(self, url):
+        return None
 
     def send(self, method, url, *, seconds, body=None, headers=None, **_):
         return self._process.exchange(Request(method, _url(url), httpx.Headers(headers), body), seconds)

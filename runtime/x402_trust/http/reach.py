@@ -14,6 +14,7 @@ from x402_trust.base import urls
 from x402_trust.base.text import plain
 from x402_trust.errors import ArgumentError
 from x402_trust.http.download import BodyLimits
+from x402_trust.http.proxies import Proxy
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.transport import Transport
 
@@ -27,15 +28,18 @@ class Destination:
     origin.
     """
 
-    def __init__(self, transport: Transport, addresses: list[str | None]) -> None:
+    def __init__(self, transport: Transport, proxy: Proxy | None, addresses: list[str | None]) -> None:
         self._transport = transport
+        self._proxy = proxy
         self._addresses = addresses
 
     async def send(self, request: httpx.Request, seconds: float, goods: BodyLimits) -> Reply:
         while True:
             try:
                 address = self._addresses[0]
-                return await self._transport.exchange(request, "seller", seconds=seconds, address=address, goods=goods)
+                return await self._transport.exchange(
+                    request, "seller", seconds=seconds, proxy=self._proxy, address=address, goods=goods
+                )
             except BrokenExchange as error:
                 # The connection failed, so nothing was sent, and it is safe to try the host's next address.
                 if error.reason != "unreachable" or len(self._addresses) == 1:
@@ -49,11 +53,13 @@ async def reach(
     host = urls.host(url)
     if urls.is_among(host, blocked):
         raise ArgumentError("blocked_host", f"{plain(host)} is listed in X402_FETCH_BLOCKED.", "Nothing was sent.")
+    # The proxy is chosen once, so that each request goes the way that was checked.
+    proxy = transport.proxy_for(url)
     if urls.origin(url) in trusted:
-        return Destination(transport, [None])
+        return Destination(transport, proxy, [None])
     if urls.is_private(url):
         raise _private(host)
-    direct = transport.resolves(url)
+    direct = transport.is_the_real_network and proxy is None
     addresses = await _resolve(url.raw_host.decode(), seconds) if direct else []
     if not all(map(urls.is_public_address, addresses)):
         raise _private(host)
@@ -61,7 +67,7 @@ async def reach(
         raise insecure()
     if direct and not addresses:
         raise BrokenExchange("unreachable", f"The name {plain(host)} could not be resolved.", "Check the URL.")
-    return Destination(transport, [*addresses] or [None])
+    return Destination(transport, proxy, [*addresses] or [None])
 
 
 def insecure() -> ArgumentError:

@@ -43,6 +43,7 @@ class Transport:
         `grace_seconds` is how long a stream may go on once the client or the program is ending.
         """
         self._network = network
+        self.is_the_real_network = network is None
         self._grace_seconds = grace_seconds
         # The pools are in order of use, with the most recently used pool last.
         self._pools: dict[_Route, httpx.AsyncBaseTransport] = {}
@@ -53,9 +54,8 @@ class Transport:
         self._is_ending = False
         self._exit_watch: asyncio.TimerHandle | None = None
 
-    def resolves(self, url: httpx.URL) -> bool:
-        """Whether this machine resolves the URL's host itself, as opposed to a proxy or the sandbox."""
-        return not self._network and proxy_for(url) is None
+    def proxy_for(self, url: httpx.URL) -> Proxy | None:
+        return None if self._network else proxy_for(url)
 
     async def send(
         self,
@@ -72,7 +72,8 @@ class Transport:
             request = _json_request(method, url, body, headers or {})
         except (httpx.InvalidURL, ValueError) as error:
             raise _explain(error, seconds, None, "service") from None
-        return await self.exchange(request, "service", seconds=seconds, max_bytes=max_bytes)
+        proxy = self.proxy_for(request.url)
+        return await self.exchange(request, "service", seconds=seconds, proxy=proxy, max_bytes=max_bytes)
 
     async def exchange(
         self,
@@ -80,6 +81,7 @@ class Transport:
         peer: Peer,
         *,
         seconds: float,
+        proxy: Proxy | None,
         address: str | None = None,
         max_bytes: int = MAX_BODY_BYTES,
         goods: BodyLimits | None = None,
@@ -92,7 +94,6 @@ class Transport:
         which the caller must read or close.
         """
         url, deadline = request.url, asyncio.get_running_loop().time() + seconds
-        proxy = None if self._network else proxy_for(url)
         route = (url.scheme, url.netloc, address, proxy)
         for name, value in _HEADERS.items():
             request.headers.setdefault(name, value)
