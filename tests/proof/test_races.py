@@ -7,7 +7,7 @@ import pytest
 from tests.proof.schedules import Memory
 from tests.proof.simulation import Fate, Simulation, simulating
 from tests.proof.witness import Caps, Purchase
-from tests.proof.world import SHOP
+from tests.proof.world import JOB_WITH_FREE_POLLS, SHOP
 
 PLAIN = Purchase("plain", "x402_watch_renew", "w1")
 KEYED = Purchase("key", "x402_watch_renew", "w1", keyed=True)
@@ -140,3 +140,27 @@ def test_a_call_does_not_join_one_that_has_already_found_no_answer(simulation):
 
     answered, too_early, late = simulation.run(together())
     assert (too_early.reason, late.content) == ("charged_answer_lost", answered.content)
+
+
+def test_a_202_that_comes_late_does_not_replace_the_jobs_result(simulation):
+    class AnswersTwice(Script):
+        """The seller gives a payment the same reply again. Its first reply is ten seconds late."""
+
+        first, delays = None, iter([10])
+
+        def reply(self, world, request, signed):
+            if not (signed and request.url == JOB_WITH_FREE_POLLS):
+                return world.serve(request)
+            self.first = self.first or world.serve(request)
+            return self.first
+
+        def fault(self, step):
+            return super().fault(step) if self.first else None
+
+        def delay(self, step):
+            return next(self.delays, 0.001) if self.first and step == "received" else 0.001
+
+    job = Purchase("key", "fetch", JOB_WITH_FREE_POLLS, keyed=True, waits=True)
+    simulation.fate = AnswersTwice(["receive 202 to payment"])
+    late, finished = calls(simulation, (0, job), (1, job))
+    assert late.content == finished.content

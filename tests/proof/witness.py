@@ -196,6 +196,9 @@ class Witness:
     def told(self, world, call, outcome):
         """A caller has had a result or an error."""
         signed = self.signed.get(outcome.payment.nonce) if outcome.payment else None
+        if not signed and getattr(outcome, "reason", None) == "charged_answer_lost":
+            # An error does not name another agent's payment for a shared report. It is the last that this call sent.
+            signed = next((each for each in reversed(self.signed.values()) if call.purchase in each.purchases), None)
         if not (signed and (is_final(outcome) or _names_a_forgotten_job(outcome, signed, world))):
             return
         purchase, signed.told = call.purchase, True

@@ -206,7 +206,7 @@ class Ledger(Protocol):
         """Write the answer and the receipt to disk together. The answer came `age` seconds ago.
 
         A payment that was sent twice may have an answer already. Only one with a receipt of success replaces that.
-        Any answer replaces a 202, which only names a seller's job.
+        Any answer replaces a 202, which only names a seller's job, and a 202 replaces no other answer.
 
         A body that is still arriving is saved as it comes. If it breaks off, its `BrokenExchange` is raised, with the
         id of the incomplete answer.

@@ -191,7 +191,7 @@ class SqlLedger:
             entry = payments.find(db, payment)
             paid = failures.with_receipt(entry.payment if entry else payment, receipt)
             paid = paid.model_copy(update={"delivered": True, "http_status": answer.status})
-            if entry is None or not (receipt.success or not entry.answer_id or entry.payment.http_status == 202):
+            if entry is None or not _replaces_its_answer(entry, answer, receipt):
                 return Completion(paid, False, lambda *_: None)
 
             def record(saved_id: int, sha256: str) -> None:
@@ -235,6 +235,12 @@ class SqlLedger:
 
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
         await self._database.write_one_unsynced(payments.change, entry_id, closed=int(closed), header=None)
+
+
+def _replaces_its_answer(entry: Entry, answer: Answer, receipt: Receipt) -> bool:
+    if not entry.answer_id or entry.payment.http_status == 202:
+        return True
+    return bool(receipt.success) and answer.status != 202
 
 
 def _check_balance(db: Transaction, reading: usage.Reading, network: str, amount: int, funds: Funds | None) -> None:
