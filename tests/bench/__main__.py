@@ -9,6 +9,7 @@ from tests.bench import answers, measures, purchases, service
 from tests.bench.console import console
 from tests.bench.release import release
 from tests.bench.solana import solana
+from tests.bench.upto import upto
 from tests.bench.workbook import workbook
 
 BENCHMARKS = measures.BENCHMARKS | {
@@ -16,6 +17,7 @@ BENCHMARKS = measures.BENCHMARKS | {
     for benchmark in (
         purchases.checked,
         solana,
+        upto,
         purchases.flat,
         purchases.databases,
         purchases.caps,

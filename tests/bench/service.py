@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from tests.support.stage import SHOP, Loopback, Raw, Stage, b64
 
 PAYWALL, WAREHOUSE = "PAYWALL", "WAREHOUSE"
 CHAT = "https://chat.example.com/completions"
+BY_USAGE = "https://llm.example.com/item"
 ON_SOLANA = ("https://tides.example.com/item", "https://waves.example.com/item")
 RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" * 32, "network": "eip155:8453"})}
 
@@ -33,7 +35,7 @@ RECEIPT = {"PAYMENT-RESPONSE": b64({"success": True, "transaction": "0x" + "ab" 
 def running(delay_ms=0, *, sellers=False, solana=False):
     """Gives the variables that point a client at the service. Every request takes `delay_ms` longer, the RPC's too.
 
-    With `sellers`, SHOP and CHAT are on sale behind a proxy that the variables name, and reports are the sandbox's.
+    With `sellers`, SHOP, CHAT and BY_USAGE are sold behind a proxy that the variables name. Reports are the sandbox's.
     The seller at `WAREHOUSE` has large answers. It has no proxy and no TLS, because those would be the slowest part.
     With `solana` too, the client has a wallet there, and the sellers `ON_SOLANA` take it.
     """
@@ -120,8 +122,13 @@ def open_shop(stage, directory, delay):
     goods = Raw(200, b"[]".center(2000), RECEIPT)
     of_events = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", "Connection": "keep-alive"}
 
-    def sell(seen, _serve):
+    by_usage = stage.seller(BY_USAGE, charge=lambda _: 1200)
+    by_usage.endpoint = replace(by_usage.endpoint, scheme="upto")
+
+    def sell(seen, serve):
         stage.seen.clear()
+        if seen.host in BY_USAGE:
+            return serve()
         if "payment-signature" not in seen.headers:
             return challenges[seen.host]
         return Raw(200, words(), RECEIPT | of_events) if seen.host in CHAT else goods

@@ -21,6 +21,7 @@ from tests.proof.world import HOST, PRICES, RENEWAL_PRICE, RPC_HOST, World
 from x402_trust.base import urls
 from x402_trust.caps.cap import AgentRules, Periods
 from x402_trust.methods.eip3009.transfer import Transfer
+from x402_trust.sandbox import permit2
 from x402_trust.sandbox.stalls import Stall
 from x402_trust.store import agents, controls
 from x402_trust.store.database import SYNCED
@@ -271,6 +272,7 @@ def soaking():
     with (
         simulating(),
         patch.object(Transfer, "signer", lambda terms, _: terms.payer),
+        patch.object(permit2, "signer_of", lambda *_: WALLET.address.lower()),
         patch.object(httpx._urls, "urlparse", cache(httpx._urls.urlparse)),
         patch.object(urls, "parse", cache(urls.parse)),
         patch.object(Stall, "serves", lambda stall, url: url.host in stall.endpoint.resource),

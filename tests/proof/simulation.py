@@ -26,7 +26,8 @@ from x402_trust.caps.windows import LAST_24_HOURS, LAST_HOUR, LIFETIME, THIS_MON
 from x402_trust.http.download import Download
 from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.methods.evm.wallet import Wallet
-from x402_trust.payment import exchange, handover, payer, recovery
+from x402_trust.methods.upto import charges
+from x402_trust.payment import exchange, handover, payer, recovery, turns
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, StoreError
 from x402_trust.sellers.fetch import describe
 from x402_trust.store import usage
@@ -384,6 +385,8 @@ def simulating():
         (Wallet, "of", lambda *_: _running.wallet),
         # A call that waits for a dead one would otherwise spend most of a run on looking.
         (recovery, "_POLL_SECONDS", 0.7),
+        (turns, "_POLL_SECONDS", 0.7),
+        (charges, "_BLOCK_SECONDS", 1),
         (usage, "this_process", lambda: _running.acting.name),
         *((module, "delay_exit", lambda _: lambda *_: None) for module in (exchange, payer)),
     ]

@@ -12,11 +12,12 @@ from functools import partial
 
 from tests.proof.schedules import Schedule, soaking
 from tests.proof.solana import SolanaWorld
+from tests.proof.upto import UptoWorld
 from tests.proof.world import World
 
 _BATCH = 500
 # How the sellers are paid.
-WORLDS = {"eip3009": World, "solana": SolanaWorld}
+WORLDS = {"eip3009": World, "solana": SolanaWorld, "upto": UptoWorld}
 
 
 def run(seeds, method="eip3009"):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from tests.proof.simulation import Fate, Simulation
 from tests.proof.solana import SolanaWorld
+from tests.proof.upto import UptoWorldThatCharges
 from tests.proof.witness import ANSWER, ONCE, Caps, Purchase, is_final
 from tests.proof.world import JOB, PRICES, RENEWAL_PRICE, REPORT_PRICE, SHOP, STREAM, World
 from x402_trust.store.sqlite import SqliteDatabase
@@ -46,6 +47,16 @@ SCENARIOS = {
         resent=True,
         settings=(("fetch_trusted", "shop.example.com"),),
         world=SolanaWorld,
+    ),
+    "a purchase by usage": Scenario(
+        Purchase("goods", "fetch", SHOP), PRICES[SHOP] + 2 * REPORT_PRICE, world=UptoWorldThatCharges
+    ),
+    "a purchase by usage with a key, sent again": Scenario(
+        Purchase("key", "fetch", SHOP, keyed=True),
+        PRICES[SHOP],
+        resent=True,
+        settings=(("fetch_trusted", "shop.example.com"),),
+        world=UptoWorldThatCharges,
     ),
 }
 

@@ -8,6 +8,7 @@ from tests.proof.steps import FAULTS, SCENARIOS, play, steps_of
 pytestmark = pytest.mark.slow
 
 _OWN_STEPS = {
+    "a purchase by usage": ("committed take_turn", "committed record_proof", "committed end_turn"),
     "a stream": ("receive an event", "read a piece", "committed _write_pieces", "receive the end of the events"),
     "a seller's job": ("receive 202 to payment", "receive 402 to poll", "receive 202 to poll", "receive 200 to poll"),
 }

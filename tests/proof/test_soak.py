@@ -7,6 +7,9 @@ import sys
 import pytest
 
 from tests.proof import soak
+from tests.proof.witness import CHAIN
+from x402_trust.payment.dispatch import Dispatch
+from x402_trust.payment.method import Proof
 
 SEEDS = range(600)
 
@@ -39,6 +42,25 @@ def test_the_invariants_hold_when_the_sellers_are_paid_on_solana():
     assert not failures, soak.how_to_replay(failures, "solana")
     reasons = ("the answer", "charged_answer_lost", "payment_rejected", "rpc_unavailable", "a job's result")
     assert [reason for reason in reasons if not tally[f"calls that got {reason}"]] == []
+
+
+@pytest.mark.slow
+def test_the_invariants_hold_when_the_sellers_are_paid_by_usage():
+    failures, tally = soak.run(SEEDS[:300], "upto")
+    assert not failures, soak.how_to_replay(failures, "upto")
+    reasons = ("the answer", "charged_answer_lost", "payment_rejected", "rpc_unavailable", "a job's result")
+    assert [reason for reason in reasons if not tally[f"calls that got {reason}"]] == []
+
+
+@pytest.mark.slow
+def test_the_soak_catches_an_exchange_that_believes_a_receipt_for_zero(monkeypatch):
+    async def believing(self, payment):
+        if payment.by_usage and payment.success and not payment.transaction:
+            await self._ledger.record_proof(payment.id, Proof(None, 0))
+        return payment
+
+    monkeypatch.setattr(Dispatch, "_with_its_charge", believing)
+    assert any(violation.startswith(CHAIN) for violation in soak.run(SEEDS[:40], "upto")[0].values())
 
 
 def test_a_seed_gives_the_same_run_after_others_and_alone_in_another_process():

@@ -15,7 +15,7 @@ from x402_trust import VerificationError
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 # A payment has its answer only for as long as that answer's own row is there.
 ROWS = (
-    "SELECT id, nonce, state, amount, created_at, signature,"
+    "SELECT id, nonce, state, amount, settled_amount, created_at, signature,"
     " (SELECT answer_sha256 FROM answers WHERE answers.id = answer_id) AS answer_sha256 FROM payments"
 )
 # The bytes of the saved answers, in order. An answer has them either in one row or in pieces.
@@ -104,6 +104,13 @@ class Signed:
     # For each process, the pieces of the longest part of a stream that has reached it.
     arrived: dict[str, list[bytes]] = field(default_factory=dict)
     told: bool = False
+    # What the chain has moved for it, once it is redeemed.
+    taken: int | None = None
+
+    @property
+    def cost(self):
+        """What it has cost, or can still cost."""
+        return self.terms.amount if self.taken is None else self.taken
 
     def __str__(self):
         return f"payment {self.row_id} of {self.call.purchase.name}"
@@ -148,12 +155,14 @@ class Witness:
     def committed(self, world, rows, *, synced):
         self._rows = {row["nonce"]: dict(row) for row in rows}
         self._ever_counted.update(self._rows)
+        self._look_at_the_chain(world)
         for nonce, signed in self.signed.items():
             if row := self._rows.get(nonce):
                 signed.row_id, signed.reserved_ms = row["id"], row["created_at"]
                 signed.on_disk |= synced and row["signature"] is not None
             if _is_live(signed, world):
                 counted = row and row["state"] != "void" and row["amount"] == signed.terms.amount
+                counted = counted and (row["settled_amount"] is None or row["settled_amount"] >= signed.cost)
                 self.require(counted, CHAIN, f"{signed} is or can be charged, and is not counted")
             digests = [hashlib.sha256(answer).hexdigest() for answer in signed.answers]
             saved = digests.index(row["answer_sha256"]) + 1 if row and row["answer_sha256"] in digests else 0
@@ -172,6 +181,7 @@ class Witness:
             self.require(job.nonce == nonce, ONCE, f"{signed} was sent to a job that was paid for")
         if signed.host is None:
             signed.host = url.host
+            self._look_at_the_chain(world)
             live = [other for other in self.signed.values() if _is_live(other, world)]
             self._check_caps(live)
             for older, newer in itertools.combinations(live, 2):
@@ -243,6 +253,10 @@ class Witness:
                 is_kept = not owed or any(part.startswith(owed) for part in parts)
                 self.require(is_kept or self.ledger_has_failed, ARRIVED, f"{len(owed)} bytes of {signed} are not")
 
+    def _look_at_the_chain(self, world):
+        for nonce, signed in self.signed.items():
+            signed.taken = world.books.taken.get(nonce)
+
     def _check_caps(self, live):
         """Each payment must have fitted, together with those that were reserved before it."""
         for last in live:
@@ -295,7 +309,7 @@ def _in_both(some, others):
 
 
 def _sum(payments):
-    return sum(signed.terms.amount for signed in payments)
+    return sum(signed.cost for signed in payments)
 
 
 def _month(time_ms):

@@ -67,6 +67,9 @@ class Books:
     used_at: dict[str, int] = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)
     on_solana: dict = field(default_factory=dict)
+    # What each nonce has moved, and the token's history and allowances.
+    taken: dict[str, int] = field(default_factory=dict)
+    of_the_token: tuple = ()
 
 
 class World:
@@ -74,7 +77,7 @@ class World:
         self.loop, self.wallet = loop, wallet.lower()
         self.clocks, self.books = Clocks(), Books(balance)
         self.service = SandboxService()
-        self.service.token = self.token = _Token(self)
+        self.service.token = self.token = self.new_token()
         self.service.market = market = Market(self.token)
         self._serials = itertools.count()
         answers = {STREAM: self._stream, JOB: self._start_a_job}
@@ -87,6 +90,9 @@ class World:
     def settings():
         """What a client needs to pay this world's sellers."""
         return {}
+
+    def new_token(self):
+        return WorldsToken(self)
 
     def true_time(self):
         return self.clocks.start + self.loop.time()
@@ -154,10 +160,12 @@ def nonce_in(request):
         from tests.proof.solana import reference_of
 
         return reference_of(payload["transaction"])
+    if payload and "permit2Authorization" in payload:
+        return f"0x{int(payload['permit2Authorization']['nonce']):064x}"
     return payload and (payload.get("serial") or payload["authorization"]["nonce"])
 
 
-class _Token(Token):
+class WorldsToken(Token):
     """The sandbox's token, with a history. A block's number is its time."""
 
     def __init__(self, world):
@@ -176,6 +184,7 @@ class _Token(Token):
     def settle(self, terms):
         books = self._world.books
         books.used_at[terms.nonce] = self.now()
+        books.taken[terms.nonce] = terms.amount
         books.balance -= terms.amount
         return super().settle(replace(terms, payer=self._world.wallet))
 
