@@ -74,7 +74,7 @@ class Voucher:
     def header_for_repeat(self, header, offer, *, was_refused):
         return header
 
-    def read_receipt(self, reply, standard, amount_signed):
+    def read_receipt(self, reply, standard):
         return standard
 
     async def balance(self, network):

@@ -7,6 +7,7 @@ import signal
 import socket
 import threading
 from contextlib import ExitStack
+from decimal import Decimal
 
 import httpx
 import pytest
@@ -383,3 +384,17 @@ def test_eth_account_is_loaded_before_the_first_call_only_if_sign_in_is_on(stage
 
     before, _, after = via.log.read_text().partition(via.address)
     assert ("eth_account" in before, "eth_account" in after) == (sign_in == "paid", False)
+
+
+def test_a_payment_by_usage_gives_its_charge_and_its_maximum_here_and_in_the_tool(shop, start):
+    shop.charge = lambda _: 1200
+    server = start(fetch_schemes="exact,upto", gate_on_review="allow")
+
+    headers = server.buy().headers
+    result = server.call(TOKEN, "x402_fetch", url="https://shop.example.com/item")
+
+    assert (Decimal(headers["x402-paid-usd"]), Decimal(headers["x402-up-to-usd"])) == (
+        Decimal("0.0012"),
+        Decimal("0.01"),
+    )
+    assert (result["priceUsd"], result["payment"]["maxAmountUsd"]) == (0.0012, 0.01)

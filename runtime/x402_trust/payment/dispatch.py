@@ -94,9 +94,7 @@ class Dispatch(Generic[T]):
         if (answer := self._seller.answer_in(reply)) is None:
             return await self._unanswered(parcel, reply)
         answer = replace(answer, latency_ms=latency_ms)
-        receipt = parcel.method.read_receipt(
-            reply, read_receipt(reply, {}, self._seller.secrets), parcel.payment.amount
-        )
+        receipt = parcel.method.read_receipt(reply, read_receipt(reply, {}, self._seller.secrets))
         if not isinstance(answer.body, Spool):
             return await self._keep_and_open(parcel, answer, receipt, age)
 
@@ -135,7 +133,7 @@ class Dispatch(Generic[T]):
         said = failures.what_was_said(failure, repeated=repeated)
         receipt = failures.receipt_of(failure, self._seller.secrets)
         if head := failure if isinstance(failure, Reply) else failure.head:
-            receipt = parcel.method.read_receipt(head, receipt, parcel.payment.amount)
+            receipt = parcel.method.read_receipt(head, receipt)
         payment, partial_id = failures.with_receipt(parcel.payment, receipt), None
         if payment.id:
             blame = not repeated and self._seller.is_to_blame(failure)

@@ -135,7 +135,7 @@ class Method(Protocol):
     def header_for_repeat(self, header: str, offer: Offer, *, was_refused: bool) -> str:
         """The header that sends an earlier payment again. `offer` has the same terms, in the seller's newest quote."""
 
-    def read_receipt(self, reply: Reply, standard: Receipt, amount_signed: int | None) -> Receipt:
+    def read_receipt(self, reply: Reply, standard: Receipt) -> Receipt:
         """Complete what the standard x402 receipt says with what only this method knows."""
 
     async def balance(self, network: str) -> int:

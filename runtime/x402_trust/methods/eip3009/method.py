@@ -62,7 +62,7 @@ class Eip3009(UsdcMethod):
             return header
         return wire.with_new_quote(header, offer.accepted, offer.quote, was_refused=was_refused)
 
-    def read_receipt(self, reply: Reply, standard: wire.Receipt, amount_signed: int | None) -> wire.Receipt:
+    def read_receipt(self, reply: Reply, standard: wire.Receipt) -> wire.Receipt:
         return (standard.success is None and mppx.receipt_in(reply)) or standard
 
     async def is_visible(self, terms: Authorization) -> bool:

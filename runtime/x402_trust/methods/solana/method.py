@@ -99,7 +99,7 @@ class Solana:
             return header
         return wire.with_new_quote(header, offer.accepted, offer.quote, was_refused=was_refused)
 
-    def read_receipt(self, reply: Reply, standard: wire.Receipt, amount_signed: int | None) -> wire.Receipt:
+    def read_receipt(self, reply: Reply, standard: wire.Receipt) -> wire.Receipt:
         return standard
 
     async def balance(self, network: str) -> int:

@@ -93,7 +93,7 @@ class Upto(UsdcMethod, Sequential):
                 return wire.encode_header(await self._with_permit(payment, permit))
         return header
 
-    def read_receipt(self, reply: Reply, standard: wire.Receipt, amount_signed: int | None) -> wire.Receipt:
+    def read_receipt(self, reply: Reply, standard: wire.Receipt) -> wire.Receipt:
         return standard
 
     async def is_visible(self, terms: Authorization) -> bool:
