@@ -16,6 +16,8 @@ from x402_trust import settings as settings_module
 from x402_trust.base import solana
 from x402_trust.sandbox.service import SOLANA_RPC_PATH
 
+pytestmark = pytest.mark.slow
+
 OTHER = "9xQeWvG816bUx9EPjHmaT23yvVM2ZWbrrpZb9PusVFin"
 
 
@@ -83,7 +85,6 @@ def test_reconcile_says_what_it_leaves_out(cli, purchase):
     assert books["leftOut"][0].endswith("the ledger has 1 payment there, for $0.01.")
 
 
-@pytest.mark.slow
 def test_a_low_balance_on_solana_is_an_alert_about_that_wallet(stage, internet, wallet):
     stage.seller(on_solana=True)
     stage.solana.fund(wallet, 20_000)
@@ -101,7 +102,6 @@ def flipped(transaction, place):
     return base64.b64encode(raw).decode()
 
 
-@pytest.mark.slow
 def test_a_receipt_proves_the_transfer_offline_and_no_changed_one_does(stage, cli, purchase, tmp_path):
     path = tmp_path / "receipt.json"
     cli("receipt", purchase.id, "--output", path)

@@ -112,6 +112,7 @@ except PaymentRequiredError as refusal:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "no_payable_offer False\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "extra", "why"),
     [

@@ -21,8 +21,10 @@ from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import VARIABLES, unnamed_wallet
 
-_SHOWN = {"address", "network", "balance_usd", "auto_pay", "frozen", "caps", "room", "levels", "wallets", "warnings"}
-_SHOWN |= {"other_wallets"}
+_SHOWN = {
+    *("address", "network", "balance_usd", "other_wallets", "auto_pay", "frozen"),
+    *("caps", "room", "levels", "wallets", "warnings"),
+}
 
 
 def _file(text: str) -> Path:
