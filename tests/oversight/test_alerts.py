@@ -77,6 +77,12 @@ def test_a_question_is_told_once_with_the_id_that_approves_it(buy, listener, cli
     assert cli("approve", asked[0], "--yes").code == 0
 
 
+def test_a_question_links_to_the_console_if_there_is_one(buy, listener):
+    refusal = buy(url=DOUBTFUL, console_url="https://console.example.com")
+
+    assert f"open https://console.example.com/questions/{refusal.approval.id} or run" in listener.text
+
+
 def test_no_path_query_or_secret_is_in_an_alert_or_in_the_outbox(stage, buy, listener):
     url = "https://shop.example.com/PRIVATE/@everyone/[click](here)"
     stage.seller(url, answer=lambda _: httpx.Response(500, text="<!channel> PRIVATE"))
