@@ -386,12 +386,12 @@ def test_eth_account_is_loaded_before_the_first_call_only_if_sign_in_is_on(stage
     assert ("eth_account" in before, "eth_account" in after) == (sign_in == "paid", False)
 
 
-def test_a_payment_by_usage_gives_its_charge_and_its_maximum_here_and_in_the_tool(shop, start):
+def test_a_payment_by_usage_gives_its_charge_and_its_maximum_here_and_in_the_tool(shop, start, serve):
     shop.charge = lambda _: 1200
-    server = start(fetch_schemes="exact,upto", gate_on_review="allow")
+    settings = {"fetch_schemes": "exact,upto", "fetch_max_usd": "0.05", "gate_on_review": "allow"}
 
-    headers = server.buy().headers
-    result = server.call(TOKEN, "x402_fetch", url="https://shop.example.com/item")
+    headers = start(**settings).buy().headers
+    result = serve(**settings).call("x402_fetch", url="https://shop.example.com/item")
 
     assert (Decimal(headers["x402-paid-usd"]), Decimal(headers["x402-up-to-usd"])) == (
         Decimal("0.0012"),
