@@ -4,26 +4,22 @@ A setting that protects money never falls back to a default. If it cannot be rea
 here repeats a setting's value, because a wallet key that was pasted into the wrong variable would then reach a log.
 """
 
-import ipaddress
 import os
-import re
-from collections.abc import Callable, Container, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 import platformdirs
 
-from x402_trust.base import key_file, listeners, parsers, solana
-from x402_trust.base.environment import expand, warning_about
+from x402_trust.base import key_file, listeners, parsers, variables
 from x402_trust.base.installation import needs_extra
-from x402_trust.base.text import keys_in
+from x402_trust.base.loopback import is_protected
+from x402_trust.base.variables import VARIABLES
 from x402_trust.errors import SettingsError
 
 OFFICIAL_API_BASE = "https://x402-trust.com"
@@ -33,59 +29,6 @@ SET_A_WALLET = (
 )
 
 # The variable for each field of `Settings`. The search for misspelt names and `x402-trust config` work from this table.
-VARIABLES = {
-    "api_base": "X402_TRUST_API_BASE",
-    "private_key": "X402_PRIVATE_KEY",
-    "private_key_file": "X402_PRIVATE_KEY_FILE",
-    "signer": "X402_SIGNER",
-    "max_usd": "X402_MAX_USD",
-    "max_total_usd": "X402_MAX_TOTAL_USD",
-    "max_calls": "X402_MAX_CALLS",
-    "timeout_ms": "X402_TIMEOUT_MS",
-    "base_rpc_url": "X402_BASE_RPC_URL",
-    "solana_key_file": "X402_SOLANA_KEY_FILE",
-    "solana_rpc_url": "X402_SOLANA_RPC_URL",
-    "max_daily_usd": "X402_MAX_DAILY_USD",
-    "allowed_chains": "X402_ALLOWED_CHAINS",
-    "allowed_pay_to": "X402_ALLOWED_PAY_TO",
-    "keys": "X402_TRUST_KEYS",
-    "verify": "X402_TRUST_VERIFY",
-    "state_dir": "X402_TRUST_STATE_DIR",
-    "cache_seconds": "X402_TRUST_CACHE_SECONDS",
-    "max_result_bytes": "X402_TRUST_MAX_RESULT_BYTES",
-    "http_token": "X402_TRUST_HTTP_TOKEN",
-    "quote_format": "X402_TRUST_QUOTE_FORMAT",
-    "fetch_max_usd": "X402_FETCH_MAX_USD",
-    "fetch_ask_usd": "X402_FETCH_ASK_USD",
-    "fetch_host_daily_usd": "X402_FETCH_HOST_DAILY_USD",
-    "fetch_trial_usd": "X402_FETCH_TRIAL_USD",
-    "fetch_trusted": "X402_FETCH_TRUSTED",
-    "fetch_allowed": "X402_FETCH_ALLOWED",
-    "fetch_blocked": "X402_FETCH_BLOCKED",
-    "fetch_max_bytes": "X402_FETCH_MAX_BYTES",
-    "fetch_sign_in": "X402_FETCH_SIGN_IN",
-    "fetch_schemes": "X402_FETCH_SCHEMES",
-    "max_store_bytes": "X402_TRUST_MAX_STORE_BYTES",
-    "gate_min_score": "X402_GATE_MIN_SCORE",
-    "gate_on_review": "X402_GATE_ON_REVIEW",
-    "database_url": "X402_TRUST_DATABASE_URL",
-    "agent": "X402_AGENT",
-    "job": "X402_JOB",
-    "job_max_usd": "X402_JOB_MAX_USD",
-    "notify_url": "X402_NOTIFY_URL",
-    "console_password": "X402_CONSOLE_PASSWORD",
-    "console_port": "X402_CONSOLE_PORT",
-    "console_url": "X402_CONSOLE_URL",
-}
-
-_PLACEHOLDER = re.compile(r"\$\{.*\}")
-# The placeholders that an MCP host leaves unexpanded when its user has not chosen a state directory. Any other
-# placeholder in that variable is treated as part of a path.
-_NO_STATE_DIR = re.compile(r"\$\{((env:)?X402_TRUST_STATE_DIR|(user_config\.|input:)[^}]*|\w+:-)\}")
-# A placeholder in these settings is an error. If it counted as unset, the process would use a separate ledger, or would
-# escape the cap of its agent or its job.
-_NEVER_UNSET = ("database_url", "agent", "job", "job_max_usd")
-
 _GOOD_PASSWORD_LENGTH = 12
 
 V = TypeVar("V")
@@ -182,13 +125,13 @@ class Settings:
     # `_key_path` is the absolute path of that file.
     _key: str | None = field(init=False, repr=False)
     _key_path: Path | None = field(init=False, repr=False, default=None)
-    # The same for Solana. The key has 64 bytes, and is None while Solana is off.
+    # Whether that file did not exist yet. The console can then make it.
+    _awaits_a_key_file: bool = field(init=False, repr=False, default=False)
+    # The key and its path for Solana. The key has 64 bytes, and is None while Solana is off.
     _solana_key: bytes | None = field(init=False, repr=False)
     _solana_key_path: Path | None = field(init=False, repr=False, default=None)
     # The name of the signer, or None if there is no usable one. A client loads it when it is made.
     _signer: str | None = field(init=False, repr=False)
-    # Whether that file did not exist yet. The console can then make it.
-    _awaits_a_key_file: bool = field(init=False, repr=False, default=False)
     _limits: Limits = field(init=False, repr=False)
     # This is None when buying from sellers is turned off.
     _fetch: FetchLimits | None = field(init=False, repr=False)
@@ -205,7 +148,7 @@ class Settings:
     @classmethod
     def from_env(cls, environ: Mapping[str, str] | None = None, /, **overrides: Any) -> Self:
         """Read the `X402_*` variables. Blank values and unexpanded `${...}` placeholders count as unset."""
-        given, warnings = _read_environment(os.environ if environ is None else environ, overridden=overrides)
+        given, warnings = variables.read(os.environ if environ is None else environ, overridden=overrides)
         return cls(**given | overrides, _environment_warnings=tuple(warnings))
 
     def __post_init__(self) -> None:
@@ -356,7 +299,7 @@ class Settings:
 
     def _read_job(self) -> tuple[str, int | None] | None:
         def name(value: object) -> str:
-            if _PLACEHOLDER.fullmatch(str(value)):
+            if variables.PLACEHOLDER.fullmatch(str(value)):
                 raise ValueError("holds a placeholder that the host did not fill in")
             return parsers.label(value)
 
@@ -404,77 +347,6 @@ class Settings:
         object.__setattr__(self, name, value)
 
 
-def portable_variables(environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Return the variables that give another process the same settings and the same ledger.
-
-    Secrets are left out. The second value lists the names of those variables.
-    """
-    given, _ = _read_environment(environ, overridden=())
-    portable, secrets = {}, []
-    for setting in fields(Settings):
-        if (text := given.get(setting.name)) is None:
-            continue
-        if not setting.repr or parsers.is_a_key(text):
-            secrets.append(VARIABLES[setting.name])
-            continue
-        if Path in get_args(setting.type) and "://" not in text:
-            # A path that cannot be expanded stays as it is, and is reported below or when it is read.
-            with suppress(ValueError):
-                text = str(parsers.path(text).absolute())
-        portable[VARIABLES[setting.name]] = text
-    settings = Settings.from_env(portable)
-    if settings.problems:
-        raise SettingsError("invalid_settings", " ".join(settings.problems), "Correct or unset it.")
-    # Always name the state directory. Its default depends on variables such as XDG_STATE_HOME, which an MCP host may
-    # not pass on to the server.
-    return portable | {VARIABLES["state_dir"]: str(settings._state_path)}, secrets
-
-
-def _read_environment(environ: Mapping[str, str], overridden: Container[str]) -> tuple[dict[str, Any], list[str]]:
-    """Return the values that are set, by field name, and warnings about variables that are set but have no effect."""
-    warnings = [
-        warning
-        for variable in sorted(environ)
-        if environ[variable].strip() and (warning := warning_about(variable, VARIABLES.values()))
-    ]
-    given = {}
-    for name, variable in VARIABLES.items():
-        text = environ.get(variable, "").strip()
-        if not text or name in overridden:
-            continue
-        if name == "state_dir" and not _NO_STATE_DIR.fullmatch(expand(text, environ)):
-            given[name] = expand(text, environ)
-            if given[name] != text and os.path.isdir(text):  # noqa: PTH112
-                warnings.append(
-                    f"{variable} is expanded, but {Path(text).absolute()} exists too. "
-                    "Payments and watches in a state file there are not seen."
-                )
-        elif not _PLACEHOLDER.fullmatch(text) or name in _NEVER_UNSET:
-            given[name] = text
-        elif name not in ("private_key", "private_key_file", "solana_key_file"):
-            warnings.append(f"{variable} holds a placeholder that the host did not fill in, so it counts as unset.")
-    return given, warnings
-
-
-def is_protected(url: str) -> bool:
-    """Whether nobody on the way can read or change traffic to this URL: it uses https, or stays on loopback."""
-    try:
-        parts = urlsplit(url)
-        if not parts.hostname or parts.port == 0 or "\\" in url or " " in url or not url.isprintable():
-            return False
-        return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
-    except ValueError:
-        return False
-
-
-@lru_cache(64)
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def unnamed_wallet(settings: Settings) -> Path | None:
     """Return the file that `wallet new` made, if it exists and these settings name no wallet.
 
@@ -482,24 +354,6 @@ def unnamed_wallet(settings: Settings) -> Path | None:
     """
     path = key_file.default_path()
     return path if path and not settings._names_a_wallet and os.path.exists(path) else None  # noqa: PTH110
-
-
-def known_wallet_keys(environ: Mapping[str, str]) -> set[str]:
-    """Return the user's wallet keys, even unusable ones, so that callers can avoid leaking them.
-
-    They are in lower case and without spaces. A Solana key is given in each of the ways in which it is written.
-    """
-    named = environ.get(VARIABLES["private_key_file"], "").strip()
-    texts = [environ.get(VARIABLES["private_key"], "")]
-    for place in (named, key_file.default_path() or "", key_file.bundle_path() or ""):
-        with suppress(ValueError):
-            texts.append(key_file.text(parsers.path(place)))
-    texts.append(named := environ.get(VARIABLES["solana_key_file"], "").strip())
-    for place in (named, key_file.default_path(key_file.SOLANA_FILE_NAME) or ""):
-        with suppress(ValueError):
-            if key := key_file.solana_key_in(key_file.text(parsers.path(place))):
-                texts += [",".join(map(str, key)), solana.base58(key), key[:32].hex()]
-    return {"".join(key.split()).lower() for key in keys_in(" ".join(texts))}
 
 
 def _api_base(text: str) -> str:

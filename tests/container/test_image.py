@@ -18,8 +18,8 @@ from tests.support.host import payload
 from tests.support.needs import ROOT
 from tests.support.stage import url
 from x402_trust import Settings
+from x402_trust.base.variables import VARIABLES
 from x402_trust.server.launch import DEFAULT_PORT
-from x402_trust.settings import VARIABLES
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 HEALTH_CHECK, COMMAND = map(json.loads, re.findall(r"(?m)^ *CMD (.*)", DOCKERFILE))

@@ -11,7 +11,7 @@ from tests.support.listener import Listener
 from tests.support.needs import ROOT
 from tests.support.stage import url, wait_for
 from x402_trust import Settings, __version__
-from x402_trust.settings import VARIABLES
+from x402_trust.base.variables import VARIABLES
 
 pytestmark = pytest.mark.interop
 

@@ -15,10 +15,10 @@ from tests.live.trial import Trial
 from x402_trust import Settings, X402TrustError
 from x402_trust.base import parsers
 from x402_trust.base.money import usd
+from x402_trust.base.variables import VARIABLES
 from x402_trust.client.internal import InternalClient
 from x402_trust.methods.evm.wallet import Wallet
 from x402_trust.payment.policy import why_off
-from x402_trust.settings import VARIABLES
 
 INTERRUPTED = 130
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from urllib.parse import quote
 
 from x402_trust.base.text import without
-from x402_trust.settings import VARIABLES
+from x402_trust.base.variables import VARIABLES
 
 MASK = "***"
 

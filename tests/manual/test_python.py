@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 from tests.official.market import GOOD, Market, OnThreads
 from tests.support.needs import ROOT
 from tests.support.official import Books, Facilitator
-from x402_trust.settings import VARIABLES
+from x402_trust.base.variables import VARIABLES
 
 # The recipes need other people's frameworks, so tests/interop/test_recipes.py runs them.
 PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "recipes.md")]

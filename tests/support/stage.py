@@ -28,11 +28,11 @@ from eth_keys.datatypes import PrivateKey
 
 from x402_trust import AsyncClient, Client, Settings
 from x402_trust.base import key_file, solana
+from x402_trust.base.variables import VARIABLES
 from x402_trust.files import write_private
 from x402_trust.sandbox.catalogue import Endpoint
 from x402_trust.sandbox.service import RPC_PATH, SOLANA_RPC_PATH, Response, SandboxService
 from x402_trust.sandbox.stalls import Stall
-from x402_trust.settings import VARIABLES
 
 DROP = object()
 SHOP = "https://shop.example.com/item"

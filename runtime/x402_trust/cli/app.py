@@ -31,7 +31,7 @@ from x402_trust.cli.commands import (
 )
 from x402_trust.cli.exits import Exit
 from x402_trust.cli.options import Command, CommandGroup, CommonOptions, JsonFlag, MaxUsd, SandboxFlag, register
-from x402_trust.settings import known_wallet_keys
+from x402_trust.cli.shell import known_wallet_keys
 
 # Typer's own tracebacks are turned off, because they can show local variables such as the wallet key.
 app = typer.Typer(cls=CommandGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -6,8 +6,8 @@ from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[
 
 import httpx
 
+from x402_trust.base.loopback import is_loopback
 from x402_trust.base.text import plain
-from x402_trust.settings import is_loopback
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from x402_trust.base import key_file
 from x402_trust.base.chains import CHAINS, Chain, name_of
 from x402_trust.base.listeners import Listener
 from x402_trust.base.money import dollars
+from x402_trust.base.variables import VARIABLES
 from x402_trust.caps import check as caps
 from x402_trust.caps import restarts
 from x402_trust.core import Core
@@ -23,7 +24,7 @@ from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.method import Method, RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE, Request, build
-from x402_trust.settings import VARIABLES, Settings, unnamed_wallet
+from x402_trust.settings import Settings, unnamed_wallet
 from x402_trust.store import outbox, usage
 from x402_trust.store.database import Transaction
 from x402_trust_api.operations import OPERATIONS

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from x402_trust.base import key_file, solana
 from x402_trust.base.chains import BASE, CHAINS, Chain
 from x402_trust.base.installation import needs_extra
+from x402_trust.base.variables import VARIABLES
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.files import write_private
 from x402_trust.methods.evm.wallet import Wallet
-from x402_trust.settings import VARIABLES, Settings
+from x402_trust.settings import Settings
 
 if TYPE_CHECKING:
     from x402_trust.owner.spend import Spend

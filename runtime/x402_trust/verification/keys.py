@@ -11,10 +11,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from x402_trust.base.loopback import is_protected
 from x402_trust.errors import ServiceError, SettingsError, VerificationError
 from x402_trust.http.strict_json import parse_object
 from x402_trust.http.transport import Transport
-from x402_trust.settings import OFFICIAL_API_BASE, Settings, is_protected
+from x402_trust.settings import OFFICIAL_API_BASE, Settings
 from x402_trust.verification.envelope import KEY_ID, from_base64url
 
 OFFICIAL_KEY_DOCUMENT = f"{OFFICIAL_API_BASE}/.well-known/x402-trust-keys.json"

@@ -13,8 +13,9 @@ import typer
 from x402_trust.base import parsers
 from x402_trust.base.money import dollars
 from x402_trust.cli.session import Session
+from x402_trust.cli.shell import portable_variables
 from x402_trust.errors import SettingsError
-from x402_trust.settings import Settings, portable_variables, unnamed_wallet
+from x402_trust.settings import Settings, unnamed_wallet
 
 
 class Host(StrEnum):

@@ -13,13 +13,14 @@ from x402_trust.base import key_file, solana
 from x402_trust.base.chains import Chain
 from x402_trust.base.money import dollars
 from x402_trust.base.text import plain
+from x402_trust.base.variables import VARIABLES
 from x402_trust.cli import files
 from x402_trust.cli.options import parsed_by
 from x402_trust.cli.session import Session
 from x402_trust.cli.views.cells import cell, facts
 from x402_trust.cli.views.wallet import wallet as wallet_view
 from x402_trust.errors import ArgumentError, SettingsError
-from x402_trust.settings import VARIABLES, unnamed_wallet
+from x402_trust.settings import unnamed_wallet
 
 _SHOWN = {
     *("address", "network", "balance_usd", "other_wallets", "auto_pay", "frozen"),
