@@ -10,7 +10,7 @@ from x402_trust import PaymentRequiredError, PaymentUnknownError
 
 
 @pytest.mark.parametrize(
-    ("network", "method"), [("solana:MixedCase", "svm"), ("eip155:137", "eip3009"), ("eip155:8453", "upto")]
+    ("network", "method"), [("solana:MixedCase", "svm"), ("eip155:137", "eip3009"), ("eip155:8453", "batch-settlement")]
 )
 def test_it_is_shown_as_it_is_and_still_counts(stage, cli, clock, network, method):
     stage.on_paid = lambda *_: DROP
