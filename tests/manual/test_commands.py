@@ -151,7 +151,8 @@ def test_every_link_leads_to_a_page_and_a_heading():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         prose = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text("utf-8"), re.MULTILINE)
+            target = (page.parent / name if name else page).read_text("utf-8", errors="replace")
+            headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
 
             assert not anchor or anchor in [
                 re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
