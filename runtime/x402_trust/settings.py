@@ -227,9 +227,7 @@ class Settings:
 
     def _with_the_new_key_file(self) -> Self | None:
         """These settings read again, if the wallet key file that they were waiting for has been made since."""
-        if self._awaits_a_key_file and self._key_path and os.path.lexists(self._key_path):
-            return renewed if (renewed := replace(self))._key else None
-        return None
+        return replace(self) if self._awaits_a_key_file and self._key_path and os.path.lexists(self._key_path) else None
 
     def _read_console(self) -> None:
         self._read_leniently("console_port", parsers.port)
@@ -247,7 +245,8 @@ class Settings:
             if self.private_key is not None:
                 raise ValueError("and X402_PRIVATE_KEY are both set: unset one, so that it is clear which wallet pays")
             self._set("_key_path", path := key_file.locate(value))
-            self._set("_awaits_a_key_file", not os.path.lexists(path))
+            # The console shows the path of a file that it offers to make. A relative one may be a key with a typo.
+            self._set("_awaits_a_key_file", parsers.path(value).is_absolute() and not os.path.lexists(path))
             return None if self._is_a_bundle_without_a_wallet else key_file.read(path)
 
         if self.private_key_file:

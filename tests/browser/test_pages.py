@@ -60,3 +60,15 @@ def test_the_first_page_refreshes_itself_and_keeps_the_focus(open_console):
 
     expect(page.get_by_role("button", name="Unfreeze")).to_be_visible(timeout=30_000)
     expect(link).to_be_focused()
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE])
+def test_the_second_click_of_a_double_click_does_not_lift_the_freeze(open_console, viewport):
+    page = open_console(viewport=viewport)
+    box = page.get_by_role("button", name="Freeze").bounding_box()
+    place = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+
+    page.mouse.click(*place)
+
+    expect(page.get_by_role("button", name="Unfreeze")).to_be_visible()
+    assert page.evaluate("place => document.elementFromPoint(...place).tagName", place) != "BUTTON"

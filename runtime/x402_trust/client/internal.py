@@ -72,7 +72,7 @@ class ServerClient(InternalClient):
 
     def pick_up_a_new_wallet(self) -> None:
         """Use the wallet key file that the console has made. Calls that are under way finish without a wallet."""
-        if renewed := self.settings._with_the_new_key_file():
+        if (renewed := self.settings._with_the_new_key_file()) and renewed._key:
             self._before_the_wallet, self._core = self._core, Core(renewed)
             self.settings = self._core.settings
             if self._alerter:

@@ -1,11 +1,14 @@
 """Who is signed in. Sessions are kept in memory, so a restart or a new password ends them all."""
 
+import asyncio
 import hmac
 import math
 import secrets
 import time
 from collections import deque
 from dataclasses import dataclass, field
+
+from starlette.responses import Response
 
 from x402_trust.core import Core
 from x402_trust.errors import X402TrustError
@@ -36,6 +39,8 @@ class Session:
     # What the next page says about the form that was just posted. `new_token` is an agent's, and is shown once.
     notices: list[str] = field(default_factory=list)
     new_token: str | None = field(default=None, repr=False)
+    # The replies to the forms that were posted since a page was last shown, by each form's path and body.
+    unseen_replies: dict[tuple[str, bytes], asyncio.Task[Response]] = field(default_factory=dict, repr=False)
 
 
 class Access:

@@ -1,5 +1,6 @@
 """The console as an ASGI application. Every request passes the checks here before it reaches a page."""
 
+import asyncio
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Collection
@@ -98,24 +99,35 @@ class Console:
         sent = await http.body() if is_form else http.scope["query_string"]
         request.fields = dict(parse_qsl(sent.decode(errors="replace"), keep_blank_values=True))
         session = await self._access.session(request.core, http.cookies.get(sign_in.cookie_name(http), ""))
-        if route.right:
-            if session is None:
-                back = "" if is_form or http.url.path == "/" else f"?next={quote(http.url.path)}"
-                return RedirectResponse(f"/sign-in{back}", 303)
-            request.session, request.core = session, request.core.operated_by(f"{session.name} at the console")
-            if is_form and not is_equal(request.typed("form_secret"), session.form_secret):
-                raise NotAllowed("stale_form", "This form is out of date.", "Nothing changed. Open its page again.")
-            request.require(route.right)
-        try:
-            return await route.handler(request)
-        except X402TrustError as error:
-            if route.form_page is None or isinstance(error, NotAllowed):
-                raise
-            request.error = error
-            response = await route.form_page(request)
-            if isinstance(error, TooManyGuesses):
-                response.status_code, response.headers["Retry-After"] = 429, str(error.retry_after)
-            return response
+        if route.right is None:
+            return await _handle(route, request)
+        if session is None:
+            back = "" if http.url.path == "/" else f"?next={quote(http.url.path)}"
+            return RedirectResponse("/sign-in?ended=1" if is_form else f"/sign-in{back}", 303)
+        request.session, request.core = session, request.core.operated_by(f"{session.name} at the console")
+        if is_form and not is_equal(request.typed("form_secret"), session.form_secret):
+            raise NotAllowed("stale_form", "This form is out of date.", "Nothing changed. Open its page again.")
+        request.require(route.right)
+        if not is_form:
+            return await _handle(route, request)
+        # A double click posts a form twice, and the browser shows only the second reply. So both get the first one's.
+        if (form := (http.url.path, sent)) not in session.unseen_replies:
+            session.unseen_replies[form] = asyncio.create_task(_handle(route, request))
+        # A change that has begun is finished, even if the browser goes away.
+        return await asyncio.shield(session.unseen_replies[form])
+
+
+async def _handle(route: Route, request: PageRequest) -> Response:
+    try:
+        return await route.handler(request)
+    except X402TrustError as error:
+        if route.form_page is None or isinstance(error, NotAllowed):
+            raise
+        request.error = error
+        response = await route.form_page(request)
+        if isinstance(error, TooManyGuesses):
+            response.status_code, response.headers["Retry-After"] = 429, str(error.retry_after)
+        return response
 
 
 async def _not_found(_request: PageRequest) -> Response:

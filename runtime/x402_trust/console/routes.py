@@ -45,6 +45,8 @@ class PageRequest:
 
     def render(self, template: str, /, status: int = 200, **values: Any) -> Response:
         notices, new_token = [], None
+        if self.session:
+            self.session.unseen_replies.clear()
         # The page that refreshes itself must not use up what another tab is about to show.
         if self.session and "x-refresh" not in self.http.headers:
             notices, new_token = self.session.notices, self.session.new_token

@@ -29,6 +29,8 @@ class Freeze(NamedTuple):
     has_paid: bool
     # There is a warning if the freeze may have missed the programs that it was meant to stop.
     warnings: list[str]
+    # The wallets that have paid from this ledger, and that the freeze does not cover.
+    not_covered: list[str]
 
 
 async def freeze(core: Core, agent: str | None = None) -> Freeze:
@@ -53,9 +55,10 @@ async def freeze(core: Core, agent: str | None = None) -> Freeze:
         await asyncio.sleep(0.05)
     now = core.database.time()
     outstanding = [entry.payment for entry in entries if entry.state != "reserved" and entry.terms.expires_at > now]
-    has_paid = bool(await core.database.read(usage.paying_wallets))
+    paying = await core.database.read(usage.paying_wallets)
+    not_covered = [wallet for wallet in paying if scope.wallet not in (None, wallet)]
     warnings = await warnings_if_misplaced(core, "freeze", for_one_wallet=agent is None)
-    return Freeze(outstanding, core.database.place, has_paid, warnings)
+    return Freeze(outstanding, core.database.place, bool(paying), warnings, not_covered)
 
 
 async def unfreeze(core: Core, agent: str | None = None) -> bool:

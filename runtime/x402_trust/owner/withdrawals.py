@@ -36,7 +36,7 @@ from x402_trust.store.database import Transaction
 from x402_trust.store.withdrawals import Withdrawal
 
 _POLL_SECONDS = 0.5
-# For this long, a plan mentions an earlier withdrawal whose outcome nobody has seen.
+# For this long, a plan mentions the last withdrawal that went through.
 _MENTION_SECONDS = 86_400
 # A withdrawal expires 150 blocks after it was signed on Base, so we look for its transaction in this many.
 _BLOCKS_TO_SEARCH = 500
@@ -48,7 +48,7 @@ class Plan:
 
     to: str
     units: int
-    # How the money will travel, in plain sentences. It also names an earlier withdrawal whose outcome nobody has seen.
+    # How the money will travel, in plain sentences. It also names a recent withdrawal that went through.
     route: str
     # None if the wallet's ETH pays the network's fee.
     facilitator: str | None
@@ -56,13 +56,22 @@ class Plan:
     key: str
 
 
-async def plan(core: Core, to: object, usd: object | None, facilitator: object | None) -> Plan:
-    """Check what a person typed, and sign nothing. A `usd` of None means all that is not promised to payments."""
+async def plan(
+    core: Core, to: object, usd: object | None, facilitator: object | None, last_seen: int | None = None
+) -> Plan:
+    """Check what a person typed, and sign nothing. A `usd` of None means all that is not promised to payments.
+
+    `last_seen` is the id of the newest settled withdrawal at the time when their form was shown, or 0 if there was
+    none. A withdrawal that has settled since then counts as open, so posting an old form again repeats it.
+    """
     wallet, chain = _wallet(core)
     destination, named = _destination(to, wallet), _facilitator(facilitator)
     asked = None if usd is None else read_argument("The amount", parsers.exact_units, usd)
     async with _needing_the_chain():
         earlier = await _resolve_open(core, chain)
+        stored = await core.database.read(withdrawals.listing, core.payer.wallet)
+        settled = [each for each in stored if (each.state, each.network) == ("settled", chain.network)]
+        earlier += [each for each in settled if last_seen is not None and each.id > last_seen]
         funds = await _funds(core, chain)
         free = await core.database.read(_free, core.payer.wallet, chain, funds)
         # After a withdrawal of everything nothing is free, so asking for everything again repeats it.
@@ -79,8 +88,8 @@ async def plan(core: Core, to: object, usd: object | None, facilitator: object |
     if repeated:
         told = f"{route} This repeats {_described(repeated)} with the same signature, so the money can move only once."
         return Plan(destination, repeated.amount, told, through, repeated.request_key)
-    if earlier and earlier[0].created_at / 1000 > core.database.time() - _MENTION_SECONDS:
-        route += f" This is in addition to {_described(earlier[0])}, which went through."
+    if settled and settled[0].created_at / 1000 > core.database.time() - _MENTION_SECONDS:
+        route += f" This is in addition to {_described(settled[0])}, which went through."
     return Plan(destination, asked or free, route, through, secrets.token_urlsafe(24))
 
 

@@ -41,6 +41,7 @@ async def _serve(session: Session, listener: "socket", host: str, access: "Acces
     from x402_trust.console import invented, serving
     from x402_trust.core import Core
     from x402_trust.http.listening import origin_of
+    from x402_trust.owner.coverage import require_the_owner
 
     settings = session.settings
     client = ServerClient.sandbox(settings) if session.sandbox else ServerClient(settings)
@@ -51,6 +52,8 @@ async def _serve(session: Session, listener: "socket", host: str, access: "Acces
 
     client.start_alerts()
     try:
+        if client.core.agent:
+            require_the_owner(client.core, "get a link to the console")
         if session.sandbox:
             await invented.fill(await core())
         origin = settings.console_url or origin_of(listener).replace("0.0.0.0", "127.0.0.1")

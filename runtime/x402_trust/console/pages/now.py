@@ -19,10 +19,14 @@ _ANSWERED = {
 
 
 async def overview(request: PageRequest) -> Response:
-    core = request.core
+    core, settings = request.core, request.core.settings
+    account = await spend.account(core)
     return request.render(
         "now.html",
-        spend=await spend.account(core),
+        spend=account,
+        # If the ledger has a wallet, the key file may only have been moved, and other programs may still be paying.
+        has_no_wallet_yet=settings._is_a_bundle_without_a_wallet
+        or (settings._awaits_a_key_file and not account.wallets),
         days=await history.by_day(core, _DAYS_IN_THE_CHART),
         questions=[each for each in await approvals.listing(core) if each.status == "pending"],
     )
@@ -32,7 +36,10 @@ async def stop(request: PageRequest) -> Response:
     frozen = await freeze.freeze(request.core)
     signed = len(frozen.outstanding)
     late = [f"Payments that were signed before, and that a seller can still redeem: {signed}."] if signed else []
-    return request.done("/", *late, *(frozen.warnings if frozen.has_paid else ()))
+    others = [
+        f"This freeze does not stop the wallet {each}, which also uses this ledger." for each in frozen.not_covered
+    ]
+    return request.done("/", *late, *others)
 
 
 async def resume(request: PageRequest) -> Response:

@@ -15,6 +15,8 @@ from x402_trust.owner import spend, wallets, withdrawals
 
 async def overview(request: PageRequest) -> Response:
     core = request.core
+    # If a key file has appeared and is not in use, reading the settings again tells us what is wrong with it.
+    settings = core.settings._with_the_new_key_file() or core.settings
     account = await spend.account(core)
     address = wallets.address_to_fund(account)
     return request.render(
@@ -25,7 +27,8 @@ async def overview(request: PageRequest) -> Response:
         other_qr_codes={} if core.sandbox else {each.address: _qr_code(each.address) for each in account.other_wallets},
         solana_key_file=None if core.sandbox else core.settings._solana_key_path,
         key_file=None if core.sandbox else core.settings._key_path,
-        can_be_made=core.settings._awaits_a_key_file,
+        can_be_made=settings._awaits_a_key_file,
+        problems=settings.problems,
         withdrawals=await withdrawals.listing(core),
     )
 
@@ -38,7 +41,9 @@ async def make(request: PageRequest) -> Response:
 async def review(request: PageRequest) -> Response:
     """The first step of a withdrawal signs nothing. It shows the checked address, and asks for the password."""
     amount = None if request.typed("everything") else request.typed("amount")
-    plan = await withdrawals.plan(request.core, request.typed("to"), amount, request.typed("facilitator") or None)
+    to, facilitator = request.typed("to"), request.typed("facilitator") or None
+    last_seen = read_argument("The last withdrawal", parsers.whole, request.typed("last_seen") or 0)
+    plan = await withdrawals.plan(request.core, to, amount, facilitator, last_seen)
     request.fields = {
         "to": plan.to,
         "units": str(plan.units),
@@ -57,11 +62,13 @@ async def withdraw(request: PageRequest) -> Response:
     if not request.access.is_the_password(request.typed("password")):
         raise ArgumentError("wrong_password", "That is not the password.", "Nothing was sent.")
     to, units, facilitator = request.typed("to"), _units(request), request.typed("facilitator") or None
-    # A withdrawal that has begun is finished, even if the browser goes away.
-    sent = await asyncio.shield(withdrawals.send(request.core, to, units, facilitator, request.typed("key")))
-    if sent.state == "settled":
-        return request.done("/wallet", f"Sent {dollars(units)} to {sent.to}.")
-    return request.done("/wallet", "The withdrawal is not confirmed yet. The list below shows what becomes of it.")
+    sent = await withdrawals.send(request.core, to, units, facilitator, request.typed("key"))
+    outcomes = {
+        "settled": f"The withdrawal of {dollars(units)} to {sent.to} went through.",
+        "unknown": "The withdrawal is not confirmed yet. The list below shows what becomes of it.",
+        "void": "That withdrawal has expired, and no money moved. You can make a new one.",
+    }
+    return request.done("/wallet", outcomes[sent.state])
 
 
 def _units(request: PageRequest) -> int:
