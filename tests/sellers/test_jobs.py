@@ -9,7 +9,8 @@ import pytest
 from tests.support.host import payload
 from tests.support.served import Served
 from tests.support.stage import DROP, GOODS, SHOP, Raw, failure, wait_for
-from x402_trust import PaymentRequiredError
+from tests.support.tap import bought
+from x402_trust import PaymentRequiredError, X402TrustError
 
 pytestmark = pytest.mark.usefixtures("internet")
 
@@ -365,3 +366,44 @@ def test_a_caller_of_via_polls_the_path_that_it_is_given(stage, studio, tmp_path
     assert [(poll.status_code, poll.headers["x402-charged"]) for poll in polls] == [(202, "false"), (200, "false")]
     assert (polls[1].json(), JOB_ID in served.log.read_text()) == (GOODS, False)
     assert_one_signature(stage)
+
+
+@pytest.mark.parametrize("size", [100, 1_200_000])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_the_goods_of_a_direct_poll_are_unread_until_the_caller_has_them(stage, studio, size, is_read):
+    studio.replies = [Raw(200, bytes(size), {"Content-Type": "video/mp4"})]
+
+    with stage.buyer() as buyer, buyer.stream(buyer.fetch(SHOP).job.url) as answer:
+        if is_read:
+            list(answer.iter_bytes())
+
+    goods = bought(stage.client())[-1]
+    assert (goods.size, goods.unread) == (size, not is_read)
+
+
+def test_a_refusal_at_a_jobs_url_does_not_record_that_url(stage, studio):
+    studio.takes = "a new payment"
+    stage.buyer().fetch(SHOP)
+    stage.quoting(lambda quote: quote.update(accepts=[]))
+
+    refusal = failure(PaymentRequiredError, stage.buyer().fetch, url=JOB)
+
+    assert (refusal.reason, JOB_ID in repr(stage.rows("decisions"))) == ("no_payable_offer", False)
+
+
+@pytest.mark.parametrize("status", [200, 201])
+def test_a_wait_whose_goods_are_cut_off_is_repeated_for_free(stage, studio, tmp_path, status):
+    studio.replies = [Raw(status, iter([b"half"]), {"Content-Length": "8", "Content-Type": "video/mp4"}), DONE]
+    buyer = stage.buyer()
+    with pytest.raises(X402TrustError):
+        buyer.fetch(SHOP, wait_seconds=30, to=tmp_path / "video.mp4")
+
+    assert buyer.fetch(SHOP, wait_seconds=30).json() == GOODS
+    assert_one_signature(stage)
+
+
+def test_after_a_poll_that_ends_the_wait_only_the_jobs_url_is_free(stage, studio):
+    studio.takes, studio.replies, buyer = "nothing", [Raw(404), DONE], stage.buyer()
+
+    assert not buyer.fetch(buyer.fetch(SHOP, wait_seconds=30).job.url).charged
+    assert buyer.fetch(SHOP).charged

@@ -109,3 +109,22 @@ def test_calls_with_one_idempotency_key_pay_once(stage, chat):
 
     assert len(set(at_once([http] * 3))) == 1
     chat.assert_paid(1)
+
+
+def test_a_retry_that_cannot_look_for_its_payment_signs_no_other(stage, chat):
+    http = sampler(stage)
+    chat.may_finish.clear()
+    first = leave_after_the_first_token(sampler(stage))
+    chat.may_finish.set()
+    wait_for(lambda client=stage.client(): any(answer.complete for answer in bought(client)))  # noqa: B008
+
+    def the_ledger_is_back(seen, serve):
+        stage.alter("ALTER TABLE away RENAME TO payments")
+        stage.on_seller = None
+        return serve()
+
+    stage.alter("ALTER TABLE payments RENAME TO away")
+    stage.on_seller = the_ledger_is_back
+
+    assert http.post(URL, json=QUESTION).text.startswith(first)
+    chat.assert_paid(1)

@@ -209,3 +209,13 @@ def test_the_server_signs_in_without_loading_eth_account(stage, serve):
 
     assert ([json.loads(result["body"]) for result in results], len(stage.sales)) == ([GOODS] * 2, 1)
     assert ("eth_keys" in host.stderr, "eth_account" in host.stderr) == (True, False)
+
+
+def test_a_proof_that_the_seller_repeats_in_a_header_of_the_goods_is_not_stored(stage, buyer):
+    lose_the_answer(stage, buyer)
+    stage.on_seller = lambda seen, serve: (
+        Raw(200, b"goods", {"X-Got": seen.headers[HEADER]}) if HEADER in seen.headers else serve()
+    )
+
+    assert buyer.fetch(SHOP).saved_id
+    assert sign_ins(stage)[-1].headers[HEADER] not in repr(stage.rows("answers"))

@@ -510,3 +510,20 @@ def test_a_pipe_that_nobody_reads_costs_no_memory(stage, shop, spawn):
     wait_for(lambda: any(answer.complete for answer in bought(client)), 120)
 
     assert peak_memory(command.pid) < size == bought(client)[0].size
+
+
+def test_a_stream_whose_file_cannot_be_written_is_not_handed_over_by_its_last_event(stage, shop, tmp_path):
+    events, target, buyer = b"data: one\n\ndata: [DONE]\n\n", tmp_path / "events", stage.buyer()
+    shop.answer = lambda _: (target.mkdir(exist_ok=True), httpx.Response(200, content=iter([events])))[1]
+
+    error = failure(ArgumentError, buyer.fetch, url=SHOP, to=target)
+
+    assert ("pays nothing new" in error.hint, buyer.fetch(SHOP).content, signatures(stage)) == (True, events, 1)
+
+
+@slow
+def test_an_answer_that_a_terminal_cannot_show_stays_unread(stage, shop, spawn):
+    shop.answer = lambda _: httpx.Response(200, content=b"\xff\0", headers={"Content-Type": "application/pdf"})
+
+    assert spawn("fetch", SHOP, *CAP, stdout=pty.openpty()[1]).wait(60) == 0
+    assert [answer.unread for answer in bought(stage.client())] == [True]

@@ -12,7 +12,7 @@ import pytest
 from tests.support.chat import all_at_once
 from tests.support.host import payload, peak_memory
 from tests.support.served import Served
-from tests.support.stage import SHOP, failure, wait_for
+from tests.support.stage import SHOP, Raw, failure, wait_for, when_paid
 from tests.support.tap import Tap, bought, signatures
 from x402_trust import PaymentRequiredError, PaymentUnknownError
 
@@ -264,3 +264,42 @@ def test_others_buy_while_an_agent_without_money_fetches_many_30_mb_pages(stage,
     assert all(result.charged and buyer.saved(id=result.saved_id).content for result in paid)
     assert sum(answer.size for answer in bought(buyer)) <= 100_000_000
     assert not psutil.LINUX or peak_memory(server.process.pid) < 400 * 2**20
+
+
+def is_unread(stage, saved_id):
+    return next(each.unread for each in bought(stage.client()) if each.id == saved_id)
+
+
+@slow
+@pytest.mark.parametrize("reader", ["Python", "MCP"])
+def test_reading_the_start_of_an_answer_that_is_still_arriving_leaves_it_unread(stage, shop, serve, reader):
+    stage.seller(slow_url := "https://slow.example.com/film", answer=(tap := Tap()))
+    selling(shop)
+    buyer = stage.buyer(max_store_bytes=SIZE)
+    tap.pour(b"start")
+
+    with buyer.stream(slow_url):
+        wait_for(lambda: stored_bytes(stage))
+        (arriving,) = bought(buyer)
+        buyer.saved(id=arriving.id) if reader == "Python" else serve().call("x402_saved", id=arriving.id)
+        buyer.fetch(SHOP)
+        tap.cut(b" and more")
+    buyer.close()
+
+    assert stage.client().saved(id=arriving.id).content == b"start and more"
+    assert not is_unread(stage, arriving.id)
+
+
+def test_a_cut_answer_stays_unread_until_a_repeat_has_brought_all_of_it(stage, shop):
+    def cut_after(content):
+        return Raw(200, iter([content]), {"Content-Length": "100"})
+
+    replies = iter([cut_after(b"nearly all of it"), cut_after(b"n"), Raw(200, b"all of it")])
+    stage.on_seller = when_paid(lambda seen, serve: (serve(), next(replies))[1])
+    buyer = stage.buyer()
+
+    cuts = [failure(PaymentUnknownError, buyer.fetch, url=SHOP).saved_id for _ in range(2)]
+
+    assert [is_unread(stage, each) for each in cuts] == [True, True]
+    assert (buyer.fetch(SHOP).content, signatures(stage)) == (b"all of it", 1)
+    assert [is_unread(stage, each) for each in cuts] == [False, False]

@@ -44,12 +44,16 @@ class Claims:
         self._track = track
         self._own: WeakValueDictionary[str, Claim] = WeakValueDictionary()
 
-    async def take(self, order: Order) -> Claim:
-        """Adopt the claim of an identical call whose caller has left, or else make a new claim."""
-        name = secrets.token_hex(16)
-        # If the ledger cannot be read, the payment will be refused, with the reason.
-        with suppress(StoreError):
-            name = (await self._adopt(order) if self._wallet else None) or name
+    async def take(self, order: Order) -> Claim | None:
+        """Adopt the claim of an identical call whose caller has left, or else make a new claim.
+
+        If the ledger fails, we cannot tell whether this call is a retry. It then gets no claim, and so shares any open
+        payment of an identical call. With a new claim it would pay again, if the ledger were back in time.
+        """
+        try:
+            name = (await self._adopt(order) if self._wallet else None) or secrets.token_hex(16)
+        except StoreError:
+            return None
         ending: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         claim = self._own[name] = Claim(name, ending)
         renewing = asyncio.create_task(self._renew(replace(order, claim=name), ending))

@@ -58,7 +58,7 @@ class Buyer:
         sale, claim = self._sale(call), None
         if not (call.share or call.idempotency_key or call.dry_run):
             claim = await self._payer.claims.take(sale.order)
-            sale.order = replace(sale.order, claim=claim.name)
+            sale.order = replace(sale.order, claim=claim.name if claim else None)
         name = sale.order.identity
         # If a poll was bought as well, the payment that started the job is closed together with that one.
         for_the_job: Payment | None = None

@@ -55,6 +55,8 @@ class Incoming:
         self._taken = 0
         self._last_bytes = b""
         self._has_ended = False
+        # True if bytes were taken that did not reach the caller, because its file could not be written.
+        self._is_lost = False
         self._is_closed = False
 
     @property
@@ -112,7 +114,7 @@ class Incoming:
         except X402TrustError as error:
             if error.reason != UNWRITABLE or self.result.payment is None:
                 raise
-            self._has_ended, self._taken = False, -1
+            self._is_lost = True
             facts = {"payment": self.result.payment, "saved_id": self.result.saved_id}
             raise with_facts(error, hint=f"{error.hint} {_FREE_REPEAT}", **facts) from None
         return replace(self.result, content=b"", file=path, size=self._taken)
@@ -123,7 +125,7 @@ class Incoming:
             return
         self._is_closed, reached = True, None
         try:
-            reached = None if is_lost else await self._what_reached_the_caller()
+            reached = None if is_lost or self._is_lost else await self._what_reached_the_caller()
         finally:
             self._on_close(reached)
             if isinstance(self._body, Download):
@@ -150,7 +152,8 @@ class Incoming:
             return outcome
         saw_last_event = self._last_bytes.rstrip().endswith(_LAST_EVENT)
         if not (outcome.ending and isinstance(body, Spool)):
-            return outcome if saw_last_event or self._taken == body.size else None
+            may_lack_its_end = isinstance(body, Spool) and (body.error or not body.has_ended)
+            return outcome if saw_last_event or (self._taken == body.size and not may_lack_its_end) else None
         if saw_last_event or self._taken == body.size:
             await body.wait_for(self._taken + 1, _END_SECONDS)
         if body.has_ended and not body.error and self._taken == body.size:

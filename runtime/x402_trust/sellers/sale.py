@@ -129,6 +129,7 @@ class Sale:
             self._challenge = (reply, time.monotonic()) if reply.status == 402 else None
             if reply.status in (202, 402):
                 await history.look_for_a_job(visit.requests)
+                self.order = replace(self.order, subject=self._paid_endpoint or self.order.subject)
             if self._challenge and self.options.for_reports:
                 reply = await self._as_a_known_buyer(*self._challenge)
             if self._has_signed_in or not visit.follows(reply):
@@ -293,6 +294,7 @@ class Sale:
         async with aclosing(tries):
             async for credentials in tries:
                 self._credentials += credentials.values()
+                self.secrets.extend(credentials.values())
                 reply, was_tried = await self.visit.ask_for_what_was_paid(credentials), True
                 if reply.status not in _REFUSALS:
                     self._challenge, self._has_signed_in = None, history.job is None

@@ -240,8 +240,7 @@ class ToolCalls:
                 goods = await self._delivery.of_a_saved_answer(client, stored, arguments.get("offset", 0))
                 return replace(goods, document=self._marked(goods.document))
             result = self._last_read = await client.saved_answers.open(stored, self._last_read)
-            if stored.unread and stored.payment and stored.payment.id:
-                await client.saved_answers.mark_read(stored.id)
+            await client.saved_answers.note_reading(stored)
             return ToolResult(self._marked(await asyncio.to_thread(reading.read, result, arguments, self._limit)))
         if arguments.keys() & {"verdict", "pointer"}:
             raise invalid(tool, "verdict and pointer need the id of a saved answer")

@@ -67,8 +67,8 @@ class Delivery:
         else:
             async with self._memory_for(stored.body.size):
                 document, blocks = await asyncio.to_thread(self._bodies.from_saved, await saved.open(stored), offset)
-            if stored.unread and is_all_there(document):
-                await saved.mark_read(stored.id)
+            if is_all_there(document):
+                await saved.note_reading(stored)
         await self._count_files(client, document)
         return ToolResult(document, blocks=blocks, whole=True)
 

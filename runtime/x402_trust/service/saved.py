@@ -62,8 +62,7 @@ class SavedAnswers:
             async for piece in body.pieces():
                 await asyncio.to_thread(to.write, piece)
             await asyncio.to_thread(to.finish)
-        if stored.unread and stored.payment and stored.payment.id:
-            await self.mark_read(answer_id)
+        await self.note_reading(stored)
         return result
 
     async def describe(self, answer_id: int) -> tuple[Result[Any], int]:
@@ -78,6 +77,11 @@ class SavedAnswers:
         return self._own(
             answer_id, await self._database.read_latest(answers.load, self._database, self._api_base, answer_id)
         )
+
+    async def note_reading(self, stored: Stored) -> None:
+        """A reader has had all that `stored` holds. That does not count if more was still to come."""
+        if stored.unread and stored.payment and stored.payment.id and not stored.is_arriving:
+            await self.mark_read(stored.id)
 
     async def mark_read(self, answer_id: int) -> None:
         await self.mark(answer_id, retention.READ)

@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 
 from x402_trust.errors import VerificationError
 from x402_trust.payment.body import Body
+from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS
 from x402_trust.records.calls import Payment, Record, Verification
 from x402_trust.store import bodies, payments
 from x402_trust.store.database import Database, Row, Transaction, of_agent
@@ -52,6 +53,8 @@ class Stored:
     agent: str | None
     complete: bool
     unread: bool
+    # Whether a call is still saving this answer. If its process has died, the answer is only incomplete.
+    is_arriving: bool
 
 
 def record_verification(db: Transaction, answer_id: int, verification: Verification) -> None:
@@ -144,9 +147,12 @@ def _stored(db: Transaction, database: Database, row: Row) -> Stored:
     """The body is checked later, when it is read."""
     question, age = str(row["question"]), max(0, db.now_ms - row["saved_at"]) // 1000
     body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"], row["bytes"])
-    flags = {"complete": row["complete"] == 1, "unread": row["unread"] != 0}
+    payment = _payment(db, row)
+    entry = payments.find(db, payment) if payment and not row["sha256"] else None
+    is_arriving = entry is not None and entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, db.now_ms / 1000)
+    flags = {"complete": row["complete"] == 1, "unread": row["unread"] != 0, "is_arriving": is_arriving}
     try:
-        return Stored(row["id"], row["tool"], age, json.loads(question), _payment(db, row), body, row["agent"], **flags)
+        return Stored(row["id"], row["tool"], age, json.loads(question), payment, body, row["agent"], **flags)
     except json.JSONDecodeError:
         raise bodies.changed(row["id"]) from None
 

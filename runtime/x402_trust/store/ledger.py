@@ -202,11 +202,12 @@ class SqlLedger:
                 payments.change(
                     db, entry.id, **said, **delivered, partial_id=None, attended_at=db.now_ms, undelivered=0
                 )
-                for replaced in {entry.answer_id, entry.partial_id} - {saved_id}:
-                    if replaced:
-                        retention.mark(db, replaced, retention.READ)
+                if entry.answer_id:
+                    retention.mark(db, entry.answer_id, retention.READ)
+                if entry.partial_id:
+                    retention.release_parts(db, entry.order_digest, entry.payment)
 
-            return Completion(paid, not entry.closed, record)
+            return Completion(paid, True, record)
 
         saved_id, paid = await self._saver.save(order, answer, failures.with_receipt(payment, receipt), age, completing)
         return Delivery(answer, paid, saved_id)

@@ -42,7 +42,7 @@ REUSABLE = (
     " (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = coalesce(answer_id, partial_id)))"
 )
 # A slow seller may answer after the payment has expired. So a payment also counts while a call still waits for it.
-STANDS = f"({REUSABLE} OR state != 'void' AND attended_at > :alive)"
+STANDS = f"({REUSABLE} OR state != 'void' AND coalesce(attended_at, created_at) > :alive)"
 # An idempotency key keeps its answer, even if the seller never redeemed the payment.
 _WITH_KEY = f"INDEXED BY payments_by_idempotency_key WHERE idempotency_key = :own AND (state != 'void' OR {_ANSWERED})"
 

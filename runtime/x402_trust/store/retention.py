@@ -5,6 +5,7 @@ the owner and each agent have an equal share of it, and must read or delete some
 """
 
 from x402_trust.errors import PaymentRequiredError
+from x402_trust.records.calls import Payment
 from x402_trust.store.database import Transaction
 
 RETENTION_DAYS = 30
@@ -61,6 +62,18 @@ def refusals(db: Transaction, max_bytes: int, agent: str | None) -> list[Payment
 
 def mark(db: Transaction, answer_id: int, unread: int) -> None:
     db.execute("UPDATE answers SET unread = ? WHERE id = ? AND payment IS NOT NULL", (unread, answer_id))
+
+
+def release_parts(db: Transaction, request_key: str, payment: Payment) -> None:
+    """This payment's whole answer has been saved, so nobody needs the parts of it that were cut off earlier."""
+    rows = db.execute(
+        "SELECT id, payment FROM answers INDEXED BY answers_unread WHERE unread != 0 AND complete = 0"
+        " AND request_key = ?",
+        (request_key,),
+    )
+    for row in list(rows):
+        if Payment.model_validate_json(row["payment"]).nonce == payment.nonce:
+            mark(db, row["id"], READ)
 
 
 def keep_unread(db: Transaction, answer_id: int) -> None:

@@ -122,9 +122,7 @@ class Saver:
         unread = retention.UNTIL_HANDED_OVER if draft.payment else retention.READ
         answer_id = self._insert(db, draft, draft.payment, b"", sha256="", complete=0, unread=unread)
         if entry:
-            payments.change(db, entry.id, partial_id=answer_id)
-            if entry.partial_id:
-                retention.mark(db, entry.partial_id, retention.READ)
+            payments.change(db, entry.id, partial_id=answer_id, attended_at=db.now_ms)
         return answer_id
 
     def _count(self, db: Transaction, draft: _Draft) -> None:
@@ -153,8 +151,11 @@ class Saver:
         else:
             answer_id, digest = draft.answer_id, draft.digest
             self._seal(db, draft)
-            statement = "UPDATE answers SET complete = 1, payment = ?, unread = ? WHERE id = ?"
-            db.execute(statement, (payment and payment.model_dump_json(), unread, answer_id))
+            statement = "UPDATE answers SET complete = 1, payment = ? WHERE id = ?"
+            db.execute(statement, (payment and payment.model_dump_json(), answer_id))
+            # Otherwise the answer stays as it is. A caller who has taken a stream's last event has read it already.
+            if unread == retention.READ:
+                retention.mark(db, answer_id, unread)
         if completion:
             completion.record(answer_id, digest.hexdigest())
         if draft.answer.on_save:

@@ -233,5 +233,9 @@ def _print_whole(session: Session, result: FetchResult) -> None:
 
 
 def _not_shown(session: Session, result: FetchResult) -> None:
+    from x402_trust.store.retention import UNTIL_READ_TO_ITS_END
+
+    if saved_id := result.saved_id:
+        session.do(lambda core: core.service.saved.mark(saved_id, UNTIL_READ_TO_ITS_END))
     how = f"`x402-trust saved {result.saved_id} --export FILE` writes it" if result.saved_id else "Use -o FILE"
     session.screen.note(f"The answer is not text, so it is not shown. {how}.", "")

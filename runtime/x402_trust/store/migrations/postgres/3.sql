@@ -99,8 +99,7 @@ BEGIN
     UPDATE answers SET unread = 1 - new.closed WHERE id IN (new.answer_id, new.partial_id) AND unread = new.closed;
     RETURN NULL;
 END $$;
-CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments
-    FOR EACH ROW WHEN (new.closed != old.closed) EXECUTE FUNCTION hand_over_answer();
+CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments FOR EACH ROW EXECUTE FUNCTION hand_over_answer();
 
 ALTER TABLE payments ADD COLUMN route_key TEXT;
 CREATE INDEX payments_by_route ON payments (route_key) WHERE route_key IS NOT NULL;

@@ -94,7 +94,8 @@ ALTER TABLE payments ADD COLUMN partial_id INTEGER;  -- the payment's answer tha
 ALTER TABLE answers ADD COLUMN unread INTEGER NOT NULL DEFAULT 0;
 UPDATE answers SET unread = 1 WHERE id IN (SELECT answer_id FROM payments WHERE closed = 0);
 CREATE INDEX answers_unread ON answers (agent) WHERE unread != 0;
-CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments WHEN new.closed != old.closed BEGIN
+-- This also runs when a payment is closed once more, because a job's goods may come after their payment was closed.
+CREATE TRIGGER hand_over_answer AFTER UPDATE OF closed ON payments BEGIN
     UPDATE answers SET unread = 1 - new.closed WHERE id IN (new.answer_id, new.partial_id) AND unread = new.closed;
 END;
 
