@@ -83,7 +83,9 @@ def _serve(options: argparse.Namespace) -> None:
         fault = error
     app = App(fault or settings, sandbox=options.sandbox, over_http=options.http, console_host=options.console_host)
     status = f"no call will work. {fault}" if fault else _status(settings, sandbox=options.sandbox)
-    if settings.fetch_sign_in != "off" or "upto" in settings._limits.schemes:
+    # A wallet key signs in by itself. A signer of the user's and the sandbox's sellers use eth-account for that.
+    signs_in_with_it = settings.fetch_sign_in != "off" and (settings.signer or options.sandbox)
+    if signs_in_with_it or "upto" in settings._limits.schemes:
         # Both can need eth-account. Importing it later would stall the calls in progress for a second.
         from x402_trust.methods.evm import accounts
 
