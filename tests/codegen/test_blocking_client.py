@@ -67,11 +67,11 @@ def test_broken_output_does_not_block_its_own_repair(checkout):
 @pytest.mark.parametrize(
     ("method", "complaint"),
     [
-        ("@asynccontextmanager\n    async def job(self) -> AsyncIterator[int]: yield 1", "@asynccontextmanager"),
-        ("async def job(self): ...", "AsyncClient.job has no return type"),
-        ("async def job(self) -> Any: yield 1", "its return type is not AsyncIterator"),
-        ("async def job(self, limit: int = SAVED_PAGE) -> int: ...", "SAVED_PAGE"),
-        ("async def job(self", "asynchronous.py could not be read"),
+        ("@asynccontextmanager\n    async def errand(self) -> AsyncIterator[int]: yield 1", "@asynccontextmanager"),
+        ("async def errand(self): ...", "AsyncClient.errand has no return type"),
+        ("async def errand(self) -> Any: yield 1", "its return type is not AsyncIterator"),
+        ("async def errand(self, limit: int = SAVED_PAGE) -> int: ...", "SAVED_PAGE"),
+        ("async def errand(self", "asynchronous.py could not be read"),
     ],
 )
 def test_a_method_that_cannot_be_copied_stops_the_build(checkout, method, complaint):

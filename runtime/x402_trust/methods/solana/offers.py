@@ -18,7 +18,8 @@ def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Off
     if (accepted.get("scheme"), caip2(str(accepted.get("network")))) != (method.scheme, solana.NETWORK):
         return Skip("is not for an exact amount on Solana", is_foreign=True)
     if accepted.get("asset") != solana.USDC:
-        return Skip(f"asks for the mint {shown(accepted.get('asset'))}, which is not USDC on Solana")
+        mint, network = shown(accepted.get("asset")), shown(accepted.get("network"))
+        return Skip(f"asks for the mint {mint} on {network}, which is not USDC on Solana")
     extra = given if isinstance(given := accepted.get("extra"), dict) else {}
     if isinstance(is_upfront := settles_first(extra), Skip):
         return is_upfront

@@ -13,10 +13,10 @@ from x402_trust.payment.method import Method, Offer, Skip
 
 def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Offer | Skip:
     if wire.version_of(quote) != 2:
-        return Skip("has the scheme upto, which needs x402 version 2")
+        return Skip("has the scheme 'upto', which needs x402 version 2")
     extra = accepted.get("extra")
     if not isinstance(extra, dict) or extra.get("assetTransferMethod") not in (None, "permit2"):
-        return Skip("has the scheme upto, but does not ask for Permit2")
+        return Skip("has the scheme 'upto', but does not ask for Permit2")
     if isinstance(offer := offers.read(method, accepted, quote, extra), Skip):
         # No other method knows this scheme, so this reason is the best one.
         return replace(offer, is_foreign=False)
