@@ -45,7 +45,9 @@ class Period(NamedTuple):
         period = cls(since or 0, _FOREVER if until is None else until)
         if period.since >= period.until:
             raise ArgumentError(
-                "invalid_arguments", "The start (--since) is not before the end (--until).", "Give the earlier date first."
+                "invalid_arguments",
+                "The start (--since) is not before the end (--until).",
+                "Give the earlier date first.",
             )
         return period
 

@@ -21,7 +21,7 @@ def read(method: Method, accepted: dict[str, Any], quote: dict[str, Any]) -> Off
         # No other method knows this scheme, so this reason is the best one.
         return replace(offer, is_foreign=False)
     if not offers.is_an_address(facilitator := extra.get("facilitatorAddress")):
-        return Skip(f"has the facilitatorAddress {shown(facilitator)}, which is not a valid address")
+        return Skip(f"has the scheme 'upto', and its facilitatorAddress {shown(facilitator)} is not a valid address")
     extensions = quote.get("extensions")
     if not (isinstance(extensions, dict) and isinstance(extensions.get(SPONSORING), dict)):
         return Skip(f"lacks the extension {SPONSORING}, so paying it would take ETH and a standing approval")
