@@ -7,11 +7,12 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.stage import DROP, GOODS, SHOP, Raw, failure, once, settle_then, when_paid
+from tests.support.stage import DROP, GOODS, SHOP, Hold, Raw, failure, once, settle_then, when_paid
 from x402_trust import Owner, PaymentRequiredError, PaymentUnknownError
 from x402_trust.base import solana
 from x402_trust.methods.solana import history, rpc
 from x402_trust.methods.solana.transaction import token_account
+from x402_trust.payment import reconciler
 from x402_trust.sandbox.service import SOLANA_RPC_PATH
 from x402_trust.testing import Sandbox
 
@@ -354,6 +355,24 @@ def test_a_payment_is_found_behind_several_pages_of_later_ones(stage, wallet, cl
 
     assert buyer.spend().unknown_count == 0
     assert solana_calls(stage).count("getSignaturesForAddress") == 3
+
+
+@pytest.mark.slow
+def test_a_slow_node_of_solana_does_not_keep_a_payment_on_base_unknown(stage, wallet, clock, monkeypatch):
+    stage.seller(kiosk := "https://kiosk.example.com/item")
+    buyer = stage.buyer(fetch_trusted="shop.example.com,kiosk.example.com")
+    stage.on_seller = when_paid(lambda *_: DROP)
+    failure(PaymentUnknownError, buyer.fetch, url=kiosk)
+    clock.jump(302)
+    failure(PaymentUnknownError, buyer.fetch, url=SHOP)
+    monkeypatch.setattr(reconciler, "_PASS_SECONDS", 1)
+    hold = Hold()
+    stage.on_rpc = lambda seen, serve: hold(seen, serve) if seen.json["method"] == "getEpochInfo" else serve()
+
+    states = [payment.state for payment in buyer.spend().recent]
+    hold.release()
+
+    assert states == ["unknown", "void"]
 
 
 def test_the_testing_module_has_a_seller_and_a_wallet_on_solana():

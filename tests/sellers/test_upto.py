@@ -13,6 +13,7 @@ from eth_account import Account
 
 from tests.support.stage import DROP, GOODS, SHOP, Hold, Raw, b64, failure, once, settle_then, wait_for, when_paid
 from x402_trust import Owner, PaymentRequiredError, PaymentUnknownError
+from x402_trust.client.shapes import fetch_json
 from x402_trust.methods.upto.messages import SPONSORING
 from x402_trust.payment import turns
 from x402_trust.sandbox.permit2 import Capped
@@ -216,6 +217,66 @@ def test_a_charge_that_cannot_be_read_counts_as_the_maximum(stage, shop, clock):
     assert [(paid.state, paid.amount) for paid in buyer.spend().recent] == [("settled", MAXIMUM)]
 
 
+@pytest.mark.parametrize("earlier_purchase", [False, True])
+def test_a_node_that_lacks_the_transfers_log_does_not_make_the_maximum_the_charge(stage, shop, clock, earlier_purchase):
+    buyer = stage.buyer(**TRUSTING)
+    if earlier_purchase:
+        buyer.fetch(SHOP)
+    shop.charge = lambda _: 0
+    buyer.fetch(SHOP)
+    redeem(stage, sent(stage)[-1], 700)
+
+    def without_the_last_log(seen, serve):
+        reply = serve()
+        if seen.json["method"] == "eth_getLogs":
+            reply.body["result"].pop()
+        return reply
+
+    stage.on_rpc = without_the_last_log
+    clock.jump(302)
+    assert buyer.spend().recent[0].state == "unknown"
+
+    stage.on_rpc = None
+    assert buyer.spend().recent[0].amount == 700
+
+
+def test_an_answer_that_comes_after_the_payment_has_expired_unused_is_not_shown_as_charged(stage, shop, clock):
+    shop.charge, buyer = lambda _: 0, stage.buyer(**TRUSTING)
+
+    def slowly(_seen, serve):
+        reply = serve()
+        clock.jump(302)
+        stage.buyer().spend()
+        return reply
+
+    stage.on_seller = when_paid(slowly)
+    result = buyer.fetch(SHOP)
+
+    assert (result.payment.state, result.warnings, fetch_json(result)["priceUsd"]) == ("void", (), 0)
+
+
+def test_an_answer_that_reached_no_caller_is_not_bought_again_after_a_charge_of_zero(stage, shop, clock):
+    shop.charge, buyer = lambda _: 0, stage.buyer(**TRUSTING)
+    with buyer.stream(SHOP):
+        pass
+    clock.jump(302)
+    assert buyer.spend().recent[0].state == "void"
+
+    again = buyer.fetch(SHOP)
+
+    assert (again.json(), again.charged, len(sent(stage))) == (GOODS, False, 1)
+    assert buyer.fetch(SHOP).charged
+
+
+def test_a_settled_payment_by_the_other_scheme_is_not_taken_from_the_balance_twice(stage):
+    stage.seller(kiosk := "https://kiosk.example.com/item", price=MAXIMUM - CHARGE)
+    stage.balance = REPORT + MAXIMUM
+
+    assert stage.buyer(**ON).fetch(SHOP).payment.amount == CHARGE
+    assert stage.buyer(**ON, fetch_trusted="kiosk.example.com").fetch(kiosk).json() == GOODS
+    assert stage.balance == 0
+
+
 def test_nothing_is_signed_if_the_rpc_is_down(stage):
     stage.on_rpc = lambda *_: Raw(503)
 
@@ -322,8 +383,8 @@ def test_a_call_that_has_waited_too_long_is_refused_before_signing_and_exact_doe
     assert slow.result().json() == GOODS
 
 
-def test_the_next_turn_waits_for_a_node_that_lags(stage):
-    buyer, asked = stage.buyer(**TRUSTING), threading.Semaphore(2)
+def let_the_node_lag(stage):
+    asked = threading.Semaphore(2)
 
     def lagging(seen, serve):
         """The node is without the first payment until it has been asked twice whether that is used."""
@@ -336,6 +397,32 @@ def test_the_next_turn_waits_for_a_node_that_lags(stage):
         return reply
 
     stage.on_rpc = lagging
+
+
+def test_the_next_turn_waits_for_a_node_that_lags_behind_a_stream_that_is_still_open(stage, shop):
+    buyer, may_end = stage.buyer(**TRUSTING), threading.Event()
+
+    def events():
+        yield b"a\n"
+        may_end.wait(60)
+
+    answers = [httpx.Response(200, content=events(), headers={"content-type": "text/event-stream"})]
+    shop.answer = lambda _: answers.pop() if answers else httpx.Response(200, json=GOODS)
+    let_the_node_lag(stage)
+
+    with buyer.stream(SHOP) as first:
+        try:
+            assert buyer.fetch(f"{SHOP}?next").json() == GOODS
+        finally:
+            may_end.set()
+        assert list(first.iter_lines()) == ["a"]
+
+    assert [row["settled_amount"] for row in stage.rows()] == [CHARGE, CHARGE]
+
+
+def test_the_next_turn_waits_for_a_node_that_lags(stage):
+    buyer = stage.buyer(**TRUSTING)
+    let_the_node_lag(stage)
     first, second = buyer.fetch(SHOP), buyer.fetch(SHOP)
 
     assert [result.payment.amount for result in (first, second)] == [MAXIMUM, CHARGE]

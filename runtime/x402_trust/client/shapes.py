@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from x402_trust.base.content_type import media_type
-from x402_trust.base.money import UNITS_PER_USD, dollars
+from x402_trust.base.money import UNITS_PER_USD, dollars, usd
 from x402_trust.base.text import plain
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
 from x402_trust.planner.scores import ScoreRow, Scores
-from x402_trust.records.calls import Result
+from x402_trust.records.calls import Result, counted
 from x402_trust.records.decision import Decision
 from x402_trust.records.fetch import FetchResult, text_of
 from x402_trust.sellers.headers import MAX_SHOWN_BYTES, by_name, within
@@ -153,7 +153,7 @@ def fetch_json(result: FetchResult, header_limit: int = MAX_SHOWN_BYTES) -> Json
     document |= {"contentType": media_type(result.headers.get("content-type")) or None}
     document["bytes"] = len(result.content) if result.size is None else result.size
     if payment:
-        document |= {"priceUsd": float(payment.amount_usd or 0), "checkUsd": float(result.check_usd)}
+        document |= {"priceUsd": float(usd(counted(payment))), "checkUsd": float(result.check_usd)}
         record = payment.to_json()
         document |= {
             "charged": result.charged,

@@ -38,7 +38,7 @@ class Account:
         self.ledger = ledger
         self._opened_jobs: deque[JobLimit] = deque(maxlen=100)
         self.reconciler = Reconciler(ledger, self.methods)
-        self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, home)
+        self.preflight = Preflight(self.wallet, self.limits, ledger, self.reconciler, methods)
         self.turns = Turns(ledger, self.reconciler, self.wallet)
         self.unsaved = Unsaved(ledger)
         # By payment id. An identical call in this process reads such an answer from its start, while it arrives.

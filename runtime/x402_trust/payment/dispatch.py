@@ -18,7 +18,7 @@ from x402_trust.payment.account import Account, Arrival
 from x402_trust.payment.body import Gathered
 from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, StoreError
-from x402_trust.payment.method import Authorization, Method
+from x402_trust.payment.method import Authorization, Method, Sequential
 from x402_trust.payment.order import Answer, Delivery, Seller
 from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.single_flight import Flight
@@ -104,6 +104,10 @@ class Dispatch(Generic[T]):
         arrivals, entry_id = self._account.arrivals, parcel.payment.id
         arrival = arrivals[entry_id] = Arrival(delivery, asyncio.create_task(work))
         arrival.ending.add_done_callback(lambda _: arrivals.get(entry_id) is arrival and arrivals.pop(entry_id))
+        if entry_id and isinstance(parcel.method, Sequential) and receipt.success and receipt.transaction:
+            # The turn ends now, long before the receipt is saved with the answer. The next turn must know of it.
+            with suppress(StoreError):
+                await self._ledger.note_transaction(entry_id, receipt.transaction)
         return await self._join(arrival)
 
     async def _keep_and_open(self, parcel: Parcel, answer: Answer, receipt: Receipt, age: int | None) -> Outcome[T]:

@@ -14,7 +14,7 @@ from x402_trust.http.reply import BrokenExchange, Reply
 from x402_trust.http.status import error_body, remark
 from x402_trust.payment.order import Seller
 from x402_trust.payment.wire import Receipt, read_receipt
-from x402_trust.records.calls import Payment, PaymentState
+from x402_trust.records.calls import Payment, PaymentState, counted
 
 # What the seller said. `silent` covers no reply, a server error, and a request to come back later.
 Said = Literal["pending", "used", "not_charged", "rejected", "refused", "silent"]
@@ -184,12 +184,13 @@ def no_turn_to_repeat(payment: Payment, why: str, seconds_to_repeat: int) -> Pay
 def on_the_charge(payment: Payment, receipt: Receipt) -> list[str]:
     """The warnings about the money for a payment that has brought its answer."""
     said = None if receipt.amount is None else f"The seller reports a charge of {dollars(receipt.amount)}."
-    amount = dollars(payment.amount or 0)
     if payment.is_at_its_maximum:
+        amount = dollars(payment.amount or 0)
         counts = f"The maximum, {amount}, counts against the caps until the chain shows the charge"
         return [f"{said or 'The seller reports no amount.'} {counts}, or the payment has expired unused."]
     if payment.by_usage:
-        return [f"{said} The chain shows {amount}."] if said and receipt.amount != payment.amount else []
+        charge = counted(payment)
+        return [f"{said} The chain shows {dollars(charge)}."] if said and receipt.amount != charge else []
     if payment.state != "settled":
         return ["The answer came without a readable receipt of success. The payment counts as made."]
     return []

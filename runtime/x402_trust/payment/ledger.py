@@ -197,6 +197,9 @@ class Ledger(Protocol):
 
     async def end_turn(self, name: str) -> None: ...
 
+    async def note_transaction(self, entry_id: int, transaction: str) -> None:
+        """Record the transaction that a receipt names, while the answer is still arriving."""
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         """Record that sending the payment brought no answer. `blame` holds that against the seller."""
 

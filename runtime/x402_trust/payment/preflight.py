@@ -5,7 +5,7 @@ about the unresolved payments that are in the way.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -31,14 +31,17 @@ _BALANCE_READS = 3
 
 
 class Preflight:
-    def __init__(self, wallet: str, limits: Limits, ledger: Ledger, reconciler: Reconciler, home: Method) -> None:
-        """`home` is the method that pays the service, on its first network."""
+    def __init__(
+        self, wallet: str, limits: Limits, ledger: Ledger, reconciler: Reconciler, methods: Sequence[Method]
+    ) -> None:
+        """The first method pays the service, on its first network."""
         self._wallet = wallet
         self._limits = limits
         self._ledger = ledger
         self._reconciler = reconciler
-        self._home_method = home
-        self._home = next(iter(home.networks), "")
+        self._methods = {method.name: method for method in methods}
+        self._home_method = methods[0]
+        self._home = next(iter(methods[0].networks), "")
         # The tasks that have taken a hold. Each exchange runs in a task of its own, and releases its own hold.
         self._holders: set[object] = set()
         # What the first payment of a process tells its caller about the caps.
@@ -131,7 +134,7 @@ class Preflight:
             balance = await method.balance(network)
             if balance >= amount > balance - exposure.recent:
                 # Now it matters whether this node has seen our latest payments. Ask it, then read the balance again.
-                exposure = replace(exposure, unresolved=exposure.unresolved | await self._unseen(method, network))
+                exposure = replace(exposure, unresolved=exposure.unresolved | await self._unseen(network))
                 balance = await method.balance(network)
         except RpcError as error:
             return error
@@ -155,12 +158,12 @@ class Preflight:
         """What a purchase and its report take from the balance on the offer's network."""
         return offer.amount + (first if offer.network == self._home else 0)
 
-    async def _unseen(self, method: Method, network: str) -> set[int]:
+    async def _unseen(self, network: str) -> set[int]:
         """The settled payments that the node does not show yet. Once it shows one, it has all older ones too."""
         unseen, now = set(), int(self._ledger.time())
         with suppress(RpcError):
             for entry in await self._ledger.just_settled(self._wallet, network, now, _MAX_UNSEEN):
-                if entry.terms.method == method.name and await method.is_visible(entry.terms):
+                if (method := self._methods.get(entry.terms.method)) and await method.is_visible(entry.terms):
                     break
                 unseen.add(entry.id)
         return unseen

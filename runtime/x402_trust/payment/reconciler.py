@@ -9,6 +9,7 @@ from x402_trust.payment.ledger import Entry, Ledger
 from x402_trust.payment.method import Authorization, Method, RpcError
 
 # A caller is waiting, so one pass is limited in size and time. What is left over waits for the next pass.
+# Each way of paying has that time to itself, so that one slow node does not keep the others' payments unknown.
 MAX_ENTRIES = 200
 _PASS_SECONDS = 5
 
@@ -44,12 +45,11 @@ class Reconciler:
                 await self._ledger.release(entry)
             elif entry.state in ("sent", "unknown") and entry.terms.method in self._methods:
                 ids[entry.terms.method, entry.terms.network][entry.terms] = entry.id
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PASS_SECONDS):
-                for (method, network), by_terms in ids.items():
-                    with suppress(RpcError):
-                        async for proof in self._methods[method].proofs(network, list(by_terms)):
-                            await self._ledger.record_proof(by_terms[proof.terms], proof)
+        for (method, network), by_terms in ids.items():
+            with suppress(TimeoutError, RpcError):
+                async with asyncio.timeout(_PASS_SECONDS):
+                    async for proof in self._methods[method].proofs(network, list(by_terms)):
+                        await self._ledger.record_proof(by_terms[proof.terms], proof)
 
     def _has_expired(self, entry: Entry) -> bool:
         return entry.terms.expires_at < self._ledger.time()

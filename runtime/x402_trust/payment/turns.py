@@ -90,7 +90,8 @@ class Turn:
 
         def is_awaited(entry: Entry) -> bool:
             is_new = entry.had_heartbeat_within(_LAG_SECONDS, self._ledger.time())
-            is_reported = entry.state == "unknown" and entry.payment.success and entry.payment.transaction
+            # While an answer is still arriving, the ledger has only the transaction that its receipt names.
+            is_reported = entry.payment.transaction and (entry.payment.success or entry.state == "sent")
             return bool(entry.terms.method == method.name and is_reported and is_new)
 
         awaited = list(filter(is_awaited, await self._ledger.unresolved(self._turns.wallet, _LAST_PAYMENTS)))

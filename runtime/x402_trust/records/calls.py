@@ -83,6 +83,11 @@ class Payment(Record):
         return self.by_usage and self.state not in ("settled", "void")
 
 
+def counted(payment: Payment) -> int:
+    """What the payment counts for, in USDC units. A void one keeps the amount that was signed, but has cost nothing."""
+    return 0 if payment.state == "void" else payment.amount or 0
+
+
 class Obstacle(Record):
     """One reason why a call would be refused, with the `reason`, `message` and `hint` of that refusal."""
 

@@ -46,4 +46,5 @@ class LoggedCall:
 
     def note_payment(self, payment: Payment | None) -> None:
         if payment:
-            self.payment_id, self.paid_usd = payment.id, float(payment.amount_usd or 0)
+            self.payment_id = payment.id
+            self.paid_usd = 0 if payment.state == "void" else float(payment.amount_usd or 0)

@@ -4,16 +4,17 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from decimal import Decimal
 
 import httpx
 from starlette.types import Scope
 
 from x402_trust.base import parsers
+from x402_trust.base.money import usd
 from x402_trust.client.shapes import error_for_an_sdk
 from x402_trust.errors import ArgumentError, PaymentRequiredError, SettingsError, X402TrustError, read_argument
 from x402_trust.http.reply import BrokenExchange
 from x402_trust.payment.outcome import Outcome
+from x402_trust.records.calls import counted
 from x402_trust.records.fetch import FetchResult
 from x402_trust.sellers import request as requests
 from x402_trust.sellers.fetch import Fetch
@@ -83,10 +84,10 @@ def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, byt
         elif not (_NOT_TO_THE_CALLER.fullmatch(name) or name in of_the_connection):
             headers.append((raw_name, value))
     payment, job = result.payment, result.job and httpx.URL(result.job.url)
-    paid_usd = (payment.amount_usd or 0) if payment and payment.state != "void" else 0
+    paid_usd = usd(counted(payment) if payment else 0)
     facts = {
         "content-length": length,
-        "x402-paid-usd": f"{Decimal(paid_usd):f}",
+        "x402-paid-usd": f"{paid_usd:f}",
         "x402-up-to-usd": f"{payment.max_amount_usd:f}" if payment and payment.max_amount_usd else None,
         "x402-payment-id": payment and payment.id,
         "x402-charged": payment and json.dumps(result.charged),

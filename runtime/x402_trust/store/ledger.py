@@ -169,6 +169,9 @@ class SqlLedger:
     async def end_turn(self, name: str) -> None:
         await self._database.write_unsynced(turns.end, name)
 
+    async def note_transaction(self, entry_id: int, transaction: str) -> None:
+        await self._database.write_one_unsynced(payments.change, entry_id, ("sent", "unknown"), tx_hash=transaction)
+
     async def record_failure(self, entry_id: int, receipt: Receipt, status: int | None, *, blame: bool) -> Entry:
         def record(db: Transaction) -> Entry:
             entry = payments.get(db, entry_id)

@@ -37,9 +37,10 @@ LAST_PAYEE = (
 _ANSWERED = "EXISTS (SELECT 1 FROM answers a WHERE a.id = answer_id)"
 # A repeat can use a payment that can still be sent again, or that has a saved answer. A part of an answer counts too,
 # because a stream can break off long after its payment has expired, and its repeat must not pay again unwarned.
+# A whole answer is kept even if the seller never redeemed the payment, as after a charge of zero.
 REUSABLE = (
-    "state != 'void' AND"
-    " (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = coalesce(answer_id, partial_id)))"
+    f"({_ANSWERED} OR state != 'void' AND"
+    " (valid_before > :now OR EXISTS (SELECT 1 FROM answers a WHERE a.id = coalesce(answer_id, partial_id))))"
 )
 # A slow seller may answer after the payment has expired. So a payment also counts while a call still waits for it.
 STANDS = f"({REUSABLE} OR state != 'void' AND coalesce(attended_at, created_at) > :alive)"
@@ -142,7 +143,8 @@ def find_reusable(db: Transaction, search: Search) -> SearchResult:
     if search.seen is not None:
         queries.append(f"WHERE id = :seen AND {same_order}")
     if search.since is not None:
-        queries.append(f"INDEXED BY payments_by_request WHERE id > :since AND {same_order}")
+        # `since` is the newest payment that is not void, so a void one after it may be an old one.
+        queries.append(f"INDEXED BY payments_by_request WHERE id > :since AND state != 'void' AND {same_order}")
     if order.idempotency_key:
         queries = [f"{query} AND idempotency_key IS NULL" for query in queries]
         queries.insert(0, _WITH_KEY)

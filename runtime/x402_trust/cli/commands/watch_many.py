@@ -11,6 +11,7 @@ from x402_trust.cli.views import money
 from x402_trust.cli.views import watches as views
 from x402_trust.cli.views.cells import cell, count, price
 from x402_trust.errors import PaymentRequiredError, PaymentUnknownError, SettingsError, X402TrustError, with_facts
+from x402_trust.records.calls import counted
 from x402_trust_api.operations import OPERATIONS
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def _document(planned: "WatchPlan", outcomes: "dict[str, WatchResult]") -> dict[
     for endpoint, outcome in outcomes.items():
         if isinstance(outcome, X402TrustError):
             failed.append({"endpoint": endpoint, **X402TrustError.to_json(outcome)})
-            cost += (outcome.payment.amount or 0) if outcome.payment and outcome.payment.state != "void" else 0
+            cost += counted(outcome.payment) if outcome.payment else 0
         else:
             created.append({"endpoint": endpoint, **answer_json(outcome, spends=True)})
             cost += outcome.cost

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from x402_trust.base.chains import Chain
 from x402_trust.methods.evm import permit2
 from x402_trust.methods.evm.rpc import Block, Call, Log, Rpc, topic
-from x402_trust.methods.evm.token_log import TRANSFER
+from x402_trust.methods.evm.token_log import AUTHORIZATION_USED, TRANSFER
 from x402_trust.payment.method import Authorization, Proof, RpcError
 
 A = TypeVar("A")
@@ -27,6 +27,11 @@ class _Settlement(NamedTuple):
     @property
     def is_known(self) -> bool:
         return bool(self.call and self.logs)
+
+    @property
+    def names_its_payment(self) -> bool:
+        """Whether we can tell which payment it redeems, by usage or for an exact amount."""
+        return bool(permit2.redemption_in(self.call)) or any(log.topics[0] == AUTHORIZATION_USED for log in self.logs)
 
 
 class Charges:
@@ -68,10 +73,11 @@ class Charges:
         for log in reversed(logs):
             if proof := await self._in(log.transaction, terms):
                 return proof
-        # The node may lag. If it has every one of these transactions and the payment has expired, that was redeemed in
-        # a way that we cannot read, such as through another contract. Then the maximum counts for good.
-        has_all = all(self._settlements[log.transaction].is_known for log in logs)
-        return Proof(terms, terms.amount) if has_all and block.timestamp > terms.expires_at else None
+        # If a transfer was made in a way that we cannot read, such as through another contract, it may be this
+        # payment's. The maximum then counts for good. If there is no such transfer, the node's logs are incomplete.
+        found = [self._settlements[log.transaction] for log in logs]
+        is_unreadable = all(each.is_known for each in found) and not all(each.names_its_payment for each in found)
+        return Proof(terms, terms.amount) if is_unreadable and block.timestamp > terms.expires_at else None
 
     async def _in(self, transaction: str, terms: Authorization) -> Proof | None:
         if transaction not in self._settlements:
