@@ -70,13 +70,12 @@ def test_a_redirect_and_a_template_do_not_get_round_it(stage, buyer, target, tem
     assert is_denied(stage, buyer, DENIED)
 
 
-@pytest.mark.slow
 def test_it_outlives_the_pruning_of_its_report(stage, buyer):
     assert is_denied(stage, buyer, DENIED)
     sell, stage.on_seller = stage.on_seller, None
-    stage.seller("https://big.example.com/file", answer=lambda _: httpx.Response(200, content=bytes(30 * 2**20)))
+    stage.seller("https://big.example.com/file", answer=lambda _: httpx.Response(200, content=bytes(30_000)))
     for _ in range(5):
-        stage.buyer(fetch_trusted="big.example.com").fetch("https://big.example.com/file")
+        stage.buyer(fetch_trusted="big.example.com", max_store_bytes=100_000).fetch("https://big.example.com/file")
     assert "x402_trust_score" not in [answer.tool for answer in buyer.saved()]
     stage.sales.clear()
     stage.on_seller, stage.on_request = sell, lambda *_: Raw(503)

@@ -106,7 +106,7 @@ class _Body:
 
     def __init__(self, reader: Reader, response: httpx.Response, request: httpx.Request) -> None:
         self._reader = reader
-        self._extensions = response.extensions
+        self._extensions, self._headers = response.extensions, response.headers
         self._request = request
         # The pieces so far, for the final result. None once they have outgrown memory.
         self._content: bytearray | None = bytearray()
@@ -139,6 +139,9 @@ class _Body:
         except X402TrustError as error:
             self._extensions[EXTENSION] = error
             raise _exception(error, self._request) from error
+        if self._content:
+            # An answer that is compressed or streamed has a length only now.
+            self._headers.setdefault("Content-Length", str(len(self._content)))
         content, self._content = bytes(self._content or b""), None
         self._extensions[EXTENSION] = replace(self._reader.incoming.result, content=content)
 
