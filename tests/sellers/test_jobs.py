@@ -363,6 +363,7 @@ def test_a_caller_of_via_polls_the_path_that_it_is_given(stage, studio, tmp_path
         polls = [served.get(paid.headers["x402-poll"], "owner") for _ in range(2)]
 
     assert (paid.status_code, paid.headers["x402-poll"]) == (202, f"/via/shop.example.com/jobs/{JOB_ID}")
+    assert (paid.headers["location"], JOB_ID in paid.headers["x402-location"]) == (paid.headers["x402-poll"], True)
     assert [(poll.status_code, poll.headers["x402-charged"]) for poll in polls] == [(202, "false"), (200, "false")]
     assert (polls[1].json(), JOB_ID in served.log.read_text()) == (GOODS, False)
     assert_one_signature(stage)

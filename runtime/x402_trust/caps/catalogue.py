@@ -34,7 +34,7 @@ CAPS = [
         set_by="X402_JOB_MAX_USD",
         reason="job_cap",
         message=_OVER_THE_JOB,
-        hint=_NO_MORE_FOR_THE_JOB,
+        hint=f"{_NO_MORE_FOR_THE_JOB} The job that X402_JOB names gets its budget from X402_JOB_MAX_USD.",
     ),
     Cap(
         meter=AGENT_DAY,

@@ -14,4 +14,5 @@ def for_the_sandbox(error: X402TrustError, how_to_be_asked: str) -> X402TrustErr
         f"Nothing was paid to the seller. The `approve` command cannot reach the sandbox. {how_to_be_asked} "
         f"To pay without a question, start the sandbox {' and '.join(changes)}."
     )
-    return with_facts(error, hint=hint)
+    link = f" The owner can also answer at {error.approval_url}" if error.approval_url else ""
+    return with_facts(error, hint=hint + link)

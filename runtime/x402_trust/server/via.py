@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection, Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -13,6 +14,7 @@ from x402_trust.errors import ArgumentError, PaymentRequiredError, X402TrustErro
 from x402_trust.payment.handover import Handover
 from x402_trust.payment.outcome import Outcome
 from x402_trust.records.fetch import FetchResult
+from x402_trust.sandbox.advice import for_the_sandbox
 from x402_trust.sellers.fetch import Fetch
 from x402_trust.sellers.incoming import Incoming
 from x402_trust.sellers.uploads import MAX_MULTIPART_BYTES
@@ -72,6 +74,8 @@ class Via:
         try:
             outcome = await self._while_the_caller_stays(client.open(call))
             if isinstance(outcome.value, X402TrustError):
+                if client.core.sandbox:
+                    outcome = replace(outcome, value=for_the_sandbox(outcome.value, "Only its console can."))
                 return await self._refuse(outcome, call)
             try:
                 await self._pass_on(outcome.value, call)

@@ -78,12 +78,13 @@ def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, byt
     headers = []
     for raw_name, value in result.headers.raw:
         name = raw_name.decode("latin-1").lower()
-        if name == "location" and 300 <= result.status_code < 400:
-            # A client that followed the redirect would pay again, or would carry its token to the seller.
+        if name == "location" and (300 <= result.status_code < 400 or result.job):
+            # A client that followed this would pay again, or would carry its token to the seller.
             headers.append((b"x402-location", value))
         elif not (_NOT_TO_THE_CALLER.fullmatch(name) or name in of_the_connection):
             headers.append((raw_name, value))
     payment, job = result.payment, result.job and httpx.URL(result.job.url)
+    poll = job and f"{PREFIX}{job.netloc.decode()}{job.raw_path.decode()}"
     paid_usd = usd(counted(payment) if payment else 0)
     facts = {
         "content-length": length,
@@ -91,7 +92,8 @@ def headers_of(result: FetchResult, length: int | None) -> list[tuple[bytes, byt
         "x402-up-to-usd": f"{payment.max_amount_usd:f}" if payment and payment.max_amount_usd else None,
         "x402-payment-id": payment and payment.id,
         "x402-charged": payment and json.dumps(result.charged),
-        "x402-poll": job and f"{PREFIX}{job.netloc.decode()}{job.raw_path.decode()}",
+        "x402-poll": poll,
+        "location": poll if "location" in result.headers and result.status_code < 300 else None,
     }
     return [
         *headers,

@@ -84,6 +84,7 @@ def list_(session: Session) -> None:
     from x402_trust.base.money import usd_number
     from x402_trust.owner import agents
 
+    session.note_if_sandbox()
     found, listed = session.do(agents.listing), []
     for agent in found:
         listed.append(entry := controls.brief(agent.record().to_json()))

@@ -85,6 +85,7 @@ def list_(session: Session) -> None:
     """List the operators and their roles."""
     from x402_trust.owner import operators
 
+    session.note_if_sandbox()
     found = session.do(operators.listing)
     rows = ((each.name, each.role, moment(each.created_at)) for each in found)
     view = table(("Operator", "Role", "Added"), rows, "There are no operators.")
