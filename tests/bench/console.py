@@ -45,12 +45,13 @@ def console(_env):
 
 def _slowest_page(database, short, long):
     def reader(host, owner):
-        asked = host.call("x402_fetch", url="https://rain.example.com/forecast")["approvalId"]
+        asked = host.call("x402_fetch", url=SHOP)["approvalId"]
         return lambda page: owner.get(page.replace("ID", asked)).raise_for_status()
 
     fill(short, 1000)
     fill(long, 1_000_000)
-    with served(long) as large, served(short) as small:
+    asking = {"X402_FETCH_ASK_USD": "0"}
+    with served(long | asking) as large, served(short | asking) as small:
         readers = reader(*large), reader(*small)
         times = {
             page: by_turns(*(partial(read, page) for read in readers), rounds=15, warm_up=3)

@@ -59,6 +59,9 @@ class Recovery:
         """
         last_heartbeat, give_up = None, 0.0
         while entry := (await self._find(now := clocks.at(self._ledger.time())))[0]:
+            if not entry.answer_id and self._account.unsaved.get(self._seller.order):
+                # The answer came and could not be saved. The exchange takes it from memory.
+                break
             if entry.heartbeat_at != last_heartbeat:
                 # The wall clock may have been set back, so the wait also has a limit by the monotonic clock.
                 last_heartbeat, give_up = entry.heartbeat_at, time.monotonic() + HEARTBEAT_TIMEOUT_SECONDS

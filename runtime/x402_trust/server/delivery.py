@@ -22,9 +22,6 @@ from x402_trust.server.results import ToolResult
 from x402_trust.store import retention
 from x402_trust.store.answers import Stored
 
-# This many large bodies are in memory at a time. The others wait on disk.
-_LARGE_AT_ONCE = 2
-
 
 class Delivery:
     """`files` is None if the MCP host may be on another machine."""
@@ -33,7 +30,8 @@ class Delivery:
         self._files = files
         self._bodies = BodyPresenter(limit, files)
         self.header_limit = self._bodies.header_limit
-        self._turn = asyncio.Semaphore(_LARGE_AT_ONCE)
+        # One large body is in memory at a time, and the others wait on disk. Two would slow every other call.
+        self._turn = asyncio.Lock()
 
     async def of_a_purchase(self, client: ServerClient, call: Fetch) -> ToolResult:
         incoming = (await client.open(call)).result()
