@@ -20,6 +20,8 @@ FORMAT_VERSION = 3
 UNRESOLVED = "state IN ('reserved', 'sent', 'unknown')"
 # A payment counts for what was signed, until the chain shows that less was taken.
 COUNTED = "coalesce(settled_amount, amount)"
+# PostgreSQL normally plans a statement once, for any values. Begin a query with this if its best index depends on them.
+PLANNED_EACH_TIME = "/* planned each time */"
 BODY_TABLES = ("answer_bodies", "body_pieces")
 
 Values = Sequence[Any] | Mapping[str, Any]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from x402_trust.store.database import UNRESOLVED, Transaction
+from x402_trust.store.database import PLANNED_EACH_TIME, UNRESOLVED, Transaction
 from x402_trust.store.statements import LINE, Line
 
 Outcome = Literal["delivered", "undelivered", "unknown", "void"]
@@ -54,7 +54,7 @@ def page(db: Transaction, wallets: list[str], search: Search, before: int | None
         conditions.append("(created_at < :last OR id < :before)")
         values |= {"last": last[0], "until": min(search.until, last[0] + 1)}
     query = (
-        f"SELECT {LINE} FROM payments INDEXED BY {index} WHERE {' AND '.join(conditions)}"
+        f"{PLANNED_EACH_TIME} SELECT {LINE} FROM payments INDEXED BY {index} WHERE {' AND '.join(conditions)}"
         " ORDER BY created_at DESC, id DESC LIMIT :limit"
     )
     found = [Line._make(row) for wallet in wallets for row in db.execute(query, values | {"wallet": wallet})]

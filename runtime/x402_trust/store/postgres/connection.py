@@ -10,7 +10,7 @@ from typing import Any
 
 import psycopg
 
-from x402_trust.store.database import FORMAT_VERSION, Row, Values, insertion
+from x402_trust.store.database import FORMAT_VERSION, PLANNED_EACH_TIME, Row, Values, insertion
 from x402_trust.store.migrate import tables_of
 from x402_trust.store.postgres.dialect import respelt, without_booleans
 
@@ -69,6 +69,8 @@ class PostgresTransaction:
         self.cut_off = self.committing = False
 
     def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Any]:
+        if statement.startswith(PLANNED_EACH_TIME):
+            self.connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
         statement = respelt(statement + self._ending)
         # A cursor keeps its last values and rows in memory. A body may be 32 MB, so cursors for bodies are not reused.
         cursor = (
