@@ -1,12 +1,15 @@
 """Refusals to pay: while auto-pay is off, when the balance is too low, and for several reasons at once. No I/O."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from x402_trust.base.chains import BASE, name_of
 from x402_trust.base.money import dollars
 from x402_trust.errors import PaymentRequiredError, X402TrustError, with_facts
-from x402_trust.records.calls import Obstacle
 from x402_trust.settings import Settings
+
+if TYPE_CHECKING:
+    from x402_trust.records.calls import Obstacle
 
 OR_WITH_ANOTHER_WALLET = ", or pay the quote with another wallet and call again with `payment`"
 
@@ -50,8 +53,11 @@ def without_ledger(error: X402TrustError) -> PaymentRequiredError:
     return PaymentRequiredError(error.reason, f"{error.message} Nothing is paid without it.", error.hint)
 
 
-def obstacles_in(refusals: Sequence[PaymentRequiredError]) -> tuple[Obstacle, ...]:
+def obstacles_in(refusals: Sequence[PaymentRequiredError]) -> tuple["Obstacle", ...]:
     """A refusal that lists no obstacles is itself one."""
+    # The server imports this module for its start-up line, and building the records would delay that.
+    from x402_trust.records.calls import Obstacle
+
     return tuple(
         obstacle
         for each in refusals
