@@ -12,6 +12,8 @@ from tests.support.host import SERVER, Host
 from tests.support.stage import failure, url
 from x402_trust import Client, PaymentRequiredError, Settings
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hunter2"
 MODULE = """
 import os, subprocess, sys
@@ -175,7 +177,6 @@ def test_a_signer_that_exits_while_it_signs_fails_only_that_payment(stage, modul
     assert SECRET not in str(refusal)
 
 
-@pytest.mark.slow
 def test_the_owners_commands_know_the_wallet(cli, stage, module, address):
     signer = named(f"{module}:Talker")
     paid = cli("score", url(1), "--json", **signer)
@@ -222,7 +223,6 @@ def test_a_command_says_why_the_signer_is_unusable_and_offers_no_other_wallet(cl
     assert SECRET not in shown and "wallet.key" not in shown
 
 
-@pytest.mark.slow
 def test_the_entry_from_config_starts_a_server_whose_signer_may_print(cli, stage, module, address, monkeypatch):
     run = cli("config", "cursor", **named(f"{module}:Talker"))
     env = run.json["mcpServers"]["x402-trust"]["env"]
@@ -239,7 +239,6 @@ def test_the_entry_from_config_starts_a_server_whose_signer_may_print(cli, stage
     assert "X402_SIGNER has loaded" in host.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", [SERVER, [sys.executable, "-m", "x402_trust.server"]], ids=["script", "module"])
 def test_the_server_imports_no_signer_from_its_working_directory(stage, tmp_path, command):
     (tmp_path / "stray.py").write_text(MODULE.format(key=stage.private_key))

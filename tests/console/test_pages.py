@@ -13,7 +13,7 @@ from tests.support.stage import DROP, SHOP, failure, once, when_paid
 from x402_trust import Owner, PaymentRequiredError, PaymentUnknownError, X402TrustError
 from x402_trust.sandbox.service import FACILITATOR_PATH
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 DOUBTFUL = "https://rain.example.com/forecast"
 BROKEN = "https://broken.example.com/item"
@@ -228,7 +228,6 @@ def test_a_withdrawal_shows_the_address_needs_the_password_and_is_sent_once(stag
     assert (stage.balance, stage.token.balances[to]) == (750_000, 250_000)
 
 
-@pytest.mark.slow
 def test_a_payment_by_usage_shows_its_maximum_and_then_its_charge(stage, owner):
     charges, url = iter([1200, 0]), "https://llm.example.com/chat"
     stage.seller(url, charge=lambda _: next(charges))

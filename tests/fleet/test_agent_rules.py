@@ -7,7 +7,7 @@ import pytest
 from tests.support.stage import SHOP, Raw, failure, url
 from x402_trust import ArgumentError, Owner, PaymentRequiredError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 DOUBTFUL = "https://rain.example.com/forecast"
 
@@ -79,7 +79,6 @@ def test_an_expired_agent_pays_nothing_until_it_is_extended(stage, cli, clock):
     assert ann.fetch(SHOP).charged
 
 
-@pytest.mark.slow
 def test_a_token_outlives_a_change_and_its_grace_but_not_an_expiry(stage, cli, add_agent, server):
     first, served = add_agent("ann"), server("--stateless")
 

@@ -7,6 +7,8 @@ from tests.support.served import Served
 from tests.support.stage import DROP, SHOP, failure, url
 from x402_trust import ArgumentError, Owner, PaymentRequiredError, PaymentUnknownError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def owner(stage):
@@ -34,7 +36,6 @@ def test_it_stops_that_agent_in_every_wallet_and_nobody_else(stage, owner):
     assert stage.client().trust_score(resource=url(3)).charged
 
 
-@pytest.mark.slow
 def test_each_freeze_outlasts_the_lifting_of_the_other(stage, owner, cli):
     ann = stage.client(agent="ann")
     owner.freeze(), owner.freeze(agent="ann")
@@ -131,7 +132,6 @@ def test_an_agents_shell_cannot_lift_its_freeze(stage, owner, cli):
     assert cli("unfreeze", agent="ann").code == 0 and refusal(stage.client(agent="ann")).reason == "frozen"
 
 
-@pytest.mark.slow
 def test_the_tool_stops_the_callers_agent_or_else_the_wallet(stage, owner, tokens, tmp_path):
     with Served(stage.env(http_token="owner"), tmp_path / "log", "--stateless") as served:
         done = served.call(tokens["ann"], "x402_freeze")

@@ -7,7 +7,7 @@ import pytest
 from tests.support.stage import SHOP, failure
 from x402_trust import ArgumentError, Owner, PaymentRequiredError, X402TrustError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 DOUBTFUL = "https://rain.example.com/forecast"
 PAYEE = "0x" + "11" * 20

@@ -15,6 +15,8 @@ from x402_trust.core import Core
 from x402_trust.owner import withdrawals
 from x402_trust.sandbox.service import FACILITATOR_PATH, Response
 
+pytestmark = pytest.mark.slow
+
 # An example from EIP-55.
 HOME = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
 OTHER = "0xfB6916095ca1df60bB79Ce92cE3Ea74c37c5d359"
@@ -84,7 +86,6 @@ def test_a_withdrawal_is_in_the_ledger_and_the_audit_before_it_is_sent(stage, ow
     assert (received(stage), owner.withdrawals()) == (1_250_000, [record])
 
 
-@pytest.mark.slow
 def test_a_withdrawal_works_while_frozen_and_counts_against_no_cap(stage, owner, withdraw, client):
     owner.set_budget(daily_usd="0.01")
     owner.freeze()
@@ -95,7 +96,6 @@ def test_a_withdrawal_works_while_frozen_and_counts_against_no_cap(stage, owner,
     assert stage.balance == FUNDS - 2_005_000
 
 
-@pytest.mark.slow
 def test_a_confirmed_withdrawal_can_be_made_a_second_time(stage, withdraw):
     assert [withdraw().id, withdraw().id, received(stage)] == [1, 2, 2_000_000]
 
@@ -118,7 +118,6 @@ def test_bad_input_is_refused_before_anything_is_asked(stage, withdraw, terms, s
     assert stage.seen == []
 
 
-@pytest.mark.slow
 def test_what_cannot_be_withdrawn_is_refused_with_advice(stage, owner, withdraw):
     assert "own address" in failure(ArgumentError, withdraw, to=stage.address).message
     assert failure(PaymentRequiredError, withdraw, usd="5.000001").hint == "Withdraw $5.00 or less."
@@ -141,7 +140,6 @@ def test_only_the_owner_with_the_key_can_withdraw(stage, facilitator, settings, 
     assert stage.seen == []
 
 
-@pytest.mark.slow
 def test_everything_leaves_what_is_promised_to_an_open_payment(stage, withdraw, client):
     stage.on_paid = lambda *_: DROP
     failure(PaymentUnknownError, client.trust_score, resource=url(1))
@@ -163,7 +161,6 @@ def test_a_purchase_cannot_spend_what_a_withdrawal_may_still_take(stage, owner, 
     assert client.trust_score(resource=url(1)).cost == 5000
 
 
-@pytest.mark.slow
 def test_a_facilitators_success_is_only_its_word(stage, facilitator):
     stage.on_request = lambda *_: Response(200, {"success": True, "transaction": "0x" + "ab" * 32})
     with Owner(stage.settings(timeout_ms=400)) as owner:
@@ -171,7 +168,6 @@ def test_a_facilitators_success_is_only_its_word(stage, facilitator):
     assert (record.state, record.transaction) == ("unknown", None)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("reply", [DROP, REFUSED, Raw(502, b"<html>")])
 def test_the_chain_confirms_a_withdrawal_whatever_the_reply(stage, withdraw, reply):
     stage.on_request = settle_then(reply)
@@ -179,7 +175,6 @@ def test_the_chain_confirms_a_withdrawal_whatever_the_reply(stage, withdraw, rep
     assert (record.state, record.problem, received(stage)) == ("settled", None, 1_000_000)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("usd", ["1", "all"])
 def test_a_repeat_sends_the_same_signature_and_no_other_is_signed_meanwhile(stage, withdraw, usd):
     first = leave_unknown(stage, withdraw, usd=usd)
@@ -193,7 +188,6 @@ def test_a_repeat_sends_the_same_signature_and_no_other_is_signed_meanwhile(stag
     assert (second.id, second.state, one) == (first.id, "settled", two)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("usd", ["1", "all"])
 def test_a_repeat_reports_a_withdrawal_that_went_through_unseen(stage, owner, withdraw, clock, usd):
     first = leave_unknown(stage, withdraw, usd=usd)
@@ -207,7 +201,6 @@ def test_a_repeat_reports_a_withdrawal_that_went_through_unseen(stage, owner, wi
     assert (len(submissions(stage)), len(stage.token.history)) == (1, 1)
 
 
-@pytest.mark.slow
 def test_a_new_one_is_signed_only_when_the_chain_shows_that_the_first_expired(stage, owner, withdraw, clock):
     leave_unknown(stage, withdraw)
     clock.jump(302)
@@ -233,7 +226,6 @@ def test_one_key_sends_once_however_it_is_called(stage, facilitator):
     assert (len(submissions(stage)), received(stage)) == (1, 1_000_000)
 
 
-@pytest.mark.slow
 def test_a_plan_from_before_an_unseen_withdrawal_does_not_send_it_again(stage, withdraw, facilitator):
     plan = with_core(stage, lambda core: withdrawals.plan(core, HOME, "1", facilitator))
     leave_unknown(stage, withdraw)
@@ -247,14 +239,12 @@ def test_a_plan_from_before_an_unseen_withdrawal_does_not_send_it_again(stage, w
     assert received(stage) == 1_000_000
 
 
-@pytest.mark.slow
 def test_a_signer_of_typed_data_alone_withdraws_through_a_facilitator(stage, facilitator):
     with Owner(stage.settings(private_key=None), signer=Signer(bytes)) as owner:
         assert "sign_transaction" in failure(PaymentRequiredError, owner.withdraw, to=HOME, usd="1").message
         assert owner.withdraw(HOME, usd="1", facilitator=facilitator).state == "settled"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "code", "units"), [(b"y\n", 0, 1_000_000), (b"\n", 4, 0)])
 def test_the_command_shows_the_whole_address_and_asks(stage, cli, facilitator, monkeypatch, answer, code, units):
     monkeypatch.setattr(Screen, "interactive", True)
@@ -263,14 +253,12 @@ def test_the_command_shows_the_whole_address_and_asks(stage, cli, facilitator, m
     assert HOME in run.err.partition("[y/N]")[0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [("--usd", "1"), ("--yes",), ("--yes", "--all", "--usd", "1")])
 def test_the_command_needs_one_amount_and_a_confirmation(stage, cli, facilitator, options):
     run = cli("wallet", "withdraw", "--to", HOME, "--facilitator", facilitator, *options, stdin=b"y\n")
     assert (run.code, submissions(stage)) == (2, [])
 
 
-@pytest.mark.slow
 def test_an_unconfirmed_withdrawal_exits_with_5_and_shows_no_api_key(stage, cli, facilitator):
     stage.on_request = lambda seen, _: Response(403, {"success": False, "errorReason": f"no {seen.target}"})
 
@@ -281,7 +269,6 @@ def test_an_unconfirmed_withdrawal_exits_with_5_and_shows_no_api_key(stage, cli,
     assert "hush" not in f"{run}{stage.rows('withdrawals')}{stage.rows('audit')}"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("served", [True, False])
 def test_the_command_run_again_after_a_crash_moves_the_money_once(stage, cli, spawn, facilitator, clock, served, stop):
@@ -300,7 +287,6 @@ def test_the_command_run_again_after_a_crash_moves_the_money_once(stage, cli, sp
     assert "repeats withdrawal 1" in " ".join(run.err.split())
 
 
-@pytest.mark.slow
 def test_a_withdrawal_whose_outcome_could_not_be_printed_is_reported_by_the_next_run(stage, cli, spawn, facilitator):
     command = ("wallet", "withdraw", "--to", HOME, "--usd", "1", "--facilitator", facilitator, "--yes")
     process = spawn(*command)
@@ -311,7 +297,6 @@ def test_a_withdrawal_whose_outcome_could_not_be_printed_is_reported_by_the_next
     assert [cli(*command).code, received(stage)] == [0, 2_000_000]
 
 
-@pytest.mark.slow
 def test_a_withdrawal_that_settles_after_a_purchase_read_the_balance_still_counts(stage, withdraw, client):
     def withdraw_behind_the_reply(seen, serve):
         reply = serve()
@@ -331,7 +316,6 @@ def test_a_public_facilitator_must_use_https(sandbox):
     assert (run.code, "must start with https://" in run.err) == (2, True)
 
 
-@pytest.mark.slow
 def test_the_sandbox_shows_a_withdrawal(sandbox):
     run = sandbox("wallet", "withdraw", "--to", HOME, "--all", "--yes", "--json")
     assert (run.code, run.json["state"], run.json["amountUsd"]) == (0, "settled", 100)

@@ -13,7 +13,7 @@ from tests.support.served import Served
 from tests.support.stage import SHOP, failure, url
 from x402_trust import ArgumentError, Owner, PaymentRequiredError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 
 def refusal_of(buyer):
@@ -130,7 +130,6 @@ def test_a_bad_name_or_amount_opens_no_job(stage, cli, name, budget):
     assert cli("jobs", "--json").json["jobs"] == []
 
 
-@pytest.mark.slow
 def test_an_mcp_call_names_it_in_its_meta(stage, serve):
     host = serve(fetch_max_usd="0.05")
 
@@ -144,7 +143,6 @@ def test_an_mcp_call_names_it_in_its_meta(stage, serve):
     assert stage.signed == 15_000
 
 
-@pytest.mark.slow
 def test_a_request_to_via_names_it_in_a_header(stage, tmp_path):
     with Served(stage.env(http_token="owner", fetch_max_usd="0.05"), tmp_path / "log") as served:
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.stage import SHOP, failure
 from x402_trust import Owner, PaymentRequiredError
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 
 TRUSTED = {"fetch_trusted": "https://shop.example.com"}
 HOUR, DAY = 3600, 86_400

@@ -7,6 +7,8 @@ import pytest
 from tests.support.stage import SHOP, url
 from x402_trust.store import usage
 
+pytestmark = pytest.mark.slow
+
 WARNING = "although X402_MAX_TOTAL_USD is $0.01"
 
 
@@ -27,7 +29,6 @@ def warns(result):
     return any(WARNING in warning for warning in result.warnings)
 
 
-@pytest.mark.slow
 def test_a_server_for_each_call_warns_with_the_payment_that_passes_the_total(serve):
     results = []
     for n in range(3):

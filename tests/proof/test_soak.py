@@ -14,6 +14,7 @@ from x402_trust.payment.method import Proof
 SEEDS = range(600)
 
 
+@pytest.mark.slow
 def test_the_invariants_hold_in_seeded_schedules():
     failures, tally = soak.run(SEEDS)
     assert not failures, soak.how_to_replay(failures)

@@ -15,7 +15,7 @@ from tests.support.tap import Tap, bought, signatures
 from x402_trust import ArgumentError, PaymentUnknownError, ServiceError
 from x402_trust.sellers import multipart
 
-pytestmark = pytest.mark.usefixtures("shop")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shop")]
 slow = pytest.mark.slow
 
 CAP = ("--max-usd", "0.01")

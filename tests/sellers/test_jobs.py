@@ -12,7 +12,7 @@ from tests.support.stage import DROP, GOODS, SHOP, Raw, failure, wait_for
 from tests.support.tap import bought
 from x402_trust import PaymentRequiredError, X402TrustError
 
-pytestmark = pytest.mark.usefixtures("internet")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("internet")]
 
 PRICE, REPORT_PRICE = 10_000, 5_000
 JOB_ID = "8f3a1c9e77d04b52"
@@ -164,7 +164,6 @@ def test_no_poll_comes_before_retry_after(stage, studio):
     assert (result.status_code, result.job.url, studio.polls) == (202, JOB, [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("key", [None, "order-1"])
 def test_a_job_that_does_not_finish_in_time_is_returned_and_a_repeat_goes_on_waiting(stage, studio, key):
     studio.replies = [PENDING]
@@ -325,7 +324,6 @@ def test_the_command_names_a_job_that_it_does_not_wait_for(studio, cli):
     assert JOB in "".join(cli("fetch", SHOP, fetch_max_usd="0.05").err.split())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 def test_a_wait_goes_on_after_its_process_has_ended(stage, studio, spawn, cli, ending):
     studio.replies = [PENDING]
@@ -339,7 +337,6 @@ def test_a_wait_goes_on_after_its_process_has_ended(stage, studio, spawn, cli, e
     assert_one_signature(stage)
 
 
-@pytest.mark.slow
 def test_the_tool_reports_progress_and_a_cancelled_wait_goes_on_in_the_next_call(stage, studio, serve):
     studio.replies = [PENDING]
     host = serve(fetch_max_usd="0.05")
@@ -356,7 +353,6 @@ def test_the_tool_reports_progress_and_a_cancelled_wait_goes_on_in_the_next_call
     assert_one_signature(stage)
 
 
-@pytest.mark.slow
 def test_a_caller_of_via_polls_the_path_that_it_is_given(stage, studio, tmp_path):
     with Served(stage.env(http_token="owner", fetch_max_usd="0.05"), tmp_path / "log") as served:
         paid = served.get("/via/shop.example.com/item", "owner")

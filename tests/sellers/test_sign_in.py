@@ -9,7 +9,7 @@ import pytest
 from tests.support.stage import DROP, GOODS, SHOP, Raw, failure
 from x402_trust import PaymentRequiredError, X402TrustError
 
-pytestmark = pytest.mark.usefixtures("library")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("library")]
 
 HEADER = "sign-in-with-x"
 
@@ -200,7 +200,6 @@ def test_a_challenge_without_offers_is_met_too(stage, buyer):
     assert buyer.fetch(SHOP).json() == GOODS
 
 
-@pytest.mark.slow
 def test_the_server_signs_in_without_loading_eth_account(stage, serve):
     """That import takes a second, and lifts the recursion limit for the calls that run meanwhile."""
     host = serve(fetch_max_usd="0.05", fetch_sign_in="paid", env={"PYTHONPROFILEIMPORTTIME": "1"})

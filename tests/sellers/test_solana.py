@@ -16,6 +16,8 @@ from x402_trust.payment import reconciler
 from x402_trust.sandbox.service import SOLANA_RPC_PATH
 from x402_trust.testing import Sandbox
 
+pytestmark = pytest.mark.slow
+
 PRICE = 10_000
 TRUSTED = {"fetch_trusted": "shop.example.com"}
 OTHER = "9xQeWvG816bUx9EPjHmaT23yvVM2ZWbrrpZb9PusVFin"
@@ -97,7 +99,6 @@ def test_so_does_another_refusal_that_solana_would_have_avoided(stage, both, set
     assert "X402_SOLANA_KEY_FILE" in refused.hint
 
 
-@pytest.mark.slow
 def test_while_solana_is_off_solders_is_not_imported():
     program = """
 import sys
@@ -113,7 +114,6 @@ except PaymentRequiredError as refusal:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "no_payable_offer False\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "extra", "why"),
     [
@@ -161,7 +161,6 @@ def in_another_case(address):
     return next(other for other in changed if other != address and solana.is_address(other))
 
 
-@pytest.mark.slow
 def test_a_payee_in_another_letter_case_is_another_payee(stage, shop, wallet):
     real = shop.endpoint.pay_to
     with Owner(stage.settings()) as owner:
@@ -244,7 +243,6 @@ def test_a_person_is_asked_only_about_an_offer_that_we_can_pay(stage, both, wall
     assert asked == [solana.NETWORK]
 
 
-@pytest.mark.slow
 def test_a_trusted_sellers_payee_on_a_second_network_is_asked_about_once(stage, both, wallet):
     asked = []
     buyer = stage.buyer(approve=lambda question: asked.append(list(question.reasons)) or True, **TRUSTED)
@@ -295,7 +293,6 @@ def test_a_payment_that_landed_is_found_and_not_bought_again(stage, wallet):
     assert lost.payment.transaction == stage.solana.changes[token_account(wallet)][-1].id
 
 
-@pytest.mark.slow
 def test_a_payment_is_void_once_it_has_expired_and_the_history_accounts_for_the_balance(stage, wallet, clock):
     buyer = stage.buyer(gate_on_review="allow", **TRUSTED)
     lose_a_payment(stage, buyer, idempotency_key="k")
@@ -309,7 +306,6 @@ def test_a_payment_is_void_once_it_has_expired_and_the_history_accounts_for_the_
     assert [row["state"] for row in stage.rows()] == ["void", "settled", "settled"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("later_purchase", [False, True])
 @pytest.mark.parametrize("forgets", ["the payment", "its transaction", "everything"])
 def test_a_node_with_a_gap_voids_nothing_and_the_key_does_not_buy_again(stage, wallet, clock, forgets, later_purchase):
@@ -339,7 +335,6 @@ def test_a_node_with_a_gap_voids_nothing_and_the_key_does_not_buy_again(stage, w
     assert buyer.spend().spent_24h_usd == Decimal("0.01") * (1 + later_purchase)
 
 
-@pytest.mark.slow
 def test_a_payment_is_found_behind_several_pages_of_later_ones(stage, wallet, clock, monkeypatch):
     for module in (rpc, history):
         monkeypatch.setattr(module, "PAGE_SIZE", 2)
@@ -357,7 +352,6 @@ def test_a_payment_is_found_behind_several_pages_of_later_ones(stage, wallet, cl
     assert solana_calls(stage).count("getSignaturesForAddress") == 3
 
 
-@pytest.mark.slow
 def test_a_slow_node_of_solana_does_not_keep_a_payment_on_base_unknown(stage, wallet, clock, monkeypatch):
     stage.seller(kiosk := "https://kiosk.example.com/item")
     buyer = stage.buyer(fetch_trusted="shop.example.com,kiosk.example.com")

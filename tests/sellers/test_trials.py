@@ -13,7 +13,7 @@ from x402_trust.sandbox.stalls import THIEF
 from x402_trust.store.database import Database
 from x402_trust.store.ledger import SqlLedger
 
-pytestmark = pytest.mark.usefixtures("internet")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("internet")]
 slow = pytest.mark.slow
 
 DAY = 86_400
