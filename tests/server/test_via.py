@@ -376,14 +376,14 @@ def test_calls_that_name_a_job_share_its_budget_and_cannot_raise_it(stage, via):
     assert refusal(via.buy({"X402-Job-Max-Usd": "1"})) == (400, "invalid_arguments")
 
 
-@pytest.mark.parametrize("sign_in", ["off", "paid"])
-def test_eth_account_is_loaded_before_the_first_call_only_if_sign_in_is_on(stage, tmp_path, sign_in):
-    env = stage.env(http_token=TOKEN, fetch_max_usd="0.05", fetch_sign_in=sign_in) | {"PYTHONPROFILEIMPORTTIME": "1"}
+@pytest.mark.parametrize("schemes", ["exact", "exact,upto"])
+def test_eth_account_is_loaded_before_the_first_call_only_if_a_feature_needs_it(stage, tmp_path, schemes):
+    env = stage.env(http_token=TOKEN, fetch_max_usd="0.05", fetch_schemes=schemes) | {"PYTHONPROFILEIMPORTTIME": "1"}
     with Via(env, tmp_path / "server.log") as via:
         assert via.buy().json() == GOODS
 
     before, _, after = via.log.read_text().partition(via.address)
-    assert ("eth_account" in before, "eth_account" in after) == (sign_in == "paid", False)
+    assert ("eth_account" in before, "eth_account" in after) == ("upto" in schemes, False)
 
 
 def test_a_payment_by_usage_gives_its_charge_and_its_maximum_here_and_in_the_tool(shop, start, serve):
