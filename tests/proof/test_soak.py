@@ -12,6 +12,8 @@ from x402_trust.payment.dispatch import Dispatch
 from x402_trust.payment.method import Proof
 
 SEEDS = range(600)
+# In these, a payment by usage is redeemed long before the expiry that a wrong clock has given it.
+AFTER_A_WRONG_CLOCK = (1019, 1063)
 
 
 @pytest.mark.slow
@@ -47,7 +49,7 @@ def test_the_invariants_hold_when_the_sellers_are_paid_on_solana():
 
 @pytest.mark.slow
 def test_the_invariants_hold_when_the_sellers_are_paid_by_usage():
-    failures, tally = soak.run(SEEDS[:300], "upto")
+    failures, tally = soak.run([*SEEDS[:300], *AFTER_A_WRONG_CLOCK], "upto")
     assert not failures, soak.how_to_replay(failures, "upto")
     reasons = ("the answer", "charged_answer_lost", "payment_rejected", "rpc_unavailable", "a job's result")
     assert [reason for reason in reasons if not tally[f"calls that got {reason}"]] == []

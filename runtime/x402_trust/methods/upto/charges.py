@@ -18,6 +18,9 @@ B = TypeVar("B")
 # Base makes a block every two seconds. So this many blocks cover a payment's life, with room for a wrong clock.
 _BLOCK_SECONDS = 2
 _BLOCKS_SEARCHED = 500
+# A clock that was far ahead gives a payment a late expiry, so it may have been redeemed this many blocks earlier.
+_EARLIER_BLOCKS = 100_000
+_MAX_EARLIER_LOGS = 10
 
 
 class _Settlement(NamedTuple):
@@ -70,14 +73,25 @@ class Charges:
         first = max(0, at_expiry - _BLOCKS_SEARCHED + 1)
         last = min(block.number, first + _BLOCKS_SEARCHED - 1)
         logs = await self._rpc.logs(self._chain, first, last, _topics(terms))
-        for log in reversed(logs):
-            if proof := await self._in(log.transaction, terms):
-                return proof
+        if proof := await self._among(logs, terms):
+            return proof
+        if first and block.timestamp > terms.expires_at:
+            # Many nodes refuse so wide a search.
+            with suppress(RpcError):
+                earlier = await self._rpc.logs(self._chain, max(0, first - _EARLIER_BLOCKS), first - 1, _topics(terms))
+                if proof := await self._among(earlier[-_MAX_EARLIER_LOGS:], terms):
+                    return proof
         # If a transfer was made in a way that we cannot read, such as through another contract, it may be this
         # payment's. The maximum then counts for good. If there is no such transfer, the node's logs are incomplete.
         found = [self._settlements[log.transaction] for log in logs]
         is_unreadable = all(each.is_known for each in found) and not all(each.names_its_payment for each in found)
         return Proof(terms, terms.amount) if is_unreadable and block.timestamp > terms.expires_at else None
+
+    async def _among(self, logs: Sequence[Log], terms: Authorization) -> Proof | None:
+        for log in reversed(logs):
+            if proof := await self._in(log.transaction, terms):
+                return proof
+        return None
 
     async def _in(self, transaction: str, terms: Authorization) -> Proof | None:
         if transaction not in self._settlements:
