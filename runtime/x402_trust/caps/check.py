@@ -88,8 +88,8 @@ def levels(usage: Usage, limits: Limits) -> list[Level]:
             cap,
             usage.spender,
             limit,
-            usage.used[cap.meter] + usage.held(cap.meter),
-            usage.held(cap.meter),
+            usage.used[cap.meter] + (held := usage.held(cap.meter)),
+            held,
             usage.history.get(cap.meter, ()),
             usage.now_ms,
         )

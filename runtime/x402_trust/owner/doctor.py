@@ -15,6 +15,7 @@ from x402_trust.caps import check as caps
 from x402_trust.caps import restarts
 from x402_trust.core import Core
 from x402_trust.errors import SettingsError, VerificationError, X402TrustError
+from x402_trust.gate.sellers import REPORT_PRICE
 from x402_trust.http.reply import Reply
 from x402_trust.http.status import service_error
 from x402_trust.owner.alerts import courier
@@ -23,14 +24,13 @@ from x402_trust.owner.spend import calls_to_repeat
 from x402_trust.payment.clocks import MAX_SKEW_SECONDS, Clocks
 from x402_trust.payment.method import Method, RpcError
 from x402_trust.service.calls import TrustService
-from x402_trust.service.request import SCORE, Request, build
+from x402_trust.service.request import Request, build
 from x402_trust.settings import Settings, unnamed_wallet
 from x402_trust.store import outbox, usage
 from x402_trust.store.database import Transaction
 from x402_trust_api.operations import OPERATIONS
 
 _FREE = OPERATIONS["x402_ecosystem_stats"]
-_REPORT_PRICE = OPERATIONS[SCORE].routes[0].price
 
 
 class Finding(NamedTuple):
@@ -83,7 +83,7 @@ def _settings(service: TrustService) -> Iterator[Finding]:
     if settings.verify == "warn":
         findings.append(Finding("settings", "warn", "Unverified answers are handed over.", "Unset X402_TRUST_VERIFY."))
     cap = dollars(settings._limits.per_call)
-    if not settings.problems and settings._limits.per_call < _REPORT_PRICE:
+    if not settings.problems and settings._limits.per_call < REPORT_PRICE:
         findings.append(Finding("settings", "warn", f"A cap of {cap} buys no report.", "Raise X402_MAX_USD."))
     yield from findings or [Finding("settings", "ok", f"One command may pay up to {cap}.")]
 
@@ -132,7 +132,7 @@ def _no_wallet(settings: Settings) -> Finding:
 
 
 def _balance(units: int, chain: Chain, address: str) -> Finding:
-    if units < _REPORT_PRICE:
+    if units < REPORT_PRICE:
         return Finding(
             "balance", "fail", f"{dollars(units)} buys no report.", f"Send USDC on {chain.name} to {address}."
         )
@@ -167,7 +167,7 @@ def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:
         if core.payer.address and (passed := restarts.finding(reading, core.payer.limits)):
             findings.append(Finding("caps", "warn", passed, restarts.ADVICE))
         for level in levels_in_view(db, core, reading):
-            if not level.allows(_REPORT_PRICE):
+            if not level.allows(REPORT_PRICE):
                 used, limit = level.shown(level.used), level.shown(level.limit)
                 detail = f'{which}The cap "{level.name}" has no room for a report: {used} of {limit} is used.'
                 stops_everything = level.spender == reading.spender

@@ -59,7 +59,7 @@ class Token:
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise Rejected("invalid_payload") from None
         signed = capped.transfer
-        _reject_for(
+        reject_for(
             invalid_permit2_recipient_mismatch=signed.pay_to != spelling(offer["payTo"]),
             upto_facilitator_mismatch=signed.facilitator != FACILITATOR,
             permit2_amount_mismatch=signed.maximum != int(offer["amount"]),
@@ -82,7 +82,7 @@ class Token:
 
     def _check_charge(self, payment: Capped, amount: int) -> None:
         signed = payment.transfer
-        _reject_for(
+        reject_for(
             invalid_permit2_signature=payment.signer != signed.payer,
             permit2_nonce_already_used=(signed.payer, payment.taking(amount).nonce) in self.used,
             permit2_deadline_expired=signed.deadline < self.now(),
@@ -134,7 +134,7 @@ class Token:
             "invalid_exact_evm_payload_authorization_valid_before": terms.valid_before < self.now() + SETTLING_SECONDS,
             "insufficient_funds": self.balances[terms.payer] < amount,
         }
-        _reject_for(**faults)
+        reject_for(**faults)
         return terms
 
     def settle(self, terms: Transfer) -> str:
@@ -211,7 +211,7 @@ def _payment_and_offer(header: str | None, quote: dict[str, Any]) -> tuple[dict[
     return payment, offer
 
 
-def _reject_for(**faults: bool) -> None:
+def reject_for(**faults: bool) -> None:
     """Raise `Rejected` with the name of the first fault that holds."""
     if reason := next((reason for reason, found in faults.items() if found), None):
         raise Rejected(reason)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from x402_trust.base import solana
 from x402_trust.methods.solana.reference import digest_of
 from x402_trust.payment.wire import decode_header
-from x402_trust.sandbox.chain import PLAY_MONEY, Rejected
+from x402_trust.sandbox.chain import PLAY_MONEY, Rejected, reject_for
 
 if TYPE_CHECKING:
     from x402_trust.methods.solana.transaction import Transfer
@@ -125,8 +125,7 @@ class SolanaChain:
             or not 0 < age <= LIFETIME_BLOCKS
             or self.balance(transfer.payer) < transfer.amount,
         }
-        if reason := next((reason for reason, found in faults.items() if found), None):
-            raise Rejected(reason)
+        reject_for(**faults)
         return transfer
 
     def _history(self, account: str) -> list[Change]:

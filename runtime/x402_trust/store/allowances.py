@@ -13,8 +13,8 @@ from x402_trust.records.approval import ANY, Approval
 from x402_trust.store import approvals, audit
 from x402_trust.store.controls import EVERY_WALLET
 from x402_trust.store.database import Transaction, insertion
+from x402_trust.store.usage import DAY
 
-_DAY_MS = 86_400_000
 _IN_FORCE = "FROM approvals WHERE allowed_host = :host AND status = 'always' AND expires_at > :now"
 # A dry run without a wallet sees the allowances of every wallet.
 AT_HOST = f"{_IN_FORCE} AND (wallet IN (:wallet, '{EVERY_WALLET}') OR :wallet = '')"
@@ -50,7 +50,7 @@ def add(db: Transaction, wallet: str, allowed: Allowed, by: str, who: str) -> Ap
         "status": "always",
         "answered_by": by,
         "created_at": db.now_ms,
-        "expires_at": db.now_ms + allowed.days * _DAY_MS,
+        "expires_at": db.now_ms + allowed.days * DAY,
     }
     db.execute(insertion("approvals", row), row)
     given = approvals.get(db, str(row["id"]))

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from x402_trust.base import urls
 from x402_trust.payment.order import TrialLimits
 from x402_trust.store.database import COUNTED, Transaction
+from x402_trust.store.usage import DAY
 
-_DAY_MS = 86_400_000
 # The first two conditions are those of both indexes. A dry run without a wallet counts the trials of every wallet.
 _TRIALS = "trial = 1 AND state != 'void' AND (wallet = :wallet OR :wallet = '')"
 
@@ -20,7 +20,7 @@ def has_room(db: Transaction, wallet: str, host: str | None, amount: int, limits
     at_host, in_a_day = db.execute(
         f"SELECT ({total} INDEXED BY payments_trials_by_host WHERE {_TRIALS} AND host = :host),"
         f" ({total} INDEXED BY payments_trials_by_time WHERE {_TRIALS} AND created_at >= :since)",
-        {"wallet": wallet, "host": host, "since": db.now_ms - _DAY_MS},
+        {"wallet": wallet, "host": host, "since": db.now_ms - DAY},
     ).fetchone()
     return int(at_host) + amount <= limits.per_host and int(in_a_day) + amount <= limits.per_day
 

@@ -11,17 +11,15 @@ from urllib.parse import urlsplit
 from x402_trust.base.money import dollars
 from x402_trust.caps.check import Level
 from x402_trust.core import Core
+from x402_trust.gate.sellers import REPORT_PRICE
 from x402_trust.owner.levels import levels_in_view
 from x402_trust.payment.ledger import HEARTBEAT_TIMEOUT_SECONDS, Entry
 from x402_trust.payment.method import Method
 from x402_trust.records.approval import Approval
-from x402_trust.service.request import SCORE
 from x402_trust.store import approvals, controls, decisions, payments, usage
 from x402_trust.store.database import Transaction
 from x402_trust.store.outbox import Alert
-from x402_trust_api.operations import OPERATIONS
 
-_REPORT_PRICE = OPERATIONS[SCORE].routes[0].price
 _MAX_CHARGES = 1000
 
 
@@ -55,7 +53,7 @@ def of_caps(db: Transaction, core: Core, wallet: str) -> Iterator[Alert]:
         if is_nearly_full:
             yield Alert(f"{topic} 80", "A cap has reached 80%", f"{figures} {set_by}", since)
         # Payments seldom add up to a cap exactly. So it also counts as full if what is left is too little to use.
-        has_no_room = not level.left or (is_nearly_full and not level.allows(_REPORT_PRICE))
+        has_no_room = not level.left or (is_nearly_full and not level.allows(REPORT_PRICE))
         if has_no_room or (
             2 * level.used >= level.limit and any(_was_refused_by(level, each, since) for each in refused)
         ):
@@ -82,7 +80,7 @@ def _was_refused_by(level: Level, refusal: decisions.Refusal, since: int) -> boo
         refusal.reason == level.cap.reason
         and refusal.at >= since
         and whose.get(level.cap.meter.scope, name) == name
-        and not level.allows(refusal.amount + _REPORT_PRICE, calls=2)
+        and not level.allows(refusal.amount + REPORT_PRICE, calls=2)
     )
 
 
