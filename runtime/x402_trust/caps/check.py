@@ -52,7 +52,7 @@ class Level:
         return replace(self, used=self.used + (calls if self.counts_calls else amount))
 
     def allows(self, amount: int, calls: int = 1) -> bool:
-        return self.after(amount, calls).used <= self.limit
+        return (calls if self.counts_calls else amount) <= self.limit - self.used
 
     def refusal(self, amount: int, report: int = 0) -> PaymentRequiredError:
         message = self.cap.message.format(

@@ -24,7 +24,7 @@ def choose(report: TrustReport, offers: Sequence[Terms]) -> int:
         amount = math.inf if offer.amount is None else offer.amount
         return bool(offer.unreadable), denied, len(found), offer.lacks_funds, amount
 
-    return min(range(len(offers)), key=rank)
+    return min(range(len(offers)), key=rank) if len(offers) > 1 else 0
 
 
 def decide_for_any_payer(

@@ -31,6 +31,7 @@ from x402_trust.records.reasons import Reason, reason
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import SCORE
 from x402_trust.store import allowances, experience
+from x402_trust.store.experience import HostNotes
 from x402_trust_api.models import TrustReport
 from x402_trust_api.operations import OPERATIONS
 
@@ -100,8 +101,8 @@ class SellerGate:
         self._turns = turns
 
     async def judge(self, case: Case, policy: GatePolicy) -> Judgement:
-        database, wallet = self._service.database, self._payer.wallet
-        notes = await database.read_latest(experience.notes_on, wallet, case.order.host, DISTRUST_DAYS)
+        database, wallet, api_base = self._service.database, self._payer.wallet, self._service.settings.api_base
+        notes = await database.read_latest(experience.notes_on, wallet, api_base, case.order, case.url, DISTRUST_DAYS)
         allowed = await database.read_latest(allowances.for_url, wallet, case.url) if notes.has_allowances else []
         if overruled := self._by_the_owner(case, allowed):
             return overruled
@@ -114,7 +115,7 @@ class SellerGate:
             may_try = not (notes.has_failures or allowed or policy.min_score)
             # Purchases at one endpoint take turns here, so that one report serves them all.
             async with self._turns.setdefault(case.order.subject, asyncio.Lock()):
-                judged = await self._by_trial_or_report(case, policy, may_try=may_try)
+                judged = await self._by_trial_or_report(case, notes, policy, may_try=may_try)
         if judged.decision is None or not notes.has_failures:
             return judged
         return judged._replace(decision=await with_experience(self._service, judged.decision, case.url, policy))
@@ -149,7 +150,9 @@ class SellerGate:
         decision = self._without_report(trusted, case, index, case.order.subject)
         return case.offers[index], stricter(decision, [] if as_before else [changed], policy)
 
-    async def _by_trial_or_report(self, case: Case, policy: GatePolicy, *, may_try: bool) -> Judgement:
+    async def _by_trial_or_report(
+        self, case: Case, notes: HostNotes, policy: GatePolicy, *, may_try: bool
+    ) -> Judgement:
         subject, max_age = case.order.subject, max(policy.max_age_seconds, PROVEN_REPORT_SECONDS)
         saved = await denials.saved_report(self._service, subject, max_age)
         if may_try and case.trials_per_day and saved is None:
@@ -157,14 +160,14 @@ class SellerGate:
             endpoints = (subject, case.url, case.first_url)
             if await trials.is_open(self._service, case.order, offer.amount, limits, endpoints):
                 return Judgement(offer, self._without_report(trials.reason_for(limits), case, 0, subject), trial=limits)
-        return Judgement(*await self._by_report(case, saved, policy))
+        denial = await self._denial(case, notes, policy, {subject: saved})
+        return Judgement(*await self._by_report(case, saved, denial, policy))
 
     async def _by_report(
-        self, case: Case, saved: Result[TrustReport] | None, policy: GatePolicy
+        self, case: Case, saved: Result[TrustReport] | None, denial: denials.Denial | None, policy: GatePolicy
     ) -> tuple[Offer, Decision | None]:
         """`saved` is our recent report on the order's subject, if we have one."""
-        subject = case.order.subject
-        denial, extra_cost = await self._denial(case, policy, {subject: saved}), Decimal(0)
+        subject, extra_cost = case.order.subject, Decimal(0)
         if denial and denial.resource == subject:
             saved = denial.report if denial.is_recent else saved
         elif denial:
@@ -184,9 +187,13 @@ class SellerGate:
             return False
         return not await self._service.database.read_latest(allowances.for_url, self._payer.wallet, url)
 
-    async def _denial(self, case: Case, policy: GatePolicy, at_hand: denials.Reports) -> denials.Denial | None:
+    async def _denial(
+        self, case: Case, notes: HostNotes, policy: GatePolicy, at_hand: denials.Reports
+    ) -> denials.Denial | None:
         """A denial of the URL that answered, or of the URL that redirected to it."""
-        denial = await denials.find(self._service, case.url, case.terms, policy, at_hand)
+        denial = None
+        if notes.has_other_reports:
+            denial = await denials.find(self._service, case.url, case.terms, policy, at_hand)
         if denial or urls.route(case.first_url) == urls.route(case.url):
             return denial
         # After a redirect to another origin, a different payee is normal. So the offers are not compared with the first

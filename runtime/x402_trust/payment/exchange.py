@@ -22,7 +22,7 @@ from x402_trust.payment.clocks import Clocks
 from x402_trust.payment.dispatch import Dispatch, Parcel
 from x402_trust.payment.heartbeat import heartbeat
 from x402_trust.payment.ledger import Entry, Funds, StoreError
-from x402_trust.payment.method import Offer, Prepared, RpcError, Sequential
+from x402_trust.payment.method import Method, Offer, Prepared, RpcError, Sequential
 from x402_trust.payment.order import Seller
 from x402_trust.payment.outcome import Outcome
 from x402_trust.payment.recovery import Recovery
@@ -49,6 +49,8 @@ class Exchange(Generic[T]):
         self._early_funds: asyncio.Task[Funds | RpcError] | None = None
         # The price, the payer and the network for which that balance is read.
         self._expected: tuple[int, str, str] | None = None
+        # The price that the caps allowed just before that reading, by host, as a redirect may lead to another one.
+        self._allowed_prices: dict[str | None, int] = {}
         self._reserved: Payment | None = None
         self._warnings: list[str] = []
         self._exit_is_delayed = False
@@ -127,7 +129,7 @@ class Exchange(Generic[T]):
                     return earlier, True
 
                 # 4. Choose the offer. For a seller other than the service, the gate and a person decide here.
-                offer = await self._seller.choose(quote)
+                offer = await self._seller.choose(quote, self._allowed_prices.pop(self._seller.order.host, None))
                 await self._preflight.check_call_cap(self._seller.order, offer.amount, self._flight.call_cap)
                 policy.refuse(clocks.refusals())
                 await self._turn.wait(offer.method)
@@ -215,11 +217,17 @@ class Exchange(Generic[T]):
         This is left out if the order already has a payment, which takes up room until step 3 has used or released it.
         """
         account, order = self._account, self._seller.order
+
+        async def read(method: Method, network: str, price: int) -> Funds | RpcError:
+            exposure = await self._preflight.exposure_if_allowed(order, network, price)
+            self._allowed_prices[order.host] = price
+            return await self._preflight.funds(exposure, method, network, price)
+
         price = None if self._recovery.seen else order.listed_price
         method, network = account.last_ways.get(order.seller, (account.home_method, account.home_network))
         if price and network and self._flight.call_cap.allows(price) and account.why_off() is None:
             self._expected = (price, method.payer, network)
-            self._early_funds = asyncio.create_task(self._preflight.funds(order, method, network, price))
+            self._early_funds = asyncio.create_task(read(method, network, price))
             self._early_funds.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             yield
@@ -233,7 +241,8 @@ class Exchange(Generic[T]):
             # A cap that refused the early read is checked again, as a redirect may have led to another host since.
             with suppress(PaymentRequiredError):
                 return await early
-        return await self._preflight.funds(self._seller.order, offer.method, offer.network, offer.amount)
+        exposure = await self._preflight.exposure_if_allowed(self._seller.order, offer.network, offer.amount)
+        return await self._preflight.funds(exposure, offer.method, offer.network, offer.amount)
 
     def _delay_exit(self) -> None:
         if not self._exit_is_delayed:

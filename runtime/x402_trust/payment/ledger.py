@@ -141,7 +141,10 @@ class Ledger(Protocol):
     async def open_job(self, job: JobLimit) -> None:
         """Store the job's budget, unless it has a lower one already."""
 
-    async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]: ...
+    async def usage(self, wallet: str, order: Order) -> Usage: ...
+
+    async def bounds_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]:
+        """Each sum in this usage may be too high, but never too low. It is quicker to read than the exact one."""
 
     async def refusals_for_space(self, agent: str | None) -> list[PaymentRequiredError]:
         """The refusal that a reservation would meet because too many answers are unread, or an empty list."""

@@ -18,10 +18,12 @@ _MAX_LISTED_REASONS = 5
 
 def read_payment_required(reply: Reply) -> dict[str, Any] | None:
     """The quote from the header or, if that has none, from the body."""
-    for candidate in (decode_header(reply.headers.get("payment-required", "")[: 2 * MAX_QUOTE_BYTES]), body_of(reply)):
-        if candidate and isinstance(candidate.get("accepts"), list):
-            return candidate
-    return None
+    header = reply.headers.get("payment-required", "")[: 2 * MAX_QUOTE_BYTES]
+    return _if_a_quote(decode_header(header)) or _if_a_quote(body_of(reply))
+
+
+def _if_a_quote(document: dict[str, Any] | None) -> dict[str, Any] | None:
+    return document if document and isinstance(document.get("accepts"), list) else None
 
 
 def body_of(reply: Reply) -> dict[str, Any] | None:

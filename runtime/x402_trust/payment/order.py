@@ -156,8 +156,11 @@ class Seller(Protocol[T_co]):
     async def without_payment(self, reply: Reply) -> T_co:
         """The result of an unpaid request that was answered with anything but a 402."""
 
-    async def choose(self, quote: dict[str, Any]) -> Offer:
-        """The offer to sign. Raises `PaymentRequiredError` if none may be signed."""
+    async def choose(self, quote: dict[str, Any], room_for: int | None) -> Offer:
+        """The offer to sign. Raises `PaymentRequiredError` if none may be signed.
+
+        `room_for` is a price that the caps have just allowed, so they need not be asked about it again.
+        """
 
     async def pay(self, header: str, seconds_left: int) -> Reply:
         """Make the request with a payment, which can be redeemed for `seconds_left`.

@@ -94,14 +94,28 @@ class Preflight:
                 with suppress(StoreError):
                     await self._ledger.release_hold(self._wallet, order)
 
-    async def funds(self, order: Order, method: Method, network: str, amount: int) -> Funds | RpcError:
-        """The balance, or why it is unknown. An amount that a cap refuses is refused without asking for the balance."""
+    async def exposure_if_allowed(self, order: Order, network: str, amount: int) -> Exposure:
+        """What `funds` needs from the ledger. Raises the refusal if the caps have no room, so that no RPC is asked."""
         now = int(self._ledger.time())
-        usage, exposure = await self._ledger.usage_and_exposure(self._wallet, order, network, now)
-        if check.refusals(usage, self._limits, amount):
+        bounds, exposure = await self._ledger.bounds_and_exposure(self._wallet, order, network, now)
+        if check.refusals(bounds, self._limits, amount):
             await self.check_caps(order, amount)
-        self.warnings = [] if usage.used[PROCESS_TOTAL] else restarts.warnings(usage, self._limits, amount)
-        return await self._with_balance(exposure, method, network, amount)
+        self.warnings = []
+        if not bounds.used[PROCESS_TOTAL]:
+            self.warnings = restarts.warnings(await self._ledger.usage(self._wallet, order), self._limits, amount)
+        return exposure
+
+    async def funds(self, exposure: Exposure, method: Method, network: str, amount: int) -> Funds | RpcError:
+        """The balance, or why it is unknown."""
+        try:
+            balance = await method.balance(network)
+            if balance >= amount > balance - exposure.recent:
+                # Now it matters whether this node has seen our latest payments. Ask it, then read the balance again.
+                exposure = replace(exposure, unresolved=exposure.unresolved | await self._unseen(network))
+                balance = await method.balance(network)
+        except RpcError as error:
+            return error
+        return Funds(method.payer, balance, exposure)
 
     async def with_funds(
         self,
@@ -124,21 +138,10 @@ class Preflight:
         return await take_room(funds if isinstance(funds, Funds) else None)
 
     async def _balance(self, order: Order, offer: Offer, amount: int) -> Funds | RpcError:
-        _, exposure = await self._ledger.usage_and_exposure(
+        _, exposure = await self._ledger.bounds_and_exposure(
             self._wallet, order, offer.network, int(self._ledger.time())
         )
-        return await self._with_balance(exposure, offer.method, offer.network, amount)
-
-    async def _with_balance(self, exposure: Exposure, method: Method, network: str, amount: int) -> Funds | RpcError:
-        try:
-            balance = await method.balance(network)
-            if balance >= amount > balance - exposure.recent:
-                # Now it matters whether this node has seen our latest payments. Ask it, then read the balance again.
-                exposure = replace(exposure, unresolved=exposure.unresolved | await self._unseen(network))
-                balance = await method.balance(network)
-        except RpcError as error:
-            return error
-        return Funds(method.payer, balance, exposure)
+        return await self.funds(exposure, offer.method, offer.network, amount)
 
     async def _refusals(self, order: Order, amount: int, first: int = 0) -> list[PaymentRequiredError]:
         async def read() -> list[PaymentRequiredError]:

@@ -50,6 +50,7 @@ def declared_input(quote: Json, accepted: Json, body: Json | None = None) -> Dec
             part(offer, "extra"),
             document,
         )
+        if holder
     ]
     inputs = [part(holder, "input") for holder in holders]
     method = _first_word(inputs, "method", r"[A-Za-z]{3,7}").upper()

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -51,11 +52,11 @@ class SellerRequest:
     headers: httpx.Headers = field(repr=False)
     body: bytes | None = field(repr=False)
 
-    @property
+    @cached_property
     def origin(self) -> str:
         return urls.origin(self.url)
 
-    @property
+    @cached_property
     def endpoint(self) -> str:
         return urls.without_secrets(self.url)
 

@@ -172,10 +172,10 @@ class Sale:
             self.owed = Owed(entry, reply)
         return Goods(result, reply.stream)
 
-    async def choose(self, quote: dict[str, Any]) -> Offer:
+    async def choose(self, quote: dict[str, Any], room_for: int | None) -> Offer:
         if self.history.failure:
             raise self.history.failure
-        offer = await self._judge(quote)
+        offer = await self._judge(quote, room_for)
         assert self.decision is not None
         if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
             offer = await self._with_a_second_quote(offer)
@@ -302,16 +302,16 @@ class Sale:
                 await self.visit.drop()
         return _as_of_now(challenge, came_at) if was_tried else challenge
 
-    async def _judge(self, quote: dict[str, Any]) -> Offer:
+    async def _judge(self, quote: dict[str, Any], room_for: int | None = None) -> Offer:
         if not (payable := self.wallets.funded_first(offers.payable(quote, self.payer.methods.values()))):
             raise offers.unpayable(quote, self.payer.methods.values())
         if refusal := self.read(quote, payable[0].accepted):
             raise refusal
         # The caps come before the gate, so that no report is bought for a purchase that would be refused.
-        await self._check_room(payable[0])
+        await self._check_room(payable[0], room_for)
         offer = await self.consult_the_gate(payable)
         if offer is not payable[0]:
-            await self._check_room(offer)
+            await self._check_room(offer, room_for)
         return offer
 
     async def _with_a_second_quote(self, offer: Offer) -> Offer:
@@ -338,9 +338,10 @@ class Sale:
         # A secret may have begun with the path's first slash.
         return f"{request.origin}/{path.removeprefix('/')}"
 
-    async def _check_room(self, offer: Offer) -> None:
+    async def _check_room(self, offer: Offer, room_for: int | None) -> None:
         await self.payer.preflight.check_call_cap(self.order, offer.amount, self.options.cap)
-        await self.payer.preflight.check_caps(self.order, offer.amount)
+        if offer.amount != room_for:
+            await self.payer.preflight.check_caps(self.order, offer.amount)
 
 
 def on_a_long_description(payable: Sequence[Offer]) -> str | None:

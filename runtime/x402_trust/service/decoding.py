@@ -1,7 +1,9 @@
 """Turns the bytes of an answer into a verified result. New answers and saved answers go through the same checks."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from x402_trust.errors import ServiceError, VerificationError, with_facts
@@ -16,6 +18,7 @@ from x402_trust_api.operations import Operation
 
 # Decoding a larger answer takes more than a few milliseconds, so it runs in a thread and not on the event loop.
 _INLINE_BYTES = 32 * 1024
+_MAX_REMEMBERED = 1000
 
 T = TypeVar("T")
 
@@ -28,12 +31,17 @@ class Decoder:
         # Large answers are decoded one at a time. Threads share the interpreter, so a second thread would be no faster
         # and would only slow down the event loop.
         self._worker = asyncio.Lock()
+        # By the SHA-256 of a saved answer's bytes. The key ring never drops a signing key, so these stay true.
+        self._proven: dict[bytes, Verification] = {}
 
     def check_ready(self) -> None:
         """Raise if a setting would prevent an answer from being verified. Call this before a purchase."""
         self._keys.check_source()
 
-    async def open(self, operation: Operation, question: Mapping[str, Any], content: bytes) -> Result[Any]:
+    async def open(
+        self, operation: Operation, question: Mapping[str, Any], content: bytes, *, is_cached: bool = False
+    ) -> Result[Any]:
+        """A cached answer is opened again and again, so the signature of the very same bytes is checked only once."""
         try:
             document = await self._compute(content, lambda: parse_object(content))
         except VerificationError as error:
@@ -41,7 +49,16 @@ class Decoder:
                 raise ServiceError(error.reason, error.message, error.hint) from None
             raise
         keys = await self._keys.including(key_id(document))
-        return await self._compute(content, lambda: self._judge(operation, question, content, document, keys))
+        prove = partial(self._prove_once, content, keys) if is_cached else partial(check_signature, keys=keys)
+        return await self._compute(content, lambda: self._judge(operation, question, content, document, prove))
+
+    def _prove_once(self, content: bytes, keys: Mapping[str, bytes], document: dict[str, Any]) -> Verification:
+        digest = hashlib.sha256(content).digest()
+        if (verification := self._proven.get(digest)) is None:
+            if len(self._proven) >= _MAX_REMEMBERED:
+                self._proven.clear()
+            verification = self._proven[digest] = check_signature(document, keys)
+        return verification
 
     async def _compute(self, content: bytes, work: Callable[[], T]) -> T:
         if len(content) <= _INLINE_BYTES:
@@ -55,12 +72,12 @@ class Decoder:
         question: Mapping[str, Any],
         content: bytes,
         document: dict[str, Any],
-        keys: Mapping[str, bytes],
+        prove: Callable[[dict[str, Any]], Verification],
     ) -> Result[Any]:
         warnings = []
         try:
             if operation.signed or document.get("signature") is not None:
-                verification = check_signature(document, keys)
+                verification = prove(document)
                 if drop_unsigned_fields(document):
                     warnings.append("Fields that no signature covers were dropped from the signature block.")
             else:

@@ -101,7 +101,7 @@ class Purchase:
         result = await self.decoder.open(self.request.operation, self.request.question, reply.body)
         return replace(result, saved_id=await self.saved.keep(self.request, result))
 
-    async def choose(self, quote: dict[str, Any]) -> Offer:
+    async def choose(self, quote: dict[str, Any], room_for: int | None) -> Offer:
         self.decoder.check_ready()
         request, methods = self.request, [self.payer.home_method]
         if not (payable := offers.payable(quote, methods, versions=(2,))):

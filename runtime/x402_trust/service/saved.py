@@ -141,7 +141,8 @@ class SavedAnswers:
                     raise bodies.changed(answer_id)
                 stored = self._own(answer_id, stored)
                 content = await read_all(stored.body)
-                return _as_saved(await self._decoder.open(request.operation, request.question, content), stored)
+                result = await self._decoder.open(request.operation, request.question, content, is_cached=True)
+                return _as_saved(result, stored)
             except X402TrustError as error:
                 if error.reason == UNKNOWN_KEY:
                     raise awaiting_its_key(error, answer_id) from None

@@ -15,11 +15,12 @@ EVERY_WALLET = "*"
 
 # SQL for whether `:wallet` is frozen, and for each of its caps. A wallet's own cap overrides the one for every wallet.
 FROZEN = f"EXISTS (SELECT 1 FROM freezes WHERE wallet IN (:wallet, '{EVERY_WALLET}'))"
-BUDGET = [
-    f"coalesce((SELECT {period} FROM budgets WHERE wallet = :wallet),"
-    f" (SELECT {period} FROM budgets WHERE wallet = '{EVERY_WALLET}'))"
-    for period in Periods._fields
-]
+BUDGET = [f"coalesce(own.{period}, every.{period})" for period in Periods._fields]
+# One row, from which `BUDGET` is selected.
+WITH_BUDGETS = (
+    "(SELECT 1) AS one LEFT JOIN budgets AS own ON own.wallet = :wallet"
+    f" LEFT JOIN budgets AS every ON every.wallet = '{EVERY_WALLET}'"
+)
 
 _ITS_ROWS = f"(wallet = :wallet OR :wallet = '{EVERY_WALLET}')"
 _VOID_RESERVATIONS = (
@@ -121,7 +122,7 @@ def freezes_since(db: Transaction, wallet: str, since: int) -> list[PastFreeze]:
 
 
 def budget_of(db: Transaction, wallet: str) -> Periods:
-    return Periods(*db.execute(f"SELECT {', '.join(BUDGET)}", {"wallet": wallet}).fetchone())
+    return Periods(*db.execute(f"SELECT {', '.join(BUDGET)} FROM {WITH_BUDGETS}", {"wallet": wallet}).fetchone())
 
 
 def _named(wallet: str) -> str:

@@ -15,6 +15,13 @@ from x402_trust.store.database import Transaction
 # The parts of a `Decision`'s JSON that say what was decided and why.
 _KEPT = ("decision", "reasons", "offer", "offerIndex", "observed", "notCompared", "recommendation", "score", "grade")
 
+_SCORED = "FROM scored_urls WHERE api_base = :base AND url IN (:url, :route, :slashed)"
+_DENIED = "endpoint IN (:route, :templates)"
+# SQL for whether `judged_spellings` has more to find than our saved report on `:subject`. It needs `spellings_of`.
+ANY_OTHER_SPELLING = (
+    f"EXISTS (SELECT 1 {_SCORED} AND url != :subject) OR EXISTS (SELECT 1 FROM denials WHERE {_DENIED})"
+)
+
 
 class Refusal(NamedTuple):
     """A purchase that was not made. `amount` is 0 if its quote had no readable price."""
@@ -76,16 +83,20 @@ def judged_spellings(db: Transaction, api_base: str, url: str) -> dict[str, byte
     """
     route = urls.route(url)
     rows = db.execute(
-        "SELECT url, NULL AS body FROM scored_urls WHERE api_base = :base AND url IN (:url, :route, :slashed)"
-        " UNION ALL SELECT resource, body FROM denials JOIN reports ON sha256 = report_sha256"
-        " WHERE endpoint IN (:route, :templates)",
-        {"base": api_base, "url": url, "route": route, "slashed": f"{route}/", "templates": _templates_of(url)},
+        f"SELECT url, NULL AS body {_SCORED}"
+        f" UNION ALL SELECT resource, body FROM denials JOIN reports ON sha256 = report_sha256 WHERE {_DENIED}",
+        spellings_of(api_base, url),
     )
     # Sort the denials last, so that a denial's report wins where a name appears twice.
     found = sorted(((row["url"], row["body"]) for row in rows), key=lambda pair: pair[1] is not None)
     return {
         name: body for name, body in found if urls.route(name) == route or urls.fits(name.lower().rstrip("/"), route)
     }
+
+
+def spellings_of(api_base: str, url: str) -> dict[str, str]:
+    route = urls.route(url)
+    return {"base": api_base, "url": url, "route": route, "slashed": f"{route}/", "templates": _templates_of(url)}
 
 
 def refuse(

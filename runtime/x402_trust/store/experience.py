@@ -6,7 +6,8 @@ from typing import NamedTuple
 from x402_trust.base import urls
 from x402_trust.payment.ledger import Entry
 from x402_trust.payment.method import Offer
-from x402_trust.store import allowances
+from x402_trust.payment.order import Order
+from x402_trust.store import allowances, decisions
 from x402_trust.store.database import Transaction
 from x402_trust.store.payments import LAST_PAYEE, entry_of
 
@@ -16,10 +17,12 @@ _FAILURES = "FROM payments WHERE undelivered = 1 AND state != 'void' AND host = 
 
 
 class HostNotes(NamedTuple):
-    """Whether there is anything to look up about a host's endpoints. For most hosts there is not."""
+    """Whether there is anything to look up about a host, or about one of its URLs. For most there is not."""
 
     has_failures: bool
     has_allowances: bool
+    # Whether the URL was ever denied, or has a report under another name than the order's subject.
+    has_other_reports: bool
 
 
 class TrackRecord(NamedTuple):
@@ -29,11 +32,14 @@ class TrackRecord(NamedTuple):
     has_delivered: bool
 
 
-def notes_on(db: Transaction, wallet: str, host: str | None, days: int) -> HostNotes:
+def notes_on(db: Transaction, wallet: str, api_base: str, order: Order, url: str, days: int) -> HostNotes:
     """This is one statement, because every purchase asks it. Only the failures of the last `days` count."""
-    values = {"wallet": wallet, "host": host, "now": db.now_ms, "since": db.now_ms - days * 86_400_000}
-    row = db.execute(f"SELECT EXISTS (SELECT 1 {_FAILURES}), EXISTS (SELECT 1 {allowances.AT_HOST})", values).fetchone()
-    return HostNotes(*map(bool, row))
+    values = {"wallet": wallet, "host": order.host, "subject": order.subject, **decisions.spellings_of(api_base, url)}
+    row = db.execute(
+        f"SELECT EXISTS (SELECT 1 {_FAILURES}), EXISTS (SELECT 1 {allowances.AT_HOST}), {decisions.ANY_OTHER_SPELLING}",
+        {**values, "now": db.now_ms, "since": db.now_ms - days * 86_400_000},
+    )
+    return HostNotes(*map(bool, row.fetchone()))
 
 
 def last_payee(db: Transaction, wallet: str, origin: str, network: str | None) -> str | None:

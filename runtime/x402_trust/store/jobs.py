@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from x402_trust.payment.ledger import Entry
+from x402_trust.store import payments
 from x402_trust.store.database import Transaction
-from x402_trust.store.payments import entry_of
 
 JOB_HOURS = 24
 _JOB_MS = JOB_HOURS * 3_600_000
@@ -28,10 +28,12 @@ def add(db: Transaction, url_key: str, sealed: str, entry_id: int) -> None:
 
 
 def find(db: Transaction, wallet: str, url_keys: Sequence[str]) -> StoredJob | None:
-    row = db.execute(
-        "SELECT p.*, url_key, sealed FROM seller_jobs j JOIN payments p ON p.id = payment_id"
-        f" WHERE url_key IN ({', '.join('?' * len(url_keys))}) AND j.created_at >= ? AND wallet = ?"
-        " ORDER BY p.id DESC LIMIT 1",
-        (*url_keys, db.now_ms - _JOB_MS, wallet),
-    ).fetchone()
-    return StoredJob(row["url_key"], entry_of(row), row["sealed"]) if row else None
+    """Nearly every purchase finds no job, so the payments are read only afterwards."""
+    rows = db.execute(
+        f"SELECT * FROM seller_jobs WHERE url_key IN ({', '.join('?' * len(url_keys))}) AND created_at >= ?",
+        (*url_keys, db.now_ms - _JOB_MS),
+    )
+    for row in sorted(rows, key=lambda row: row["payment_id"], reverse=True):
+        if (entry := payments.get(db, row["payment_id"])).wallet == wallet:
+            return StoredJob(row["url_key"], entry, row["sealed"])
+    return None

@@ -38,6 +38,7 @@ from x402_trust.store import (
 )
 from x402_trust.store.database import Database, Transaction
 from x402_trust.store.saving import Completion, Saver
+from x402_trust.store.usage import Reading
 from x402_trust_api.operations import OPERATIONS
 
 
@@ -59,14 +60,17 @@ class SqlLedger:
         self, wallet: str, order: Order, limits: Limits, amount: int, first: int
     ) -> list[PaymentRequiredError]:
         def read(db: Transaction) -> list[PaymentRequiredError]:
-            return usage.refusals(db, usage.read_for(db, wallet, order).usage, limits, amount, first)
+            return usage.refusals(db, usage.read_for(db, wallet, order), order, limits, amount, first)
 
         return await self._database.read_latest(read)
 
     async def open_job(self, job: JobLimit) -> None:
         await self._database.write(job_budgets.open_or_lower, job)
 
-    async def usage_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]:
+    async def usage(self, wallet: str, order: Order) -> Usage:
+        return (await self._database.read_latest(usage.read_for, wallet, order, exact=True)).usage
+
+    async def bounds_and_exposure(self, wallet: str, order: Order, network: str, now: int) -> tuple[Usage, Exposure]:
         def read(db: Transaction) -> tuple[Usage, Exposure]:
             return usage.read_for(db, wallet, order).usage, payments.exposure(db, wallet, network, now)
 
@@ -89,12 +93,11 @@ class SqlLedger:
     ) -> None:
         def hold(db: Transaction) -> None:
             reading = usage.read_for(db, wallet, order)
-            spent = reading.usage
-            policy.refuse(usage.refusals(db, spent, limits, offer.amount, first.amount))
-            policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
+            policy.refuse(usage.refusals(db, reading, order, limits, offer.amount, first.amount))
+            self._check_space(db, reading, order)
             needed = offer.amount + (first.amount if first.network == offer.network else 0)
             _check_balance(db, reading, offer.network, needed, funds)
-            holds.add(db, spent.spender, order, Cost(offer.amount, offer.network), first)
+            holds.add(db, reading.usage.spender, order, Cost(offer.amount, offer.network), first)
 
         await self._database.write_unsynced(hold)
 
@@ -111,15 +114,14 @@ class SqlLedger:
             if order.trial and not trials.has_room(db, wallet, order.host, terms.amount, order.trial):
                 return None
             reading = usage.read_for(db, wallet, order)
-            spent, has_hold, has_reports, _ = reading
-            policy.refuse(usage.refusals(db, spent, limits, terms.amount))
-            policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
+            policy.refuse(usage.refusals(db, reading, order, limits, terms.amount))
+            self._check_space(db, reading, order)
             _check_balance(db, reading, terms.network, terms.amount, funds)
-            if has_hold and order.needed_for:
+            if reading.has_hold and order.needed_for:
                 holds.draw(db, wallet, order.needed_for, terms.amount)
-            elif has_hold:
+            elif reading.has_hold:
                 holds.remove(db, wallet, order)
-            if has_reports:
+            if reading.has_reports:
                 payments.free_the_host(db, wallet, order)
             decision_id = decisions.insert(db, wallet, order.agent, order.decision) if order.decision else None
             return payments.insert(db, wallet, order, terms, decision_id)
@@ -240,6 +242,10 @@ class SqlLedger:
     async def set_closed(self, entry_id: int, *, closed: bool) -> None:
         await self._database.write_one_unsynced(payments.change, entry_id, closed=int(closed), header=None)
 
+    def _check_space(self, db: Transaction, reading: Reading, order: Order) -> None:
+        if reading.has_unread_answers:
+            policy.refuse(retention.refusals(db, self._saver.max_bytes, order.agent))
+
 
 def _replaces_its_answer(entry: Entry, answer: Answer, receipt: Receipt) -> bool:
     if not entry.answer_id or entry.payment.http_status == 202:
@@ -247,7 +253,7 @@ def _replaces_its_answer(entry: Entry, answer: Answer, receipt: Receipt) -> bool
     return bool(receipt.success) and answer.status != 202
 
 
-def _check_balance(db: Transaction, reading: usage.Reading, network: str, amount: int, funds: Funds | None) -> None:
+def _check_balance(db: Transaction, reading: Reading, network: str, amount: int, funds: Funds | None) -> None:
     if funds is None:
         return
     spent = reading.usage

@@ -151,11 +151,14 @@ def find_reusable(db: Transaction, search: Search) -> SearchResult:
     values: dict[str, object] = {"key": order.digest, "own": order.idempotency_key, "claim": order.claim}
     values |= {"seen": search.seen, "since": search.since, **moments(db, search.now)}
     newest = (
-        f"SELECT {n} AS n, * FROM (SELECT * FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
+        f"SELECT {n} AS n, id FROM (SELECT id FROM payments {query} AND wallet = :wallet ORDER BY id DESC LIMIT 1) p"
         for n, query in enumerate(queries)
     )
     first = f"{' UNION ALL '.join(newest)} ORDER BY n LIMIT 1"
-    statement = f"SELECT *, ({LAST_PAYEE}) AS last_payee FROM ({_NEWEST}) m LEFT JOIN ({first}) p ON true"
+    statement = (
+        f"SELECT *, ({LAST_PAYEE}) AS last_payee FROM ({_NEWEST}) m"
+        f" LEFT JOIN payments ON payments.id = (SELECT id FROM ({first}) found)"
+    )
     row = db.execute(statement, {**values, "wallet": search.wallet, "seller": order.seller}).fetchone()
     return SearchResult(entry_of(row) if row["id"] else None, row["newest"], row["last_payee"])
 

@@ -13,6 +13,9 @@ RETENTION_DAYS = 30
 # The values of `answers.unread`. A trigger turns UNTIL_HANDED_OVER into READ when the answer's payment is closed.
 READ, UNTIL_HANDED_OVER, UNTIL_READ_TO_ITS_END = 0, 1, 2
 
+# SQL for whether any answer is unread. If none is, `refusals` has nothing to find.
+ANY_UNREAD = "EXISTS (SELECT 1 FROM answers INDEXED BY answers_unread WHERE unread != 0)"
+
 _FREE = "payment IS NULL"
 
 

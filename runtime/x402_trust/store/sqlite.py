@@ -41,6 +41,13 @@ _CHECKED_WHOLE_BYTES = 256 * 1024 * 1024
 
 class _Connection(sqlite3.Connection):
     now_ms = 0
+    _is_synced = True
+
+    def wait_for_the_disk(self, is_synced: bool) -> None:
+        """Say whether the commits from now on must be on disk when they return."""
+        if is_synced != self._is_synced:
+            self.execute(f"PRAGMA synchronous = {'FULL' if is_synced else 'NORMAL'}")
+            self._is_synced = is_synced
 
     def insert(self, table: str, row: Mapping[str, Any]) -> int:
         return self.execute(insertion(table, row), row).lastrowid or 0
@@ -83,9 +90,12 @@ class SqliteDatabase(Database):
     def transaction(self, kind: Kind) -> Iterator[Transaction]:
         with self._explaining_failures(), self._in_use:
             db = self._connected()
-            db.execute(f"PRAGMA synchronous = {'FULL' if kind in SYNCED else 'NORMAL'}")
             with db:
-                db.execute("BEGIN" if kind in ("read_latest", "read") else "BEGIN IMMEDIATE")
+                if kind == "read":
+                    db.execute("BEGIN")
+                elif kind != "read_latest":
+                    db.wait_for_the_disk(kind in SYNCED)
+                    db.execute("BEGIN IMMEDIATE")
                 self._check_version(db)
                 db.now_ms = int(self.time() * 1000)
                 yield db
@@ -126,7 +136,7 @@ class SqliteDatabase(Database):
     def _connected(self) -> _Connection:
         # If the file was replaced, neither choice is safe. Writing to the old file would hide payments from other
         # processes, and switching to the new file would reset the caps.
-        if self._inode and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+        if self._inode and self._inode != self._present_inode():
             hint = "Restart this program. The daily cap counts only what the file then holds."
             raise self._error("was deleted or replaced while in use", hint)
         if self._connection is None:
@@ -138,6 +148,12 @@ class SqliteDatabase(Database):
             self._connection = self._connect()
             self._inode = self.path.stat().st_ino
         return self._connection
+
+    def _present_inode(self) -> int | None:
+        try:
+            return self.path.stat().st_ino
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def _prepare(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

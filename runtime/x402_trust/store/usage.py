@@ -3,14 +3,17 @@
 Triggers add each payment to the table `usage`, once by minute and once by day in each scope, and take it out again if
 it becomes void. A window is then summed from whole days and the minutes before them, so a reading costs the same
 however many payments the ledger has.
+
+Most payments are far from every cap. So a payment first reads only an upper bound of each sum, which takes a few rows.
+The exact sums are read if a cap would refuse the payment by those bounds.
 """
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from x402_trust.caps import check
 from x402_trust.caps.cap import NO_JOBS, Controls, JobLimit, Jobs, Meter, Periods, Scope, Spender, Usage
@@ -18,7 +21,7 @@ from x402_trust.caps.catalogue import CAPS, WALLET_DAY
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment.order import Order
 from x402_trust.settings import Limits
-from x402_trust.store import agents, controls, holds, withdrawals
+from x402_trust.store import agents, controls, holds, retention, withdrawals
 from x402_trust.store.database import COUNTED, Transaction
 
 # The two spans of time that a row of the table can cover, in milliseconds.
@@ -35,14 +38,6 @@ _KEYS: dict[Scope, tuple[str, str]] = {
     "job": ("''", "job"),
     "process_job": ("''", "process_job"),
 }
-_JOB_BUDGETS = [f"(SELECT max_units FROM job_budgets WHERE job = :{scope})" for scope in ("job", "process_job")]
-_CONTROLS = [
-    controls.FROZEN,
-    "agents.frozen",
-    *controls.BUDGET,
-    *_JOB_BUDGETS,
-    *(f"agents.{column}" for column in agents.RULES),
-]
 _OWN_REPORTS = (
     "FROM payments INDEXED BY payments_for_host"
     " WHERE for_host = :host AND subject = :subject AND wallet = :wallet AND state != 'void'"
@@ -62,6 +57,7 @@ class Reading(NamedTuple):
     has_hold: bool
     has_reports: bool
     has_withdrawals: bool
+    has_unread_answers: bool
 
 
 def read(
@@ -73,23 +69,31 @@ def read(
     jobs: Jobs = NO_JOBS,
 ) -> Usage:
     """The owner's controls, the wallet's last 24 hours, and the meters of every cap and of `also`."""
-    return _read(db, Spender(this_process(), wallet, agent, host, **jobs.keys), jobs, also, None)[0]
+    return _read(db, Spender(this_process(), wallet, agent, host, **jobs.keys), jobs, also, None, exact=True).usage
 
 
-def read_for(db: Transaction, wallet: str, order: Order) -> Reading:
-    """As `read`, with the room that other orders hold, and without the order's own reports in its host's meters."""
-    usage, any_holds, *flags = _read(
-        db, Spender(this_process(), wallet, order.agent, order.host, **order.jobs.keys), order.jobs, (), order.subject
-    )
-    if not any_holds:
-        return Reading(usage, False, *flags)
+def read_for(db: Transaction, wallet: str, order: Order, *, exact: bool = False) -> Reading:
+    """As `read`, with the room that other orders hold. Unless `exact` is set, each sum is only an upper bound.
+
+    An exact reading leaves the order's own reports out of its host's meters.
+    """
+    spender = Spender(this_process(), wallet, order.agent, order.host, **order.jobs.keys)
+    reading = _read(db, spender, order.jobs, (), order.subject, exact=exact)
+    if not reading.has_hold:
+        return reading
     others = holds.in_force(db)
     own = others.pop((wallet, (order.needed_for or order).identity), None)
-    return Reading(replace(usage, holds=list(others.values())), own is not None, *flags)
+    return reading._replace(usage=replace(reading.usage, holds=list(others.values())), has_hold=own is not None)
 
 
-def refusals(db: Transaction, usage: Usage, limits: Limits, amount: int, first: int = 0) -> list[PaymentRequiredError]:
-    """As `check.refusals`, but each refusal by a cap also says when that cap will have room."""
+def refusals(
+    db: Transaction, bounds: Reading, order: Order, limits: Limits, amount: int, first: int = 0
+) -> list[PaymentRequiredError]:
+    """As `check.refusals`, by the exact sums. Each refusal by a cap also says when that cap will have room."""
+    # A further report on the same endpoint has a rule of its own, which needs the exact sum of the earlier ones.
+    if not ((first and bounds.has_reports) or check.refusals(bounds.usage, limits, amount, first=first)):
+        return []
+    usage = read_for(db, bounds.usage.spender.wallet, order, exact=True).usage
     if not check.refusals(usage, limits, amount, first=first):
         return []
     history = {level.cap.meter: _history(db, usage, level.cap.meter) for level in check.levels(usage, limits)}
@@ -111,39 +115,60 @@ def _history(db: Transaction, usage: Usage, meter: Meter) -> list[tuple[int, int
 
 
 def _read(
-    db: Transaction, spender: Spender, jobs: Jobs, also: Iterable[Meter], subject: str | None
-) -> tuple[Usage, bool, bool, bool]:
-    """It is all one statement, because every purchase asks for it several times."""
+    db: Transaction, spender: Spender, jobs: Jobs, also: Iterable[Meter], subject: str | None, *, exact: bool
+) -> Reading:
+    """It is all one statement, because every purchase asks for it. `has_hold` says whether any order has a hold."""
     values: dict[str, object] = {**vars(spender), "subject": subject, "now": db.now_ms}
-    has_own_reports = bool(spender.host and subject)
+    may_have_reports = bool(spender.host and subject)
     sums: dict[Meter, str] = {}
     own_sums: dict[Meter, str] = {}
     for meter in dict.fromkeys([WALLET_DAY, *(cap.meter for cap in CAPS), *also]):
-        if (name := spender.name_in(meter.scope)) is not None:
-            n, start = len(sums), meter.window.start(db.now_ms)
-            minute = start - start % MINUTE
-            values |= {f"name{n}": name, f"start{n}": start, f"minute{n}": minute, f"day{n}": minute + -minute % DAY}
-            sums[meter] = _sum(n, meter.scope, meter.measure, whole_days=start % DAY == 0)
-            if meter.scope == "host" and has_own_reports:
-                each = 1 if meter.measure == "calls" else COUNTED
-                own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
-    flags = [holds.ANY, f"EXISTS (SELECT 1 {_OWN_REPORTS})" if has_own_reports else "0", withdrawals.ANY_RECENT]
-    columns = ", ".join([*flags, *_CONTROLS, *sums.values(), *own_sums.values()])
-    row = db.execute(f"SELECT {columns} FROM (SELECT 1) AS one LEFT JOIN agents ON agents.name = :agent", values)
-    any_holds, has_reports, has_withdrawals, *controls_and_sums = row.fetchone()
-    frozen, agent_frozen, hourly, daily, monthly, job, process_job, *rest = controls_and_sums
-    rules, figures = agents.rules_of(rest[: len(agents.RULES)]), rest[len(agents.RULES) :]
+        if (name := spender.name_in(meter.scope)) is None:
+            continue
+        n, start = len(sums), meter.window.start(db.now_ms)
+        values[f"name{n}"] = name
+        if not exact:
+            span = DAY if start % DAY == 0 or db.now_ms - start >= DAY else MINUTE
+            values[f"start{n}"] = start - start % span
+            sums[meter] = f"({_rows(n, meter.scope, meter.measure, span)} AND starts_at >= :start{n})"
+            continue
+        minute = start - start % MINUTE
+        values |= {f"start{n}": start, f"minute{n}": minute, f"day{n}": minute + -minute % DAY}
+        sums[meter] = _exact_sum(n, meter.scope, meter.measure, whole_days=start % DAY == 0)
+        if meter.scope == "host" and may_have_reports:
+            each = 1 if meter.measure == "calls" else COUNTED
+            own_sums[meter] = f"(SELECT coalesce(sum({each}), 0) {_OWN_REPORTS} AND created_at >= :start{n})"
+
+    has_reports = f"EXISTS (SELECT 1 {_OWN_REPORTS})" if may_have_reports else "0"
+    flags = [holds.ANY, has_reports, withdrawals.ANY_RECENT, retention.ANY_UNREAD]
+    stored, tables = _controls_in_sql(spender)
+    columns = ", ".join([*flags, *stored, *sums.values(), *own_sums.values()])
+    row = iter(db.execute(f"SELECT {columns} FROM {tables}", values).fetchone())
+    found, controls = [bool(flag) for flag in islice(row, len(flags))], _controls(list(islice(row, len(stored))), jobs)
+    used = dict(zip(sums, map(int, islice(row, len(sums))), strict=True))
+    own = dict(zip(own_sums, map(int, row), strict=True))
+    used |= {meter: used[meter] - figure for meter, figure in own.items()}
+    return Reading(Usage(spender, controls, used, db.now_ms, own_reports=own), *found)
+
+
+def _controls_in_sql(spender: Spender) -> tuple[list[str], str]:
+    """The columns that `_controls` reads, and their tables. An agent or a job is looked up only if there is one."""
+    job_budgets = [
+        f"(SELECT max_units FROM job_budgets WHERE job = :{scope})" if name else "NULL"
+        for scope, name in (("job", spender.job), ("process_job", spender.process_job))
+    ]
+    columns = [controls.FROZEN, *controls.BUDGET, *job_budgets]
+    if spender.agent is None:
+        return columns, controls.WITH_BUDGETS
+    of_the_agent = [f"agents.{column}" for column in ("frozen", *agents.RULES)]
+    return columns + of_the_agent, f"{controls.WITH_BUDGETS} LEFT JOIN agents ON agents.name = :agent"
+
+
+def _controls(values: Sequence[Any], jobs: Jobs) -> Controls:
+    frozen, hourly, daily, monthly, job, process_job, *of_the_agent = values
+    agent_frozen, rules = (of_the_agent[0], agents.rules_of(of_the_agent[1:])) if of_the_agent else (False, None)
     budgets = _budget(jobs.own, job), _budget(jobs.of_the_process, process_job)
-    own = dict(zip(own_sums, map(int, figures[len(sums) :]), strict=True))
-    used = {meter: int(figure) - own.get(meter, 0) for meter, figure in zip(sums, figures, strict=False)}
-    usage = Usage(
-        spender,
-        Controls(bool(frozen), Periods(hourly, daily, monthly), rules, *budgets, bool(agent_frozen)),
-        used,
-        db.now_ms,
-        own_reports=own,
-    )
-    return usage, bool(any_holds), bool(has_reports), bool(has_withdrawals)
+    return Controls(bool(frozen), Periods(hourly, daily, monthly), rules, *budgets, bool(agent_frozen))
 
 
 def _budget(job: JobLimit | None, stored: int | None) -> int:
@@ -156,17 +181,22 @@ def _rows_of(scope: Scope) -> str:
     return f"scope = '{'job' if scope == 'process_job' else scope}' AND wallet = {_KEYS[scope][0]}"
 
 
-@lru_cache(256)
-def _sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
+def _rows(n: int, scope: Scope, measure: str, span: int) -> str:
+    """SQL that sums the nth meter's rows of one span. The caller adds the times."""
+    return (
+        f"SELECT coalesce(sum({measure}), 0) FROM usage WHERE {_rows_of(scope)} AND name = :name{n} AND span = {span}"
+    )
+
+
+def _exact_sum(n: int, scope: Scope, measure: str, *, whole_days: bool) -> str:
     """SQL for the nth meter: the whole days, plus the minutes before them, less the part of a minute that is too old.
 
     That part is looked up among this wallet's payments. So a process that pays from several wallets can have a payment
     counted for up to a minute too long, which is the safe side.
     """
     name = _KEYS[scope][1]
-    rows = f"SELECT coalesce(sum({measure}), 0) FROM usage WHERE {_rows_of(scope)} AND name = :name{n}"
-    days = f"({rows} AND span = {DAY} AND starts_at >= :day{n})"
-    minutes = f"({rows} AND span = {MINUTE} AND starts_at >= :minute{n} AND starts_at < :day{n})"
+    days = f"({_rows(n, scope, measure, DAY)} AND starts_at >= :day{n})"
+    minutes = f"({_rows(n, scope, measure, MINUTE)} AND starts_at >= :minute{n} AND starts_at < :day{n})"
     too_old = (
         f"(SELECT coalesce(sum({1 if measure == 'calls' else COUNTED}), 0) FROM payments WHERE wallet = :wallet"
         f" AND created_at >= :minute{n} AND created_at < :start{n} AND state != 'void' AND {name} = :name{n})"

@@ -5,6 +5,7 @@ both give the same digest.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from eth_hash.auto import keccak
@@ -42,16 +43,15 @@ class Transfer:
         return {
             "types": {name: [{"name": n, "type": t} for n, t in fields.items()] for name, fields in types.items()},
             "primaryType": "TransferWithAuthorization",
-            "domain": dict(zip(_DOMAIN, (self.chain.usdc_name, "2", self.chain.id, self.chain.usdc), strict=True)),
+            "domain": _domain(self.chain),
             # Lower case, as a payee's mixed case need not be a valid checksum.
             "message": self._message() | {"to": self.pay_to.lower()},
         }
 
     def digest(self) -> bytes:
         """The EIP-712 hash of `typed_data`, which is what a key signs."""
-        data = self.typed_data()
-        domain = _hash_struct("EIP712Domain", _DOMAIN, data["domain"])
-        return keccak(b"\x19\x01" + domain + _hash_struct("TransferWithAuthorization", _TRANSFER, data["message"]))
+        message = _hash_struct("TransferWithAuthorization", _TRANSFER, self._message())
+        return keccak(b"\x19\x01" + _domain_hash(self.chain) + message)
 
     def signer(self, signature: bytes) -> str | None:
         """The address, in lower case, whose key made this signature. None if USDC would refuse the signature."""
@@ -77,6 +77,15 @@ class Transfer:
     def _message(self) -> dict[str, Any]:
         values = (self.payer, self.pay_to, self.amount, 0, self.valid_before, self.nonce)
         return dict(zip(_TRANSFER, values, strict=True))
+
+
+def _domain(chain: Chain) -> dict[str, Any]:
+    return dict(zip(_DOMAIN, (chain.usdc_name, "2", chain.id, chain.usdc), strict=True))
+
+
+@cache
+def _domain_hash(chain: Chain) -> bytes:
+    return _hash_struct("EIP712Domain", _DOMAIN, _domain(chain))
 
 
 def _hash_struct(name: str, fields: dict[str, str], values: dict[str, Any]) -> bytes:
