@@ -13,7 +13,7 @@ from x402_trust.errors import ArgumentError
 from x402_trust.files import NewFile
 from x402_trust.http.reply import MAX_BODY_BYTES, PIECE_BYTES
 from x402_trust.records.calls import Result
-from x402_trust.records.fetch import FetchResult
+from x402_trust.records.fetch import FetchResult, text_of
 from x402_trust.sellers.fetch import Fetch
 from x402_trust.sellers.incoming import Incoming
 from x402_trust.server.fetching import Block, BodyPresenter, as_resource, is_all_there
@@ -21,6 +21,9 @@ from x402_trust.server.files import Files
 from x402_trust.server.results import ToolResult
 from x402_trust.store import retention
 from x402_trust.store.answers import Stored
+
+# A text this short is put into a result in less time than it takes to hand the work to a thread.
+_SHORT_TEXT_BYTES = 8 * 1024
 
 
 class Delivery:
@@ -82,7 +85,10 @@ class Delivery:
         is_free = result.payment is None or not (result.saved_id or result.charged)
         if is_free and await asyncio.to_thread(self._bodies.needs_saving, head, result):
             head |= {"savedId": saved_id} if (saved_id := await client.keep_fetched(call, result)) else {}
-        return await asyncio.to_thread(self._bodies.attach, head, result.content, result.headers.get("content-type"))
+        content, content_type = result.content, result.headers.get("content-type")
+        if len(content) <= _SHORT_TEXT_BYTES and text_of(content, content_type) is not None:
+            return self._bodies.attach(head, content, content_type)
+        return await asyncio.to_thread(self._bodies.attach, head, content, content_type)
 
     async def _file_for(self, incoming: Incoming, size: int) -> NewFile | None:
         """A file for an answer that is too large for memory. Without one, the error says where the answer is saved."""

@@ -12,7 +12,7 @@ import psycopg
 
 from x402_trust.store.database import FORMAT_VERSION, PLANNED_EACH_TIME, Row, Values, insertion
 from x402_trust.store.migrate import tables_of
-from x402_trust.store.postgres.dialect import respelt, without_booleans
+from x402_trust.store.postgres.dialect import SameColumns, respelt, without_booleans
 
 # Every release takes this lock before it writes, so its number must never change.
 WRITERS_LOCK = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'x402')})"
@@ -56,7 +56,7 @@ class Connection(psycopg.Connection[Any]):
     @cached_property
     def cursor_for(self) -> Callable[[str], psycopg.Cursor[Any]]:
         """Keeps a cursor for each statement. A cursor that runs the same statement again need not look up its types."""
-        return lru_cache(64)(lambda _statement: self.cursor())
+        return lru_cache(64)(lambda _statement: self.cursor(row_factory=SameColumns()))
 
 
 class PostgresTransaction:

@@ -52,6 +52,17 @@ def row_factory(cursor: Any) -> Any:
     return _row_class(tuple(result.fname(n) for n in range(result.nfields)) if result else ())
 
 
+class SameColumns:
+    """A row factory for a cursor that always runs the same statement. It reads the columns' names only once."""
+
+    _rows: Any = None
+
+    def __call__(self, cursor: Any) -> Any:
+        if self._rows is None and cursor.pgresult:
+            self._rows = row_factory(cursor)
+        return self._rows or row_factory(cursor)
+
+
 @lru_cache(256)
 def _row_class(names: tuple[bytes, ...]) -> type[_Row]:
     return type("Row", (_Row,), {"columns": {name.decode(): n for n, name in enumerate(names)}})
