@@ -11,6 +11,8 @@ from typing import Self
 from x402_trust.errors import ArgumentError
 
 UNWRITABLE = "unwritable_file"
+# A large file goes to the disk while the rest of it still arrives, so that `finish` has little left to wait for.
+_SYNC_EVERY_BYTES = 32 * 1024 * 1024
 
 
 class NewFile:
@@ -29,6 +31,7 @@ class NewFile:
         self._target = Path(os.path.realpath(path))
         # Where the bytes go until they are whole. It is None if they go straight to a pipe or a device.
         self._draft: Path | None = self.path
+        self._unsynced = 0
         with writing(self.path):
             if private:
                 self._file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -48,19 +51,25 @@ class NewFile:
 
     def write(self, piece: bytes) -> None:
         with writing(self.path):
-            self._file.write(piece)
+            self._unsynced += self._file.write(piece)
+            if self._unsynced >= _SYNC_EVERY_BYTES:
+                self._sync()
 
     def finish(self) -> Path:
         """The content is on the disk when this returns."""
         with writing(self.path):
-            self._file.flush()
-            if self._draft:
-                os.fsync(self._file.fileno())
+            self._sync()
             self._file.close()
             if self._draft and self._draft is not self.path:
                 self._draft.replace(self._target)
         self._draft = None
         return self.path
+
+    def _sync(self) -> None:
+        self._file.flush()
+        if self._draft:
+            os.fsync(self._file.fileno())
+        self._unsynced = 0
 
     def __enter__(self) -> Self:
         return self

@@ -57,6 +57,16 @@ def test_pieces_that_a_crash_left_behind_expire_too(stage, shop, client, clock):
 
 
 @pytest.mark.postgres
+def test_one_that_sqlite_keeps_in_a_file_comes_back_whole_from_a_copy_in_postgresql(stage, shop, cli):
+    shop.answer = lambda _: httpx.Response(200, content=GOODS * 2)
+    saved_id = stage.buyer(database_url=None).fetch(SHOP).saved_id
+
+    assert cli("state", "copy", "--from", stage.state_file, "--to", stage.database.url).code == 0
+
+    assert stage.client().saved(id=saved_id).content == GOODS * 2
+
+
+@pytest.mark.postgres
 def test_an_identical_call_waits_for_as_long_as_saving_takes(stage, shop, postgres):
     shop.answer = lambda _: httpx.Response(200, content=GOODS * 4)
     with Relay(stage.database, postgres.port) as relay, ThreadPoolExecutor() as pool:

@@ -37,7 +37,7 @@ class Spool:
                 await self.wait_for(position + PIECE_BYTES, gather_seconds)
             if position == self.size:
                 break
-            piece = self._read(position, PIECE_BYTES if gather_seconds else _IN_MEMORY_BYTES)
+            piece = self._read(position)
             position += len(piece)
             yield piece
         if self.error:
@@ -94,14 +94,14 @@ class Spool:
         weakref.finalize(self, self._file.close).atexit = False
         return self._file
 
-    def _read(self, position: int, most: int) -> bytes:
+    def _read(self, position: int) -> bytes:
         in_file = self.size - len(self._tail)
         piece = b""
         if self._file and position < in_file:
             self._file.seek(position)
-            piece = self._file.read(min(most, in_file - position))
+            piece = self._file.read(min(PIECE_BYTES, in_file - position))
         if (start := position + len(piece) - in_file) >= 0:
-            piece += self._tail[start : start + most - len(piece)]
+            piece += self._tail[start : start + PIECE_BYTES - len(piece)]
         return piece
 
 

@@ -34,7 +34,7 @@ class SavedAnswers:
         self._decoder = decoder
 
     async def listing(self, offset: int, limit: int) -> list[SavedAnswer]:
-        lines = await self._database.read(answers.listing, self._api_base, self._agent, offset, limit)
+        lines = await self._database.read(answers.listing, self._database, self._api_base, self._agent, offset, limit)
         return [line.model_copy(update={"payment": seen_by(self._agent, line.payment)}) for line in lines]
 
     async def cached(self, request: Request, max_age: int, warnings: list[str]) -> Result[Any] | None:

@@ -112,7 +112,9 @@ def load(db: Transaction, database: Database, api_base: str | None, answer_id: i
     return _stored(db, database, row)
 
 
-def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limit: int) -> list[SavedAnswer]:
+def listing(
+    db: Transaction, database: Database, api_base: str, agent: str | None, offset: int, limit: int
+) -> list[SavedAnswer]:
     rows = db.execute(
         f"{_WITH_VERIFICATION} WHERE api_base = :api_base AND {of_agent()}"
         " ORDER BY id DESC LIMIT :limit OFFSET :offset",
@@ -124,7 +126,7 @@ def listing(db: Transaction, api_base: str, agent: str | None, offset: int, limi
             tool=row["tool"],
             subject=row["subject"],
             saved_at=row["saved_at"],
-            size=row["bytes"],
+            size=bodies.size_of(database, row),
             complete=row["complete"] == 1,
             unread=row["unread"] != 0,
             payment=_payment(db, row),
@@ -146,7 +148,8 @@ def _ages(db: Transaction, max_age: int) -> dict[str, int]:
 def _stored(db: Transaction, database: Database, row: Row) -> Stored:
     """The body is checked later, when it is read."""
     question, age = str(row["question"]), max(0, db.now_ms - row["saved_at"]) // 1000
-    body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"], row["bytes"])
+    size = bodies.size_of(database, row)
+    body = bodies.SavedBody(database, row["id"], question, row["body"], row["body_id"], row["sha256"], size)
     payment = _payment(db, row)
     entry = payments.find(db, payment) if payment and not row["sha256"] else None
     is_arriving = entry is not None and entry.had_heartbeat_within(HEARTBEAT_TIMEOUT_SECONDS, db.now_ms / 1000)

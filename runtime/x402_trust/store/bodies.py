@@ -1,21 +1,25 @@
 """The bytes of saved answers.
 
 A small body is saved with its answer, in `answer_bodies`. Any other is in `body_pieces`, which is written and deleted
-one piece at a time, without the lock that payments take turns on.
+one piece at a time, without the lock that payments take turns on. On SQLite, a large body goes on in a file: see
+`body_files`.
 """
 
+import asyncio
 import hashlib
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from x402_trust.errors import VerificationError
-from x402_trust.store.database import Database, Transaction
+from x402_trust.payment.ledger import StoreError
+from x402_trust.store.database import Database, Row, Transaction
 
-# An answer that is still arriving, or whose process died, has a `size` that lags behind its pieces.
-SIZE = (
-    "CASE WHEN answers.sha256 != '' THEN size"
-    " ELSE (SELECT coalesce(sum(length(content)), 0) FROM body_pieces p WHERE p.body_id = answers.body_id) END"
-)
+# SQL for the number of bytes in an answer's pieces.
+IN_PIECES = "(SELECT coalesce(sum(length(content)), 0) FROM body_pieces p WHERE p.body_id = answers.body_id)"
+# An answer that is still arriving, or whose process died, has a `size` that lags behind its bytes.
+# Select this as `bytes`, and give the row to `size_of`.
+SIZE = f"CASE WHEN answers.sha256 != '' THEN size ELSE {IN_PIECES} END"
 _PIECES_PER_SWEEP = 4
 
 
@@ -37,11 +41,10 @@ class SavedBody:
                 raise changed(self.answer_id)
             yield self.content
             return
-        digest, number = hashlib.sha256(), 1
-        while isinstance(piece := await self.database.read_latest(_piece, self.body_id, number), bytes):
+        digest = hashlib.sha256()
+        async for piece in _pieces(self.database, self.body_id):
             digest.update(piece)
             yield piece
-            number += 1
         if self.fingerprint and fingerprint(self.question, digest.digest()) != self.fingerprint:
             raise changed(self.answer_id)
 
@@ -51,6 +54,13 @@ def fingerprint(question: str, content: bytes) -> str:
     digest = hashlib.sha256(question.encode() + b"\n")
     digest.update(content)
     return digest.hexdigest()
+
+
+def size_of(database: Database, row: Row) -> int:
+    """The size of an answer's body. The row has the columns of `answers`, and `SIZE` as `bytes`."""
+    if database.body_files and row["body_id"] and not row["sha256"]:
+        return database.body_files.size(row["body_id"], row["bytes"])
+    return int(row["bytes"])
 
 
 def add_piece(db: Transaction, body_id: str, number: int, content: bytes) -> None:
@@ -74,11 +84,18 @@ def discard_unless_sealed(db: Transaction, body_id: str) -> None:
 
 
 async def sweep(database: Database) -> None:
-    """Delete the pieces of deleted answers. Deleting a gigabyte in one transaction would hold up payments."""
+    """Delete the pieces and files of deleted answers. Deleting a gigabyte in one transaction would hold up payments."""
     for body_id in await database.read_latest(_discarded):
         while await database.write_one_unsynced(_delete_some_pieces, body_id):
             pass
-        await database.write_one_unsynced(_forget, body_id)
+        try:
+            if database.body_files:
+                await asyncio.to_thread(database.body_files.delete, body_id)
+        except StoreError as error:
+            # The next sweep tries this file again.
+            logging.getLogger(__name__).warning("A deleted answer still takes up room. %s", error)
+        else:
+            await database.write_one_unsynced(_forget, body_id)
 
 
 def changed(answer_id: int) -> VerificationError:
@@ -87,6 +104,16 @@ def changed(answer_id: int) -> VerificationError:
         f"Saved answer {answer_id} was changed on disk and fails verification.",
         "It is not served. Ask again to buy a new one.",
     )
+
+
+async def _pieces(database: Database, body_id: str) -> AsyncIterator[bytes]:
+    number, position, files = 1, 0, database.body_files
+    while isinstance(piece := await database.read_latest(_piece, body_id, number), bytes):
+        yield piece
+        number, position = number + 1, position + len(piece)
+    while files and (piece := await asyncio.to_thread(files.read, body_id, position)):
+        yield piece
+        position += len(piece)
 
 
 def _discarded(db: Transaction) -> list[str]:

@@ -7,9 +7,13 @@ from tempfile import TemporaryDirectory
 
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import Settings
-from x402_trust.store.database import BODY_TABLES, FORMAT_VERSION, Database, Snapshot, insertion
+from x402_trust.store import bodies
+from x402_trust.store.body_files import BodyFiles
+from x402_trust.store.database import BODY_TABLES, FORMAT_VERSION, Database, Snapshot, Transaction, insertion
 from x402_trust.store.migrate import tables_of
 from x402_trust.store.sqlite import FILE_NAME, SqliteDatabase
+
+_OF_LARGE_ANSWERS = "FROM answers WHERE body_id IS NOT NULL"
 
 
 def place_of(settings: Settings) -> str | Path:
@@ -48,7 +52,7 @@ def copy(source: Database, target: Database) -> dict[str, int]:
             hint = "Check the path and the settings."
             raise ArgumentError("unreadable_file", f"There is no state at {source.place}.", hint)
         if old.version == FORMAT_VERSION:
-            return _load(old, target)
+            return _load(old, target, source)
         if isinstance(target, SqliteDatabase) and present.version <= old.version:
             return _write_file(old, target.path)
         return _load_migrated(old, target)
@@ -68,22 +72,55 @@ def _write_file(old: Snapshot, path: Path) -> dict[str, int]:
         return _load(old, file)
 
 
-def _load(old: Snapshot, target: Database) -> dict[str, int]:
-    """Copy the snapshot's rows into the target, which must have the same format."""
+def _load(old: Snapshot, target: Database, source: Database | None = None) -> dict[str, int]:
+    """Copy the snapshot's rows into the target, which must have the same format.
+
+    Pass the snapshot's `source` if its format can have bodies in files.
+    """
     tables = tables_of(old.version)
-    with target.transaction("write") as new, new.loading():
+    with target.transaction("write") as new:
         copied = Snapshot(old.version, new.stream)
-        _check_empty(copied, target.place)
-        for table in tables:
-            new.execute(f"DELETE FROM {table}")
-            rows = old.stream(f"SELECT * FROM {table}")
-            # An answer's body may be 32 MB, so bodies are copied only a few at a time.
-            while batch := [dict(row) for row in islice(rows, 4 if table in BODY_TABLES else 1000)]:
-                new.executemany(insertion(table, batch[0]), batch)
-            if (had := _count(old, table)) != (has := _count(copied, table)):
-                message = f"The table {table} has {had} rows, and its copy {has}."
-                raise SettingsError("copy_failed", message, "The target was left empty. Please report this.")
+        with new.loading():
+            _check_empty(copied, target.place)
+            for table in tables:
+                _copy_table(old, new, table)
+            cut_short = _copy_files(old, new, source.body_files) if source and source.body_files else set()
+        if source and cut_short:
+            # A snapshot does not hold a file. If its answer was deleted in the meantime, the copy leaves it out too.
+            with source.snapshot() as now:
+                for body_id in cut_short - {
+                    row["body_id"] for row in now.stream(f"SELECT body_id {_OF_LARGE_ANSWERS}")
+                }:
+                    bodies.discard(new, body_id)
         return {table: _count(copied, table) for table in tables}
+
+
+def _copy_table(old: Snapshot, new: Transaction, table: str) -> None:
+    new.execute(f"DELETE FROM {table}")
+    rows = old.stream(f"SELECT * FROM {table}")
+    # An answer's body may be 32 MB, so bodies are copied only a few at a time.
+    while batch := [dict(row) for row in islice(rows, 4 if table in BODY_TABLES else 1000)]:
+        new.executemany(insertion(table, batch[0]), batch)
+    if (had := _count(old, table)) != (has := _count(Snapshot(old.version, new.stream), table)):
+        message = f"The table {table} has {had} rows, and its copy {has}."
+        raise SettingsError("copy_failed", message, "The target was left empty. Please report this.")
+
+
+def _copy_files(old: Snapshot, new: Transaction, files: BodyFiles) -> set[str]:
+    """Add the rest of each large body as further pieces, so that a backup is a single file.
+
+    Returns the ids of the bodies that lack some of their bytes.
+    """
+    cut_short = set()
+    for answer in list(old.stream(f"SELECT body_id, size, {bodies.IN_PIECES} AS in_pieces {_OF_LARGE_ANSWERS}")):
+        body_id, position = answer["body_id"], answer["in_pieces"]
+        number = bodies.count_pieces(new, body_id)
+        while piece := files.read(body_id, position):
+            number, position = number + 1, position + len(piece)
+            bodies.add_piece(new, body_id, number, piece)
+        if position < answer["size"]:
+            cut_short.add(body_id)
+    return cut_short
 
 
 def _check_empty(state: Snapshot, place: str) -> None:

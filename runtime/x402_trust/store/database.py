@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from x402_trust.base.threads import DaemonThreads
+from x402_trust.store.body_files import BodyFiles
 
 FORMAT_VERSION = 3
 # The condition of the index `payments_unresolved`. SQLite uses that index only for a query that repeats it.
@@ -84,6 +85,8 @@ class Database(ABC):
 
     # Where the database is, for messages. It never includes a password.
     place: str
+    # Where large bodies go on, or None if the database holds all their bytes itself.
+    body_files: BodyFiles | None = None
 
     def __init__(self, threads: int) -> None:
         self._threads = DaemonThreads(threads)

@@ -16,6 +16,7 @@ from x402_trust.payment.ledger import StoreError
 from x402_trust.payment.order import Answer, Order
 from x402_trust.records.calls import Payment
 from x402_trust.store import bodies, payments, retention
+from x402_trust.store.body_files import FILE_START, BodyFiles
 from x402_trust.store.database import Database, Transaction
 
 # While a body arrives, the store's total is brought up to date after each so many bytes.
@@ -47,6 +48,8 @@ class _Draft:
     pieces: int = 0
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
     needs_sweep: bool = False
+    # Set before the commit that seals the body, because that commit can succeed and still report a failure.
+    may_be_sealed: bool = False
 
 
 class Saver:
@@ -95,27 +98,53 @@ class Saver:
         return self.max_bytes - self.file_bytes
 
     async def _write_pieces(self, draft: _Draft) -> None:
-        database, counted = self._database, 0
+        database, files, counted = self._database, self._database.body_files, 0
         draft.body_id = body_id = secrets.token_hex(16)
         draft.answer_id = await database.write_unsynced(self._begin, draft)
         try:
             async for piece in draft.answer.body.pieces():
-                async with self._turn:
-                    writing = database.write_one_unsynced(bodies.add_piece, body_id, draft.pieces + 1, piece)
-                    if len(piece) < PIECE_BYTES // 4:
-                        draft.digest.update(piece)
-                        await writing
-                    else:
-                        await asyncio.gather(writing, asyncio.to_thread(draft.digest.update, piece))
-                draft.size, draft.pieces = draft.size + len(piece), draft.pieces + 1
+                split = max(0, FILE_START - draft.size) if files else len(piece)
+                if start := piece[:split]:
+                    await self._add_piece(body_id, draft, start)
+                if files and (rest := piece[split:]):
+                    await self._append(files, body_id, draft, rest)
                 if draft.size - counted >= _COUNT_EVERY_BYTES:
                     counted = draft.size
                     await database.write_unsynced(self._count, draft)
                     await self._sweep(draft)
         except BrokenExchange as broken:
+            await self._secure_file(draft)
             await database.write(self._seal, draft)
             await self._sweep(draft)
             raise with_facts(broken, saved_id=draft.answer_id) from None
+        await self._secure_file(draft)
+
+    async def _add_piece(self, body_id: str, draft: _Draft, piece: bytes) -> None:
+        async with self._turn:
+            writing = self._database.write_one_unsynced(bodies.add_piece, body_id, draft.pieces + 1, piece)
+            if len(piece) < PIECE_BYTES // 4:
+                draft.digest.update(piece)
+                await writing
+            else:
+                await asyncio.gather(writing, asyncio.to_thread(draft.digest.update, piece))
+        draft.size, draft.pieces = draft.size + len(piece), draft.pieces + 1
+
+    async def _append(self, files: BodyFiles, body_id: str, draft: _Draft, piece: bytes) -> None:
+        def append() -> None:
+            files.append(body_id, piece)
+            draft.digest.update(piece)
+
+        if draft.size == FILE_START:
+            # The answer reaches the disk first. Otherwise a power cut could leave a file that nothing would delete.
+            await self._database.write(self._count, draft)
+        async with self._turn:
+            await asyncio.to_thread(append)
+        draft.size += len(piece)
+
+    async def _secure_file(self, draft: _Draft) -> None:
+        """Wait until the body's file, if it has one, is on disk."""
+        if (files := self._database.body_files) and draft.body_id and draft.size > FILE_START:
+            await asyncio.to_thread(files.wait_for_the_disk, draft.body_id)
 
     def _begin(self, db: Transaction, draft: _Draft) -> int:
         entry = draft.payment and payments.find(db, draft.payment)
@@ -135,10 +164,13 @@ class Saver:
     def _seal(self, db: Transaction, draft: _Draft) -> None:
         """Record that no more pieces will come. A crash of the database may have undone one, so they are counted."""
         self._count(db, draft)
-        if bodies.count_pieces(db, draft.body_id or "") != draft.pieces:
+        files, body_id = self._database.body_files, draft.body_id or ""
+        lacks_its_end = files and draft.size > FILE_START and files.size(body_id, FILE_START) != draft.size
+        if lacks_its_end or bodies.count_pieces(db, body_id) != draft.pieces:
             raise _lost_a_part()
         fingerprint = bodies.fingerprint(draft.question, draft.digest.digest())
         db.execute("UPDATE answers SET sha256 = ? WHERE id = ?", (fingerprint, draft.answer_id))
+        draft.may_be_sealed = True
 
     def _complete(self, db: Transaction, draft: _Draft, completing: Completing | None) -> tuple[int, Payment | None]:
         completion, body = completing(db) if completing else None, draft.answer.body
@@ -182,11 +214,16 @@ class Saver:
                 await bodies.sweep(self._database)
 
     async def _discard(self, draft: _Draft) -> None:
-        """Remove the pieces of a body whose answer could not be saved. They may be what has filled the disk."""
-        if draft.body_id:
+        """Remove the bytes of a body whose answer could not be saved. They may be what has filled the disk."""
+        if not draft.body_id:
+            return
+        # The file goes first, because the database may need its room even to delete the answer.
+        if (files := self._database.body_files) and not draft.may_be_sealed:
             with suppress(StoreError):
-                await self._database.write_unsynced(bodies.discard_unless_sealed, draft.body_id)
-                await bodies.sweep(self._database)
+                await asyncio.to_thread(files.delete, draft.body_id)
+        with suppress(StoreError):
+            await self._database.write_unsynced(bodies.discard_unless_sealed, draft.body_id)
+            await bodies.sweep(self._database)
 
 
 def _lost_a_part() -> StoreError:

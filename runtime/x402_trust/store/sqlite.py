@@ -19,6 +19,7 @@ from pydantic import ValidationError
 
 from x402_trust.base.text import plain
 from x402_trust.payment.ledger import StoreError
+from x402_trust.store.body_files import BodyFiles
 from x402_trust.store.database import (
     BODY_TABLES,
     FORMAT_VERSION,
@@ -72,6 +73,7 @@ class SqliteDatabase(Database):
         self._version = version
         self.path = path
         self.place = str(path)
+        self.body_files = BodyFiles(path)
         self._log = path.with_name(f"{path.name}-wal")
         self._in_use = threading.Lock()
         self._connection: _Connection | None = None

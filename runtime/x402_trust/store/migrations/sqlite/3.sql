@@ -74,6 +74,7 @@ CREATE INDEX unconfirmed_terms_by_resource ON unconfirmed_terms (resource, noted
 DELETE FROM scored_urls WHERE url LIKE '%#%';
 
 -- A small body is in answer_bodies. A large or streamed one is here, and its row there is empty.
+-- After its first 4 MiB, a body may go on in a file: see store/body_files.py.
 CREATE TABLE body_pieces (
     body_id TEXT NOT NULL, number INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (body_id, number)
 );
