@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 from decimal import Decimal
 
 import pytest
@@ -291,6 +292,18 @@ def test_a_payment_that_landed_is_found_and_not_bought_again(stage, wallet):
 
     assert (lost.reason, lost.payment.state, len(stage.sales)) == ("charged_answer_lost", "settled", 1)
     assert lost.payment.transaction == stage.solana.changes[token_account(wallet)][-1].id
+
+
+def test_a_claim_does_not_warn_about_a_receipt_that_verifies(stage, wallet, cli, tmp_path):
+    buyer = stage.buyer(**TRUSTED)
+    payment = lose_a_payment(stage, buyer, settle_then(DROP))
+    failure(PaymentUnknownError, buyer.fetch, url=SHOP)
+
+    claim = cli("claim", "shop.example.com", "--output", tmp_path / "claim.zip", "--json")
+
+    with zipfile.ZipFile(tmp_path / "claim.zip") as archive:
+        assert cli("verify", "-", stdin=archive.read(f"receipt-{payment.id}.json")).code == 0
+    assert "no signature" not in " ".join(claim.json["warnings"])
 
 
 def test_a_payment_is_void_once_it_has_expired_and_the_history_accounts_for_the_balance(stage, wallet, clock):

@@ -58,7 +58,7 @@ async def write(core: Core, host: str, path: Path, period: statements.Period) ->
         for entry in entries:
             receipt = _for_the_seller(await receipts.make(core, entry.id))
             archive.writestr(_receipt_name(entry), json.dumps(receipt, indent=2) + "\n")
-            if receipt["authorization"].get("signedBy") != "key":
+            if not receipts.has_a_checkable_signature(receipt):
                 unproven.append(entry)
     write_private(path, content.getvalue())
 

@@ -119,6 +119,12 @@ async def make(core: Core, payment_id: int) -> Json:
     }
 
 
+def has_a_checkable_signature(receipt: Json) -> bool:
+    """Whether a receipt from `make` holds a signature that `check` can verify offline."""
+    authorization = receipt["authorization"]
+    return authorization.get("signedBy") == "key" or bool(authorization.get("transaction"))
+
+
 def is_receipt(document: Json) -> bool:
     """Tell a receipt, even a damaged one, from an answer that the service signed."""
     return "signature" not in document and bool(document.keys() & {_VERSION_FIELD, "authorization"})
