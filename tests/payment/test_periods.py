@@ -62,6 +62,19 @@ def test_a_cap_refuses_until_the_time_that_it_names(stage, go_to, owner, agent, 
     assert buyer.fetch(SHOP).charged and stage.signed == 30_000
 
 
+@pytest.mark.parametrize(("period", "seconds"), [("hourly", HOUR), ("daily", DAY)])
+def test_a_payment_stops_counting_at_its_own_second_of_the_minute(stage, go_to, owner, period, seconds):
+    owner.set_budget(**{f"{period}_usd": "0.01"})
+    buyer, paid_at = stage.buyer(**TRUSTED), at(2040, 1, 30, 10, 5, 20)
+    go_to(paid_at)
+    buyer.fetch(SHOP)
+
+    go_to(paid_at + seconds - 15)
+    assert failure(PaymentRequiredError, buyer.fetch, url=SHOP).reason == f"{period}_cap"
+    go_to(paid_at + seconds + 15)
+    assert buyer.fetch(SHOP).charged
+
+
 def test_a_refusal_names_every_cap_that_binds_and_the_time_when_all_have_room(stage, cli, go_to, owner):
     owner.set_budget(hourly_usd="0.01", daily_usd="0.01", monthly_usd="0.01")
     owner.add_agent("ann", hourly_usd="0.01", daily_usd="0.01", monthly_usd="0.01")

@@ -120,6 +120,17 @@ def test_an_answer_changed_on_disk_is_refused(stage, client, swap, fingerprint, 
     assert reason in anew.warnings[0]
 
 
+@pytest.mark.parametrize(("swap", "reason"), [(False, "bad_signature"), (True, "wrong_subject")])
+def test_an_answer_is_refused_if_it_is_changed_after_the_cache_has_served_it(stage, client, swap, reason):
+    genuine, other = (client.trust_score(resource=url(n)) for n in (1, 2))
+    assert all(client.trust_score(resource=url(n)).cached for n in (1, 2))
+    rewrite(stage, other.content if swap else json.dumps(genuine.raw | {"score": 100}).encode(), fingerprint=True)
+
+    anew = client.trust_score(resource=url(1))
+
+    assert (anew.charged, anew.data.score, reason in anew.warnings[0]) == (True, genuine.data.score, True)
+
+
 def test_old_answers_are_pruned_and_payments_and_watches_are_not(stage, clock):
     client = stage.client(max_usd="0.20")
     watch_id = client.watch_create(endpoint=url(1)).data.watch_id

@@ -1,4 +1,7 @@
-"""Serves saved answers. We do not trust the database, so an answer is verified again each time it is served."""
+"""Serves saved answers. We do not trust the database, so an answer is verified again each time it is served.
+
+The only shortcut is in `Decoder`, which does not check the signature of the very same cached bytes twice.
+"""
 
 import asyncio
 from contextlib import suppress
