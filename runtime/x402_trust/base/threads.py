@@ -26,26 +26,51 @@ class DaemonThreads(ThreadPoolExecutor):
 
     def __init__(self, most: int) -> None:
         super().__init__(most)
-        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._idle = threading.Semaphore(0)
         self._unstarted = threading.Semaphore(most)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
-        self._jobs.put((future, partial(fn, *args, **kwargs)))
-        if not self._idle.acquire(blocking=False) and self._unstarted.acquire(blocking=False):
-            threading.Thread(target=self._work, name="x402-trust-worker", daemon=True).start()
+        self._add(partial(_fulfil, future, partial(fn, *args, **kwargs)))
+        return future
+
+    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Like `run_in_executor`, without its second future. That saving counts, as a purchase has ten jobs."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._add(partial(_fulfil_on_its_loop, future, work))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._jobs.put(None)
 
+    def _add(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+        if not self._idle.acquire(blocking=False) and self._unstarted.acquire(blocking=False):
+            threading.Thread(target=self._work, name="x402-trust-worker", daemon=True).start()
+
     def _work(self) -> None:
         while job := self._jobs.get():
-            _fulfil(*job)
+            job()
             del job
             self._idle.release()
         self.shutdown()
+
+
+def _fulfil_on_its_loop(future: asyncio.Future[T], work: Callable[[], T]) -> None:
+    def finish(set_outcome: Callable[[Any], None], outcome: object) -> None:
+        if not future.cancelled():
+            set_outcome(outcome)
+
+    if future.cancelled():
+        return
+    try:
+        callback = partial(finish, future.set_result, work())
+    except BaseException as error:
+        callback = partial(finish, future.set_exception, error)
+    # The loop may have been closed in the meantime.
+    with suppress(RuntimeError):
+        future.get_loop().call_soon_threadsafe(callback)
 
 
 def _fulfil(future: Future[T], work: Callable[[], T]) -> None:

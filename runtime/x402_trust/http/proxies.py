@@ -1,6 +1,8 @@
 """Chooses the proxy for a URL by the standard library's rules, except that loopback never goes through a proxy."""
 
+import math
 import os
+import time
 from dataclasses import dataclass, field
 from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -25,10 +27,22 @@ class Proxy:
         return f"the proxy {plain(self.url.rpartition('@')[2].split('://')[-1], 100)} (from {self.source})"
 
 
-def proxy_for(url: httpx.URL) -> Proxy | None:
-    if is_loopback(url.host):
-        return None
-    proxies = getproxies()
+class Proxies:
+    """The proxy settings are slow to read, and may change while we run. So we read them once a second at most."""
+
+    def __init__(self) -> None:
+        self._settings: dict[str, str] = {}
+        self._read_at = -math.inf
+
+    def for_url(self, url: httpx.URL) -> Proxy | None:
+        if is_loopback(url.host):
+            return None
+        if (now := time.monotonic()) - self._read_at >= 1:
+            self._settings, self._read_at = getproxies(), now
+        return _chosen(url, self._settings)
+
+
+def _chosen(url: httpx.URL, proxies: dict[str, str]) -> Proxy | None:
     scheme = url.scheme if proxies.get(url.scheme) else "all"
     address = proxies.get(scheme)
     if not address or _is_exempt(url, proxies.get("no", "")):

@@ -21,7 +21,7 @@ from x402_trust.base import urls
 from x402_trust.base.threads import program_is_ending
 from x402_trust.http.compression import ACCEPT_ENCODING
 from x402_trust.http.download import NETWORK_ERRORS, BodyLimits, CannotBeUnpacked, Download
-from x402_trust.http.proxies import Proxy, SocksTransport, UnloggedProxy, proxy_for
+from x402_trust.http.proxies import Proxies, Proxy, SocksTransport, UnloggedProxy
 from x402_trust.http.reply import MAX_BODY_BYTES, MAX_QUOTE_BYTES, BrokenExchange, Reply
 from x402_trust.version import __version__
 
@@ -45,6 +45,7 @@ class Transport:
         self._network = network
         self.is_the_real_network = network is None
         self._grace_seconds = grace_seconds
+        self._proxies = Proxies()
         # The pools are in order of use, with the most recently used pool last.
         self._pools: dict[_Route, httpx.AsyncBaseTransport] = {}
         self._busy: Counter[_Route] = Counter()
@@ -55,7 +56,7 @@ class Transport:
         self._exit_watch: asyncio.TimerHandle | None = None
 
     def proxy_for(self, url: httpx.URL) -> Proxy | None:
-        return None if self._network else proxy_for(url)
+        return None if self._network else self._proxies.for_url(url)
 
     async def send(
         self,

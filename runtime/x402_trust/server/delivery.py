@@ -115,4 +115,4 @@ class Delivery:
         return self._turn if size > PIECE_BYTES else nullcontext()
 
     async def _off_the_loop(self, size: int, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread if size > PIECE_BYTES else None, work)
+        return await (self._thread.run(work) if size > PIECE_BYTES else asyncio.to_thread(work))

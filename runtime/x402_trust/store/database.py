@@ -7,10 +7,10 @@ Only one write runs at a time, so whatever a write has read is still true when i
 Stored times always come from the database's clock.
 """
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from x402_trust.base.threads import DaemonThreads
@@ -134,7 +134,7 @@ class Database(ABC):
     def close(self) -> None: ...
 
     async def _submit(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._transact, kind, work)
+        return await self._threads.run(partial(self._transact, kind, work))
 
     def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
         with self.transaction(kind) as db:

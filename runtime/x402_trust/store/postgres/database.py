@@ -101,10 +101,12 @@ class PostgresDatabase(Database):
                         db.now_ms = int(self._start(kind, connection) * 1000)
                         yield db
                         db.committing = kind in _OPENINGS
-                        connection.commit()
-                    finally:
+                        if db.committing or connection.is_through_pooler:
+                            connection.commit()
+                    except BaseException:
                         with suppress(psycopg.Error):
                             connection.rollback()
+                        raise
             finally:
                 may_repeat = connection.broken and not (db.committing or db.cut_off)
                 pool.putconn(connection)
@@ -167,8 +169,9 @@ class PostgresDatabase(Database):
         if not opening and 0 <= time.time() - self._asked_at < _KNOWN_SECONDS:
             return self.time()
         asked_at = time.time()
-        [(version, now, is_read_only)] = connection.execute("; ".join([*opening, _STATUS]), prepare=False).set_result(
-            -1
+        statement = "; ".join([*opening, _STATUS])
+        [(version, now, is_read_only)] = (
+            connection.cursor_for(statement).execute(statement, prepare=False).set_result(-1)
         )
         self._check_writable(is_read_only)
         if (version or 0) < FORMAT_VERSION:
