@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -27,6 +28,7 @@ class DaemonThreads(ThreadPoolExecutor):
     def __init__(self, most: int) -> None:
         super().__init__(most)
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._urgent_jobs: deque[Callable[[], None]] = deque()
         self._idle = threading.Semaphore(0)
         self._unstarted = threading.Semaphore(most)
 
@@ -35,10 +37,17 @@ class DaemonThreads(ThreadPoolExecutor):
         self._add(partial(_fulfil, future, partial(fn, *args, **kwargs)))
         return future
 
-    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        """Like `run_in_executor`, without its second future. That saving counts, as a purchase has ten jobs."""
+    def run(self, work: Callable[[], T], *, is_urgent: bool = False) -> asyncio.Future[T]:
+        """Like `run_in_executor`, without its second future. That saving counts, as a purchase has ten jobs.
+
+        Urgent work goes ahead of all other work that is waiting.
+        """
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._add(partial(_fulfil_on_its_loop, future, work))
+        job = partial(_fulfil_on_its_loop, future, work)
+        if is_urgent:
+            self._urgent_jobs.append(job)
+        # Any job in the queue makes a thread look for urgent ones first.
+        self._add(self._do_urgent_jobs if is_urgent else job)
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -49,8 +58,15 @@ class DaemonThreads(ThreadPoolExecutor):
         if not self._idle.acquire(blocking=False) and self._unstarted.acquire(blocking=False):
             threading.Thread(target=self._work, name="x402-trust-worker", daemon=True).start()
 
+    def _do_urgent_jobs(self) -> None:
+        # Another thread may take the last job between the test and `popleft`.
+        with suppress(IndexError):
+            while self._urgent_jobs:
+                self._urgent_jobs.popleft()()
+
     def _work(self) -> None:
         while job := self._jobs.get():
+            self._do_urgent_jobs()
             job()
             del job
             self._idle.release()

@@ -115,7 +115,10 @@ class Database(ABC):
         return await self._submit("write_one", lambda db: work(db, *args, **kwargs))
 
     async def write_one_unsynced(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Like `write_one`, but does not wait for the disk, so a power cut may undo the statement."""
+        """Like `write_one`, but does not wait for the disk, so a power cut may undo the statement.
+
+        It goes ahead of other work that is waiting. A heartbeat that queued behind many commits would come too late.
+        """
         return await self._submit("write_one_unsynced", lambda db: work(db, *args, **kwargs))
 
     @abstractmethod
@@ -134,7 +137,7 @@ class Database(ABC):
     def close(self) -> None: ...
 
     async def _submit(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
-        return await self._threads.run(partial(self._transact, kind, work))
+        return await self._threads.run(partial(self._transact, kind, work), is_urgent=kind == "write_one_unsynced")
 
     def _transact(self, kind: Kind, work: Callable[[Transaction], T]) -> T:
         with self.transaction(kind) as db:
