@@ -4,13 +4,16 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.support.signer import Signer
-from tests.support.stage import DROP, Hold, failure, once, settle_then, url
-from x402_trust import PaymentRequiredError, PaymentUnknownError
-from x402_trust.sandbox.service import Response
+from tests.support.stage import DROP, SHOP, Hold, failure, once, settle_then, url, wait_for
+from x402_trust import Owner, PaymentRequiredError, PaymentUnknownError
+from x402_trust.sandbox.service import RPC_PATH, Response
+from x402_trust.store import experience
+from x402_trust.store.sqlite import SqliteDatabase
 
 
 def test_a_node_that_lags_behind_the_latest_block_cannot_void_a_used_payment(stage, clock):
@@ -94,3 +97,84 @@ def test_an_answer_that_is_being_handed_to_another_caller_is_not_handed_out_agai
     second = stage.client(max_usd="0.20").watch_create(endpoint=url(1))
 
     assert second.charged and second.data.watch_id != first.data.watch_id
+
+
+@contextmanager
+def while_the_quote_is_on_its_way(stage, buy):
+    """The block runs once the call has asked the RPC, and so has checked the caps for the price that it expects."""
+
+    def balance_reads():
+        return sum(seen.target.startswith(RPC_PATH) for seen in stage.seen)
+
+    quote, before = Hold(), balance_reads()
+    stage.on_seller = once(quote)
+    with ThreadPoolExecutor() as pool:
+        buying = pool.submit(buy)
+        wait_for(lambda: quote.arrived.is_set() and balance_reads() > before)
+        yield buying
+        quote.release()
+
+
+def test_the_chain_is_asked_about_old_payments_if_a_cap_fills_while_the_quote_is_on_its_way(stage, shop, clock):
+    buyer = stage.buyer(fetch_trusted="https://shop.example.com", max_daily_usd="0.025")
+    buyer.fetch(SHOP)
+    stage.on_paid = once(lambda *_: DROP)
+    failure(PaymentUnknownError, buyer.trust_score, resource=url(1))
+    clock.jump(900)
+
+    with while_the_quote_is_on_its_way(stage, lambda: buyer.fetch(SHOP)) as buying:
+        buyer.trust_score(resource=url(2))
+
+    assert buying.result().charged
+    assert [row["state"] for row in stage.rows()] == ["settled", "void", "settled", "settled"]
+
+
+def test_nobody_is_asked_if_the_wallet_is_frozen_while_the_quote_is_on_its_way(stage, internet):
+    stage.seller(verdict="caution")
+    questions = []
+    buyer = stage.buyer(approve=lambda question: questions.append(question) or True)
+    buyer.fetch(SHOP)
+
+    with (
+        Owner(stage.settings()) as owner,
+        while_the_quote_is_on_its_way(stage, lambda: failure(PaymentRequiredError, buyer.fetch, url=SHOP)) as buying,
+    ):
+        owner.freeze()
+
+    assert (buying.result().reason, len(questions)) == ("frozen", 1)
+
+
+def test_a_denial_that_arrives_while_a_purchase_waits_for_anothers_report_stops_it(stage, shop, monkeypatch):
+    def counted(*arguments, notes_on=experience.notes_on):
+        judged.append(notes_on(*arguments))
+        return judged[-1]
+
+    buyer, report, judged = stage.buyer(), Hold(), []
+    monkeypatch.setattr(experience, "notes_on", counted)
+    stage.on_paid = once(report)
+    stage.edit_answer = lambda answer: answer["resource"] == f"{SHOP}/" and answer.update(recommendation="avoid")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(buyer.fetch, f"{SHOP}?first")
+        assert report.arrived.wait(60)
+        waiting = pool.submit(failure, PaymentRequiredError, buyer.fetch, url=f"{SHOP}?second")
+        wait_for(lambda: len(judged) == 2)
+        stage.client().trust_score(resource=f"{SHOP}/")
+        report.release()
+
+    assert waiting.result().reason == "gate_denied"
+
+
+def test_a_heartbeat_does_not_queue_behind_other_commits(tmp_path):
+    async def work(database):
+        is_busy, may_go_on, done = threading.Event(), threading.Event(), []
+        first = asyncio.create_task(database.write(lambda _: (is_busy.set(), may_go_on.wait(60))))
+        await asyncio.to_thread(is_busy.wait)
+        writes = [database.write(lambda _: done.append("commit")) for _ in range(3)]
+        waiting = asyncio.gather(*writes, database.write_one_unsynced(lambda _: done.append("heartbeat")))
+        await asyncio.sleep(0)
+        may_go_on.set()
+        await asyncio.gather(first, waiting)
+        return done
+
+    with closing(SqliteDatabase(tmp_path / "state")) as database:
+        assert asyncio.run(work(database)) == ["heartbeat", "commit", "commit", "commit"]

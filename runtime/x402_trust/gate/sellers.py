@@ -114,7 +114,11 @@ class SellerGate:
             # allowed, and by a minimum score, which only a report can meet.
             may_try = not (notes.has_failures or allowed or policy.min_score)
             # Purchases at one endpoint take turns here, so that one report serves them all.
-            async with self._turns.setdefault(case.order.subject, asyncio.Lock()):
+            turn = self._turns.setdefault(case.order.subject, asyncio.Lock())
+            if turn.locked():
+                # Another report on this URL may arrive while we wait.
+                notes = notes._replace(has_other_reports=True)
+            async with turn:
                 judged = await self._by_trial_or_report(case, notes, policy, may_try=may_try)
         if judged.decision is None or not notes.has_failures:
             return judged

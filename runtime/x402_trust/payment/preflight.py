@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from x402_trust.caps import check, restarts
 from x402_trust.caps.call import CallCap
-from x402_trust.caps.catalogue import PROCESS_TOTAL
+from x402_trust.caps.catalogue import CAPS, PROCESS_TOTAL
 from x402_trust.errors import PaymentRequiredError
 from x402_trust.payment import policy
 from x402_trust.payment.ledger import Cost, Exposure, Funds, Ledger, StoreError
@@ -100,9 +100,8 @@ class Preflight:
         bounds, exposure = await self._ledger.bounds_and_exposure(self._wallet, order, network, now)
         if check.refusals(bounds, self._limits, amount):
             await self.check_caps(order, amount)
-        self.warnings = []
-        if not bounds.used[PROCESS_TOTAL]:
-            self.warnings = restarts.warnings(await self._ledger.usage(self._wallet, order), self._limits, amount)
+        first = None if bounds.used[PROCESS_TOTAL] else await self._ledger.usage(self._wallet, order)
+        self.warnings = restarts.warnings(first, self._limits, amount) if first else []
         return exposure
 
     async def funds(self, exposure: Exposure, method: Method, network: str, amount: int) -> Funds | RpcError:
@@ -125,12 +124,16 @@ class Preflight:
         offer: Offer,
         amount: int,
     ) -> T:
-        """Run a transaction that checks the balance. If only payments in flight are in its way, try it again."""
+        """Run a transaction that checks the caps and the balance. If unresolved payments are in its way, try again."""
         for _ in range(_BALANCE_READS - 1):
             known = funds if isinstance(funds, Funds) else None
             try:
                 return await take_room(known)
             except PaymentRequiredError as refusal:
+                if any(cap.reason == refusal.reason for cap in CAPS):
+                    # Other payments have filled the cap since we checked it, so the chain has not been asked yet.
+                    await self.check_caps(order, offer.amount)
+                    continue
                 if not (refusal.reason == "insufficient_balance" and known and known.balance >= amount):
                     raise
             await self._reconciler.free_room(self._wallet, in_flight=True)

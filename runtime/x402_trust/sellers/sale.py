@@ -179,7 +179,11 @@ class Sale:
         assert self.decision is not None
         if self._is_trusted and not self.payee_varies and self.consent.doubts(offer, self.decision):
             offer = await self._with_a_second_quote(offer)
-        if self.wallets.has_another and self.consent.doubts(offer, self.decision):
+        is_in_doubt = bool(self.consent.doubts(offer, self.decision))
+        if is_in_doubt and offer.amount == room_for:
+            # That check is older than the quote. Nobody is asked about a purchase that a freeze or a cap now refuses.
+            await self.payer.preflight.check_caps(self.order, offer.amount)
+        if is_in_doubt and self.wallets.has_another:
             # Nobody is asked about an offer that we cannot pay, while another wallet may have the funds.
             policy.refuse(await self.payer.preflight.lack_of_funds(offer.method, offer.network, offer.amount))
         self.order = await self.consent.to_pay(

@@ -34,6 +34,7 @@ def find(db: Transaction, wallet: str, url_keys: Sequence[str]) -> StoredJob | N
         (*url_keys, db.now_ms - _JOB_MS),
     )
     for row in sorted(rows, key=lambda row: row["payment_id"], reverse=True):
-        if (entry := payments.get(db, row["payment_id"])).wallet == wallet:
-            return StoredJob(row["url_key"], entry, row["sealed"])
+        paid = db.execute("SELECT * FROM payments WHERE id = ? AND wallet = ?", (row["payment_id"], wallet)).fetchone()
+        if paid:
+            return StoredJob(row["url_key"], payments.entry_of(paid), row["sealed"])
     return None
