@@ -3,7 +3,10 @@
 import hashlib
 import random
 import shutil
+import sqlite3
 import stat
+from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -11,8 +14,9 @@ import pytest
 
 from tests.support.stage import SHOP, failure, wait_for
 from tests.support.tap import Tap, bought, signatures
-from x402_trust import PaymentUnknownError, VerificationError
-from x402_trust.store import copying
+from x402_trust import ArgumentError, PaymentUnknownError, SettingsError, VerificationError
+from x402_trust.store import copying, sqlite
+from x402_trust.store.body_files import BodyFiles
 
 pytestmark = pytest.mark.state_file
 slow = pytest.mark.slow
@@ -73,12 +77,11 @@ def test_an_answer_that_ends_where_the_file_begins_is_whole(stage, shop, size):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda file: file.unlink(),
         lambda file: file.write_bytes(file.read_bytes()[:-1]),
         lambda file: file.write_bytes(file.read_bytes() + b"x"),
         lambda file: file.write_bytes(file.read_bytes()[::-1]),
     ],
-    ids=["missing", "shorter", "longer", "other bytes"],
+    ids=["shorter", "longer", "other bytes"],
 )
 def test_an_answer_whose_file_was_changed_is_not_served(stage, saved_id, damage):
     damage(*body_files(stage))
@@ -141,12 +144,97 @@ def test_an_answer_that_is_deleted_while_the_state_is_copied_is_left_out(stage, 
 
 
 @slow
-def test_a_state_that_has_lost_a_file_can_still_be_copied(stage, saved_id, cli, tmp_path):
+def test_doctor_and_a_copy_name_an_answer_whose_file_is_missing(stage, saved_id, cli, tmp_path):
+    assert "is missing" not in cli("doctor").out
     shutil.rmtree(directory(stage))
+    message = f"missing from {directory(stage)}: {saved_id}."
 
-    assert cli("state", "copy", "--to", f"{tmp_path}/copy/").code == 0
-    of_the_copy = stage.client(state_dir=str(tmp_path / "copy"))
-    assert failure(VerificationError, of_the_copy.saved, id=saved_id).reason == "saved_answer_changed"
+    copied = cli("state", "copy", "--to", f"{tmp_path}/copy/", "--json")
+
+    assert (copied.code, message in copied.json["warnings"][0]) == (0, True)
+    assert "is missing" in cli("state", "copy", "--to", f"{tmp_path}/again/").err
+    assert message in cli("doctor", "--json").out
+
+
+@slow
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_missing_file_is_not_bought_again_unless_the_owner_deletes_its_answer(stage, shop, cli, tmp_path, comes_back):
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    with stage.buyer() as buyer, buyer.stream(SHOP):
+        pass
+    directory(stage).rename(tmp_path / "away")
+    buyer = stage.buyer()
+
+    errors = [failure(SettingsError, buyer.fetch, url=SHOP) for _ in range(2)]
+
+    assert ([str(directory(stage)) in error.message for error in errors], signatures(stage)) == ([True, True], 1)
+    if comes_back:
+        (tmp_path / "away").rename(directory(stage))
+        assert (digest(buyer.fetch(SHOP).content), signatures(stage)) == (digest(GOODS), 1)
+    else:
+        assert cli("saved", bought(buyer)[0].id, "--delete").code == 0
+        assert failure(PaymentUnknownError, buyer.fetch, url=SHOP).reason == "charged_answer_lost"
+        assert (digest(buyer.fetch(SHOP).content), signatures(stage)) == (digest(GOODS), 2)
+
+
+@slow
+def test_an_answer_that_is_deleted_while_it_is_read_is_not_called_changed(stage, saved_id, monkeypatch):
+    def delete_first(files, body_id, position):
+        stage.alter("DELETE FROM answers WHERE id = ?", saved_id)
+        files.delete(body_id)
+        return read(files, body_id, position)
+
+    read = BodyFiles.read
+    monkeypatch.setattr(BodyFiles, "read", delete_first)
+
+    assert failure(ArgumentError, stage.client().saved, id=saved_id).reason == "not_saved"
+
+
+@slow
+def test_a_file_that_no_answer_has_expires_too(stage, saved_id, clock):
+    (directory(stage) / "from-before-a-restore.body").write_bytes(b"rest")
+    clock.jump(20 * 86_400)
+    buyer = stage.buyer()
+    kept = buyer.fetch(f"{SHOP}?kept").saved_id
+    assert len(body_files(stage)) == 3
+    clock.jump(11 * 86_400)
+
+    buyer.trust_score(resource=SHOP, fresh=True)
+
+    assert (len(body_files(stage)), saved(buyer, kept)) == (1, digest(GOODS))
+
+
+@slow
+def test_a_locked_database_does_not_cost_the_bytes_that_are_on_disk(stage, shop, monkeypatch):
+    def then_lock(files, body_id):
+        wait_for_the_disk(files, body_id)
+        other_program.execute("BEGIN IMMEDIATE")
+
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    stage.client().trust_score(resource=SHOP)
+    other_program = sqlite3.connect(stage.state_file, isolation_level=None, check_same_thread=False)
+    wait_for_the_disk = BodyFiles.wait_for_the_disk
+    monkeypatch.setattr(BodyFiles, "wait_for_the_disk", then_lock)
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.1)
+
+    with stage.buyer() as buyer:
+        assert "could not be saved" in " ".join(buyer.fetch(SHOP).warnings)
+    other_program.close()
+
+    [answer] = bought(client := stage.client())
+    assert saved(client, answer.id) == digest(GOODS)
+
+
+@slow
+def test_an_answer_that_is_deleted_while_it_arrives_leaves_no_file(stage, tap, cli):
+    tap.pour(GOODS)
+    with (buyer := stage.buyer()).stream(SHOP) as answer:
+        wait_for(lambda: [each.size for each in bought(buyer)] == [len(GOODS)], 60)
+        assert cli("saved", bought(buyer)[0].id, "--delete").code == 0
+        tap.end(GOODS)
+
+        assert digest(b"".join(answer.iter_bytes())) == digest(GOODS * 2)
+        assert body_files(stage) == []
 
 
 @slow
@@ -202,3 +290,22 @@ def test_a_file_that_fills_the_disk_is_deleted_and_a_repeat_saves_the_answer(sta
     limit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
     repeat = host.call("x402_fetch", url=SHOP)
     assert (len(stage.client().saved(id=repeat["savedId"]).content), signatures(stage)) == (20 * MIB, 1)
+
+
+@slow
+def test_on_a_full_disk_the_file_goes_even_if_the_database_cannot_be_written(stage, shop, monkeypatch):
+    def then_fill_the_disk(files, body_id, piece):
+        append(files, body_id, piece)
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        if not other_program.in_transaction:
+            other_program.execute("BEGIN IMMEDIATE")
+
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    stage.client().trust_score(resource=SHOP)
+    other_program = sqlite3.connect(stage.state_file, isolation_level=None, check_same_thread=False)
+    append = BodyFiles.append
+    monkeypatch.setattr(BodyFiles, "append", then_fill_the_disk)
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.1)
+
+    with closing(other_program):
+        assert (digest(stage.buyer().fetch(SHOP).content), body_files(stage)) == (digest(GOODS), [])

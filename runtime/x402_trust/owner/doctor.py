@@ -26,7 +26,7 @@ from x402_trust.payment.method import Method, RpcError
 from x402_trust.service.calls import TrustService
 from x402_trust.service.request import Request, build
 from x402_trust.settings import Settings, unnamed_wallet
-from x402_trust.store import outbox, usage
+from x402_trust.store import bodies, outbox, usage
 from x402_trust.store.database import Transaction
 from x402_trust_api.operations import OPERATIONS
 
@@ -146,10 +146,22 @@ async def _state(core: Core) -> list[Finding]:
         await reconcile(core, wallets)
         blocks = await core.database.read(_blocks, core, wallets)
         to_repeat = await calls_to_repeat(core)
+        missing = await _missing_files(core)
     except SettingsError as error:
         return [failed("state", error)]
     place = "A throwaway directory." if core.sandbox else core.database.place
-    return [Finding("state", "ok", place), *blocks, *(Finding("payments", "warn", call) for call in to_repeat)]
+    return [
+        Finding("state", "ok", place),
+        *missing,
+        *blocks,
+        *(Finding("payments", "warn", call) for call in to_repeat),
+    ]
+
+
+async def _missing_files(core: Core) -> list[Finding]:
+    if (files := core.database.body_files) and (ids := await core.database.read(bodies.with_missing_files, files)):
+        return [Finding("state", "warn", *bodies.on_missing_files(ids, files))]
+    return []
 
 
 def _blocks(db: Transaction, core: Core, wallets: list[str]) -> list[Finding]:

@@ -4,6 +4,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from x402_trust.errors import ArgumentError, SettingsError
 from x402_trust.settings import Settings
@@ -13,7 +14,11 @@ from x402_trust.store.database import BODY_TABLES, FORMAT_VERSION, Database, Sna
 from x402_trust.store.migrate import tables_of
 from x402_trust.store.sqlite import FILE_NAME, SqliteDatabase
 
-_OF_LARGE_ANSWERS = "FROM answers WHERE body_id IS NOT NULL"
+
+class Copied(NamedTuple):
+    # The number of rows in each table.
+    rows: dict[str, int]
+    warnings: list[str]
 
 
 def place_of(settings: Settings) -> str | Path:
@@ -35,8 +40,8 @@ def open_database(place: str | Path) -> Database:
     return PostgresDatabase(place)
 
 
-def copy(source: Database, target: Database) -> dict[str, int]:
-    """Copy a consistent view of the source, completely or not at all. Returns the number of rows in each table.
+def copy(source: Database, target: Database) -> Copied:
+    """Copy a consistent view of the source, completely or not at all.
 
     The source is only read. A new file gets the source's format, so that the release which wrote the source can also
     open the backup. Any other target gets the current format.
@@ -58,7 +63,7 @@ def copy(source: Database, target: Database) -> dict[str, int]:
         return _load_migrated(old, target)
 
 
-def _load_migrated(old: Snapshot, target: Database) -> dict[str, int]:
+def _load_migrated(old: Snapshot, target: Database) -> Copied:
     """Migrate a temporary copy of the source, and load that."""
     with TemporaryDirectory(prefix="x402-trust-") as directory:
         path = Path(directory).absolute() / FILE_NAME
@@ -67,32 +72,35 @@ def _load_migrated(old: Snapshot, target: Database) -> dict[str, int]:
             return _load(Snapshot(FORMAT_VERSION, db.stream), target)
 
 
-def _write_file(old: Snapshot, path: Path) -> dict[str, int]:
+def _write_file(old: Snapshot, path: Path) -> Copied:
     with closing(SqliteDatabase(path, old.version)) as file:
         return _load(old, file)
 
 
-def _load(old: Snapshot, target: Database, source: Database | None = None) -> dict[str, int]:
+def _load(old: Snapshot, target: Database, source: Database | None = None) -> Copied:
     """Copy the snapshot's rows into the target, which must have the same format.
 
     Pass the snapshot's `source` if its format can have bodies in files.
     """
-    tables = tables_of(old.version)
+    tables, files = tables_of(old.version), source.body_files if source else None
     with target.transaction("write") as new:
         copied = Snapshot(old.version, new.stream)
         with new.loading():
             _check_empty(copied, target.place)
             for table in tables:
                 _copy_table(old, new, table)
-            cut_short = _copy_files(old, new, source.body_files) if source and source.body_files else set()
+            cut_short = _copy_files(old, new, files) if files else {}
         if source and cut_short:
             # A snapshot does not hold a file. If its answer was deleted in the meantime, the copy leaves it out too.
             with source.snapshot() as now:
-                for body_id in cut_short - {
-                    row["body_id"] for row in now.stream(f"SELECT body_id {_OF_LARGE_ANSWERS}")
-                }:
+                for body_id in cut_short.keys() - {row["body_id"] for row in now.stream(bodies.IN_PIECES_BY_ANSWER)}:
                     bodies.discard(new, body_id)
-        return {table: _count(copied, table) for table in tables}
+                    del cut_short[body_id]
+        rows = {table: _count(copied, table) for table in tables}
+    if files and cut_short:
+        message, hint = bodies.on_missing_files(cut_short.values(), files)
+        return Copied(rows, [f"{message} The copy lacks that part too. {hint}"])
+    return Copied(rows, [])
 
 
 def _copy_table(old: Snapshot, new: Transaction, table: str) -> None:
@@ -106,20 +114,20 @@ def _copy_table(old: Snapshot, new: Transaction, table: str) -> None:
         raise SettingsError("copy_failed", message, "The target was left empty. Please report this.")
 
 
-def _copy_files(old: Snapshot, new: Transaction, files: BodyFiles) -> set[str]:
+def _copy_files(old: Snapshot, new: Transaction, files: BodyFiles) -> dict[str, int]:
     """Add the rest of each large body as further pieces, so that a backup is a single file.
 
-    Returns the ids of the bodies that lack some of their bytes.
+    Returns the id of each body that lacks some of its bytes, with the id of its answer.
     """
-    cut_short = set()
-    for answer in list(old.stream(f"SELECT body_id, size, {bodies.IN_PIECES} AS in_pieces {_OF_LARGE_ANSWERS}")):
+    cut_short = {}
+    for answer in list(old.stream(bodies.IN_PIECES_BY_ANSWER)):
         body_id, position = answer["body_id"], answer["in_pieces"]
         number = bodies.count_pieces(new, body_id)
         while piece := files.read(body_id, position):
             number, position = number + 1, position + len(piece)
             bodies.add_piece(new, body_id, number, piece)
         if position < answer["size"]:
-            cut_short.add(body_id)
+            cut_short[body_id] = answer["id"]
     return cut_short
 
 

@@ -48,8 +48,6 @@ class _Draft:
     pieces: int = 0
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
     needs_sweep: bool = False
-    # Set before the commit that seals the body, because that commit can succeed and still report a failure.
-    may_be_sealed: bool = False
 
 
 class Saver:
@@ -137,6 +135,7 @@ class Saver:
         if draft.size == FILE_START:
             # The answer reaches the disk first. Otherwise a power cut could leave a file that nothing would delete.
             await self._database.write(self._count, draft)
+            await asyncio.to_thread(files.create, body_id)
         async with self._turn:
             await asyncio.to_thread(append)
         draft.size += len(piece)
@@ -170,7 +169,6 @@ class Saver:
             raise _lost_a_part()
         fingerprint = bodies.fingerprint(draft.question, draft.digest.digest())
         db.execute("UPDATE answers SET sha256 = ? WHERE id = ?", (fingerprint, draft.answer_id))
-        draft.may_be_sealed = True
 
     def _complete(self, db: Transaction, draft: _Draft, completing: Completing | None) -> tuple[int, Payment | None]:
         completion, body = completing(db) if completing else None, draft.answer.body
@@ -215,16 +213,19 @@ class Saver:
 
     async def _discard(self, draft: _Draft) -> None:
         """Remove the bytes of a body whose answer could not be saved. They may be what has filled the disk."""
-        if not draft.body_id:
+        database, files, body_id = self._database, self._database.body_files, draft.body_id
+        if not body_id:
             return
-        # The file goes first, because the database may need its room even to delete the answer.
-        if (files := self._database.body_files) and not draft.may_be_sealed:
-            with suppress(StoreError):
-                await asyncio.to_thread(files.delete, draft.body_id)
         with suppress(StoreError):
-            await self._database.write_unsynced(bodies.discard_unless_sealed, draft.body_id)
-            await bodies.sweep(self._database)
+            # On a full disk, the database needs the file's room even to delete the answer. After any other failure,
+            # the file stays for as long as its answer does, because it may be the only copy of what was paid for.
+            is_in_the_way = files and draft.size >= FILE_START and await asyncio.to_thread(files.is_the_disk_full)
+            if files and is_in_the_way and not await database.read_latest(bodies.is_sealed, body_id):
+                await asyncio.to_thread(files.delete, body_id)
+            await database.write_unsynced(bodies.discard_unless_sealed, body_id)
+            await bodies.sweep(database)
 
 
 def _lost_a_part() -> StoreError:
-    return StoreError("ledger_unavailable", "The database lost a part of the answer.", "Check the database.")
+    message = "A part of the answer was deleted or lost while it was being saved."
+    return StoreError("ledger_unavailable", message, "Check the database.")

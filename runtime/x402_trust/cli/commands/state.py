@@ -32,6 +32,9 @@ def copy(
         raise ArgumentError("invalid_arguments", "The sandbox keeps no state to copy.", "Leave out --sandbox.")
     origin = place(source) if source else copying.place_of(session.settings)
     with closing(copying.open_database(origin)) as old, closing(copying.open_database(place(to))) as new:
-        counts = copying.copy(old, new)
+        counts, warnings = copying.copy(old, new)
     summary = cell(f"Copied to {new.place}. The counts on both sides are equal.")
-    session.report({"to": new.place, "rows": counts}, table(("Table", ">Rows"), counts.items()), summary)
+    session.report(
+        {"to": new.place, "rows": counts, "warnings": warnings}, table(("Table", ">Rows"), counts.items()), summary
+    )
+    session.screen.warn(*warnings)
