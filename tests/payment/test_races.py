@@ -11,6 +11,7 @@ import pytest
 from tests.support.signer import Signer
 from tests.support.stage import DROP, SHOP, Hold, failure, once, settle_then, url, wait_for
 from x402_trust import Owner, PaymentRequiredError, PaymentUnknownError
+from x402_trust.base import threads
 from x402_trust.sandbox.service import RPC_PATH, Response
 from x402_trust.store import experience
 from x402_trust.store.sqlite import SqliteDatabase
@@ -178,3 +179,22 @@ def test_a_heartbeat_does_not_queue_behind_other_commits(tmp_path):
 
     with closing(SqliteDatabase(tmp_path / "state")) as database:
         assert asyncio.run(work(database)) == ["heartbeat", "commit", "commit", "commit"]
+
+
+def test_heartbeats_that_wait_for_a_locked_database_do_not_starve_other_work(tmp_path, monkeypatch):
+    async def work(database):
+        async def beat():
+            while True:
+                await database.write_one_unsynced(lambda _: time.sleep(0.02))
+
+        beating = [asyncio.create_task(beat()) for _ in range(3)]
+        await asyncio.sleep(0)
+        try:
+            return await asyncio.wait_for(database.read(lambda _: "read"), 20)
+        finally:
+            for task in beating:
+                task.cancel()
+
+    monkeypatch.setattr(threads, "_URGENT_SECONDS", 0.01)
+    with closing(SqliteDatabase(tmp_path / "state")) as database:
+        assert asyncio.run(work(database)) == "read"

@@ -77,11 +77,10 @@ def test_an_answer_that_ends_where_the_file_begins_is_whole(stage, shop, size):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda file: file.write_bytes(file.read_bytes()[:-1]),
         lambda file: file.write_bytes(file.read_bytes() + b"x"),
         lambda file: file.write_bytes(file.read_bytes()[::-1]),
     ],
-    ids=["shorter", "longer", "other bytes"],
+    ids=["longer", "other bytes"],
 )
 def test_an_answer_whose_file_was_changed_is_not_served(stage, saved_id, damage):
     damage(*body_files(stage))
@@ -178,6 +177,14 @@ def test_a_missing_file_is_not_bought_again_unless_the_owner_deletes_its_answer(
 
 
 @slow
+def test_a_file_that_was_only_half_moved_counts_as_missing(stage, saved_id):
+    [file] = body_files(stage)
+    file.write_bytes(file.read_bytes()[:MIB])
+
+    assert "is missing" in failure(SettingsError, stage.client().saved, id=saved_id).message
+
+
+@slow
 def test_an_answer_that_is_deleted_while_it_is_read_is_not_called_changed(stage, saved_id, monkeypatch):
     def delete_first(files, body_id, position):
         stage.alter("DELETE FROM answers WHERE id = ?", saved_id)
@@ -191,12 +198,14 @@ def test_an_answer_that_is_deleted_while_it_is_read_is_not_called_changed(stage,
 
 
 @slow
-def test_a_file_that_no_answer_has_expires_too(stage, saved_id, clock):
+def test_a_file_that_no_answer_has_expires_too(stage, shop, clock):
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    directory(stage).mkdir(parents=True)
     (directory(stage) / "from-before-a-restore.body").write_bytes(b"rest")
     clock.jump(20 * 86_400)
     buyer = stage.buyer()
     kept = buyer.fetch(f"{SHOP}?kept").saved_id
-    assert len(body_files(stage)) == 3
+    assert len(body_files(stage)) == 2
     clock.jump(11 * 86_400)
 
     buyer.trust_score(resource=SHOP, fresh=True)

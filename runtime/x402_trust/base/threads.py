@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,8 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Urgent jobs hold up any other job for about this long at most. Slow ones that keep coming would otherwise starve it.
+_URGENT_SECONDS = 0.25
 _EXIT_DELAY = "x402-trust-exit-delay"
 
 callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("x402_trust_callers_loop", default=None)
@@ -40,14 +43,14 @@ class DaemonThreads(ThreadPoolExecutor):
     def run(self, work: Callable[[], T], *, is_urgent: bool = False) -> asyncio.Future[T]:
         """Like `run_in_executor`, without its second future. That saving counts, as a purchase has ten jobs.
 
-        Urgent work goes ahead of all other work that is waiting.
+        Urgent work goes ahead of other work that is waiting.
         """
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         job = partial(_fulfil_on_its_loop, future, work)
         if is_urgent:
             self._urgent_jobs.append(job)
-        # Any job in the queue makes a thread look for urgent ones first.
-        self._add(self._do_urgent_jobs if is_urgent else job)
+        # A thread looks for urgent jobs before each job of the queue, so an empty job there is enough.
+        self._add((lambda: None) if is_urgent else job)
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -59,10 +62,13 @@ class DaemonThreads(ThreadPoolExecutor):
             threading.Thread(target=self._work, name="x402-trust-worker", daemon=True).start()
 
     def _do_urgent_jobs(self) -> None:
+        until = time.monotonic() + _URGENT_SECONDS
         # Another thread may take the last job between the test and `popleft`.
         with suppress(IndexError):
             while self._urgent_jobs:
                 self._urgent_jobs.popleft()()
+                if time.monotonic() > until:
+                    break
 
     def _work(self) -> None:
         while job := self._jobs.get():

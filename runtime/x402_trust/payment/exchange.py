@@ -140,9 +140,7 @@ class Exchange(Generic[T]):
                 #    If another call has just done so for this order, or has used its approval or the room for its
                 #    trial, go back to step 3.
                 reserve = partial(self._reserve, offer, clocks)
-                if reserved := await self._preflight.with_funds(
-                    reserve, funds, self._seller.order, offer, offer.amount
-                ):
+                if reserved := await self._preflight.with_funds(reserve, funds, self._seller.order, offer):
                     # 6. Sign, and write the signature to disk. After this, a cancellation stops nothing.
                     signed = await self._sign(*reserved, offer, clocks)
                     spend()

@@ -84,7 +84,7 @@ class Preflight:
         needed = self._from_one_balance(offer, first)
         hold = partial(self._ledger.hold, self._wallet, order, offer, Cost(first, self._home), self._limits)
         self._holders.add(asyncio.current_task())
-        await self.with_funds(hold, await self._balance(order, offer, needed), order, offer, needed)
+        await self.with_funds(hold, await self._balance(order, offer, needed), order, offer, first)
 
     async def release_hold(self, order: Order, *, was_used: bool) -> None:
         """A reservation ends the order's hold by itself. If the ledger cannot be written, the hold expires soon."""
@@ -122,9 +122,10 @@ class Preflight:
         funds: Funds | RpcError,
         order: Order,
         offer: Offer,
-        amount: int,
+        first: int = 0,
     ) -> T:
         """Run a transaction that checks the caps and the balance. If unresolved payments are in its way, try again."""
+        amount = self._from_one_balance(offer, first)
         for _ in range(_BALANCE_READS - 1):
             known = funds if isinstance(funds, Funds) else None
             try:
@@ -132,7 +133,7 @@ class Preflight:
             except PaymentRequiredError as refusal:
                 if any(cap.reason == refusal.reason for cap in CAPS):
                     # Other payments have filled the cap since we checked it, so the chain has not been asked yet.
-                    await self.check_caps(order, offer.amount)
+                    policy.refuse(await self._refusals(order, offer.amount, first))
                     continue
                 if not (refusal.reason == "insufficient_balance" and known and known.balance >= amount):
                     raise

@@ -58,9 +58,8 @@ class SavedBody:
         if not await self.database.read_latest(is_sealed, body_id):
             message = f"Answer {self.answer_id} was deleted while it was being read."
             return ArgumentError("not_saved", message, "Omit the id to list the saved answers.")
-        files = self.database.body_files
-        if files and size == FILE_START < self.size and not await asyncio.to_thread(files.exists, body_id):
-            # The file may come back. After a failure of the store, the payment stays open and no repeat pays again.
+        if (files := self.database.body_files) and FILE_START <= size < self.size:
+            # The whole file may come back. After a failure of the store, the payment stays open, so no repeat pays.
             return StoreError("ledger_unavailable", *on_missing_files([self.answer_id], files))
         return changed(self.answer_id)
 
@@ -129,7 +128,10 @@ async def sweep(database: Database) -> None:
             pass
         if is_gone:
             await database.write_one_unsynced(_forget, body_id)
-    # Putting back an older backup leaves files whose answers the database does not know. They expire as answers do.
+
+
+async def expire_stray_files(database: Database) -> None:
+    """Putting back an older backup leaves files whose answers the database does not know. They expire as answers do."""
     expired = database.time() - retention.RETENTION_DAYS * 86_400
     if (files := database.body_files) and (old := await asyncio.to_thread(files.last_written_before, expired)):
         for body_id in old - await database.read_latest(_in_use):

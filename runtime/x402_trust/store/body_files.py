@@ -69,10 +69,6 @@ class BodyFiles:
         with self._using(body_id) as path, suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
 
-    def exists(self, body_id: str) -> bool:
-        with self._using(body_id) as path:
-            return path.exists()
-
     def last_written_before(self, seconds: float) -> set[str]:
         """The ids of the bodies whose files have not changed since this time, in epoch seconds."""
         with suppress(OSError):

@@ -59,6 +59,7 @@ class Saver:
         self.file_bytes = 0
         # Only one piece is written at a time. However many bodies arrive at once, a payment waits for one at most.
         self._turn = asyncio.Lock()
+        self._looked_for_stray_files_at = 0.0
 
     async def save_free(self, order: Order, answer: Answer) -> int | None:
         """Save an answer that cost nothing, so that it can be read in parts. Returns None if that fails."""
@@ -207,9 +208,12 @@ class Saver:
         draft.needs_sweep = retention.prune(db, self._room, keep, draft.order.agent, is_paid=draft.payment is not None)
 
     async def _sweep(self, draft: _Draft) -> None:
-        if draft.needs_sweep:
-            with suppress(StoreError):
+        with suppress(StoreError):
+            if draft.needs_sweep:
                 await bodies.sweep(self._database)
+            if (now := self._database.time()) - self._looked_for_stray_files_at > 86_400:
+                self._looked_for_stray_files_at = now
+                await bodies.expire_stray_files(self._database)
 
     async def _discard(self, draft: _Draft) -> None:
         """Remove the bytes of a body whose answer could not be saved. They may be what has filled the disk."""
@@ -217,8 +221,8 @@ class Saver:
         if not body_id:
             return
         with suppress(StoreError):
-            # On a full disk, the database needs the file's room even to delete the answer. After any other failure,
-            # the file stays for as long as its answer does, because it may be the only copy of what was paid for.
+            # On a full disk, the database needs the file's room even to delete the answer. Otherwise the answer goes
+            # first. If the database is locked, both then stay, and what was paid for can still be read after a crash.
             is_in_the_way = files and draft.size >= FILE_START and await asyncio.to_thread(files.is_the_disk_full)
             if files and is_in_the_way and not await database.read_latest(bodies.is_sealed, body_id):
                 await asyncio.to_thread(files.delete, body_id)
