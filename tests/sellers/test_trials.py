@@ -243,9 +243,9 @@ def test_a_setting_that_cannot_be_read_turns_payment_off(stage, value):
 def test_without_trials_and_allowances_a_purchase_looks_neither_up(stage, shop, monkeypatch):
     buyer, modules, read_latest = stage.buyer(), Counter(), Database.read_latest
 
-    def counting(self, work, *arguments):
+    def counting(self, work, *arguments, **options):
         modules[work.__module__.rpartition(".")[2]] += 1
-        return read_latest(self, work, *arguments)
+        return read_latest(self, work, *arguments, **options)
 
     monkeypatch.setattr(Database, "read_latest", counting)
     buyer.fetch(SHOP)
