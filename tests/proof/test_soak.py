@@ -14,11 +14,13 @@ from x402_trust.payment.method import Proof
 SEEDS = range(600)
 # In these, a payment by usage is redeemed long before the expiry that a wrong clock has given it.
 AFTER_A_WRONG_CLOCK = (1019, 1063)
+# In these, an agent is given a shared report that someone else has paid for, and a later call buys a fresh one.
+SHARED_REPORTS = (7359, 51393, 78699)
 
 
 @pytest.mark.slow
 def test_the_invariants_hold_in_seeded_schedules():
-    failures, tally = soak.run(SEEDS)
+    failures, tally = soak.run([*SEEDS, *SHARED_REPORTS])
     assert not failures, soak.how_to_replay(failures)
     faults = (
         "error",

@@ -15,7 +15,7 @@ from x402_trust import VerificationError
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 # A payment has its answer only for as long as that answer's own row is there.
 ROWS = (
-    "SELECT id, nonce, state, amount, settled_amount, created_at, signature,"
+    "SELECT id, nonce, state, amount, settled_amount, created_at, signature, answer_id,"
     " (SELECT answer_sha256 FROM answers WHERE answers.id = answer_id) AS answer_sha256 FROM payments"
 )
 # The bytes of the saved answers, in order. An answer has them either in one row or in pieces.
@@ -206,8 +206,12 @@ class Witness:
     def told(self, world, call, outcome):
         """A caller has had a result or an error."""
         signed = self.signed.get(outcome.payment.nonce) if outcome.payment else None
+        if not signed and outcome.payment and not isinstance(outcome, Exception) and outcome.saved_id:
+            # A shared report does not name another agent's payment, but the ledger links the two.
+            nonces = (nonce for nonce, row in self._rows.items() if row["answer_id"] == outcome.saved_id)
+            signed = self.signed.get(next(nonces, None))
         if not signed and getattr(outcome, "reason", None) == "charged_answer_lost":
-            # An error does not name another agent's payment for a shared report. It is the last that this call sent.
+            # Nor does an error name it. It is the last payment that this call sent.
             signed = next((each for each in reversed(self.signed.values()) if call.purchase in each.purchases), None)
         if not (signed and (is_final(outcome) or _names_a_forgotten_job(outcome, signed, world))):
             return
