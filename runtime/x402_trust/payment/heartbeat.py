@@ -16,13 +16,20 @@ def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
 
     async def beat() -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
             with suppress(StoreError):
                 await ledger.heartbeat(payment)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    task = asyncio.create_task(beat()) if payment.id else None
+    def start() -> None:
+        nonlocal beating
+        beating = asyncio.create_task(beat()) if payment.id else None
+
+    # Most steps are over before the first beat, and a timer costs less than a task.
+    beating: asyncio.Task[None] | None = None
+    timer = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, start)
     try:
         yield
     finally:
-        if task:
-            task.cancel()
+        timer.cancel()
+        if beating:
+            beating.cancel()
