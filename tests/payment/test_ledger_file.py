@@ -1,14 +1,18 @@
 """The state file is private, and one that cannot be used is left as it is while nothing is paid."""
 
+import asyncio
 import shutil
 import sqlite3
 import stat
+import threading
 from contextlib import closing
 
 import pytest
 
 from tests.support.stage import failure, url
 from x402_trust import PaymentRequiredError, SettingsError
+from x402_trust.owner import gauges
+from x402_trust.store import sqlite
 
 
 @pytest.mark.state_file
@@ -190,3 +194,24 @@ def test_commits_ask_macos_to_flush_the_drives_cache(client, monkeypatch):
     client.trust_score(resource=url(1))
 
     assert opened[-1].execute("PRAGMA fullfsync").fetchone()[0] == 1
+
+
+@pytest.mark.state_file
+def test_a_health_check_passes_while_the_file_is_busy_and_fails_once_it_is_gone(stage, monkeypatch):
+    async def work(core):
+        is_busy, may_go_on = threading.Event(), threading.Event()
+        await gauges.check_ledger(core)
+        writing = asyncio.create_task(core.database.write(lambda _: (is_busy.set(), may_go_on.wait(60))))
+        await asyncio.to_thread(is_busy.wait)
+        await gauges.check_ledger(core)
+        assert not writing.done()
+        may_go_on.set()
+        await writing
+
+        stage.state_file.unlink()
+        monkeypatch.setattr(gauges, "_PATIENCE_SECONDS", 60)
+        with pytest.raises(SettingsError, match="deleted or replaced"):
+            await gauges.check_ledger(core)
+
+    monkeypatch.setattr(sqlite, "_WORKING_SECONDS", 60)
+    stage.client()._client._engine.block(work)

@@ -1,5 +1,6 @@
 """The wallet's figures for the server's metrics."""
 
+import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from x402_trust.owner.levels import levels_in_view
 from x402_trust.payment.method import RpcError
 from x402_trust.store import approvals, payments, usage
 from x402_trust.store.database import Transaction
+
+# A health check waits this long for its read before it asks whether the database is only busy.
+_PATIENCE_SECONDS = 0.2
 
 
 class Gauges(NamedTuple):
@@ -25,8 +29,14 @@ class Gauges(NamedTuple):
 
 
 async def check_ledger(core: Core) -> None:
-    """Raise if the ledger cannot be read."""
-    await core.database.read(usage.read, core.payer.wallet)
+    """Raise if the ledger cannot be read. One that only waits for a busy disk passes, so that nobody restarts us."""
+    reading = asyncio.ensure_future(core.database.read(usage.read, core.payer.wallet))
+    try:
+        await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)
+        if reading.done() or not core.database.is_only_busy():
+            await reading
+    finally:
+        reading.cancel()
 
 
 async def read(core: Core) -> Gauges:

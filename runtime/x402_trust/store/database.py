@@ -121,6 +121,10 @@ class Database(ABC):
         """
         return await self._submit("write_one_unsynced", lambda db: work(db, *args, **kwargs))
 
+    def is_only_busy(self) -> bool:
+        """Whether work that has to wait is known to wait for other work, and not for a failure to end."""
+        return False
+
     @abstractmethod
     def transaction(self, kind: Kind) -> AbstractContextManager[Transaction]:
         """A transaction that commits unless the `with` block raises. It blocks, so do not use it on the event loop."""

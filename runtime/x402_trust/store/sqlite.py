@@ -5,6 +5,7 @@ release is backed up and then migrated.
 """
 
 import json
+import math
 import os
 import sqlite3
 import threading
@@ -36,6 +37,8 @@ from x402_trust.store.migrate import APPLICATION_ID, columns_in, columns_of, for
 FILE_NAME = "x402-trust.sqlite3"
 # Other processes hold the write lock only for milliseconds, and never during a network call.
 _BUSY_SECONDS = 10
+# The file counts as working for this long after a transaction has succeeded.
+_WORKING_SECONDS = 3
 _SMALLEST_PAGE_BYTES = 512
 _CHECKED_WHOLE_BYTES = 256 * 1024 * 1024
 
@@ -78,10 +81,14 @@ class SqliteDatabase(Database):
         self._in_use = threading.Lock()
         self._connection: _Connection | None = None
         self._inode = 0
+        self._succeeded_at = -math.inf
         _forks.watch(self)
 
     def time(self) -> float:
         return time.time()
+
+    def is_only_busy(self) -> bool:
+        return time.monotonic() - self._succeeded_at < _WORKING_SECONDS
 
     def close(self) -> None:
         with self._in_use:
@@ -101,6 +108,7 @@ class SqliteDatabase(Database):
                 self._check_version(db)
                 db.now_ms = int(self.time() * 1000)
                 yield db
+            self._succeeded_at = time.monotonic()
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
