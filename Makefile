@@ -73,7 +73,7 @@ node: $(NODE)
 
 frameworks: $(FRAMEWORKS)
 
-# The quick set. It covers every package in about three minutes on two cores.
+# The quick set. It covers every package in under three minutes on two cores.
 test: $(DEV)
 	$(WITH_TOOLS) $(BIN)/python -m pytest --numprocesses auto -m 'not slow and $(ONLY_PYTHON)' $(ARGS)
 
