@@ -14,6 +14,8 @@ HEARTBEAT_SECONDS = 1
 def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
     """Wrap each step that can be slow in this: signing, waiting for the seller, and saving a large answer."""
 
+    beating: asyncio.Task[None] | None = None
+
     async def beat() -> None:
         while True:
             with suppress(StoreError):
@@ -25,7 +27,6 @@ def heartbeat(ledger: Ledger, payment: Payment) -> Iterator[None]:
         beating = asyncio.create_task(beat()) if payment.id else None
 
     # Most steps are over before the first beat, and a timer costs less than a task.
-    beating: asyncio.Task[None] | None = None
     timer = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, start)
     try:
         yield
