@@ -187,3 +187,31 @@ def test_preloaded_gunicorn_workers_stay_under_the_daily_cap_though_one_is_kille
     assert sorted(outcomes) == ["daily_cap"] * 13 + ["killed"] + ["settled"] * 18
     assert (len(set(workers[1:5])), gunicorn.wait(20), stage.signed) == (4, 0, 100_000)
     assert_the_ledger_has_everything(stage, 100_000)
+
+
+def test_a_child_that_is_forked_while_another_thread_builds_a_model_can_pay(stage, program):
+    source = """
+        import signal
+        from pydantic import BaseModel
+
+        client, is_building = Client(), threading.Event()
+
+        class Slow:
+            @classmethod
+            def __get_pydantic_core_schema__(cls, _source, handler):
+                is_building.set()
+                time.sleep(0.5)
+                return handler(int)
+
+        class Model(BaseModel, defer_build=True):
+            number: Slow
+
+        threading.Thread(target=Model.model_rebuild).start()
+        is_building.wait()
+        if not os.fork():
+            signal.alarm(20)
+            print(client.trust_score(resource=url(1)).payment.state)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert program(source).output() == ["settled", "0"]

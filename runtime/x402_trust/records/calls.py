@@ -1,9 +1,11 @@
 """What a call returns: the typed answer, its proof, and what it cost."""
 
+import os
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
+import pydantic.main
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
@@ -12,6 +14,12 @@ PaymentState = Literal["reserved", "sent", "settled", "unknown", "void"]
 T = TypeVar("T", covariant=True)
 
 UNSIGNED_BY_DESIGN = "unsigned_by_design"
+
+# Our models are built on first use, and newer versions of pydantic hold one global lock meanwhile. A child that was
+# forked just then would wait for that lock for ever, so a fork waits for it instead. This must be registered before the
+# hook of `store/sqlite.py`, so that it runs after it: the database's thread may have to build a model before it stops.
+if hasattr(os, "register_at_fork") and (_building := getattr(pydantic.main, "_rebuild_lock", None)):
+    os.register_at_fork(before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release)
 
 
 class Record(BaseModel):
