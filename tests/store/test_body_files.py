@@ -55,6 +55,16 @@ def tap(shop):
     return shop.answer
 
 
+@pytest.fixture
+def other_program(stage, shop, monkeypatch):
+    """A connection with which a test can lock the state while the shop's large answer is being saved."""
+    shop.answer = lambda _: httpx.Response(200, content=GOODS)
+    stage.client().trust_score(resource=SHOP)
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.1)
+    with closing(sqlite3.connect(stage.state_file, isolation_level=None, check_same_thread=False)) as connection:
+        yield connection
+
+
 def test_the_file_has_the_rest_of_the_answer_and_is_private(stage, saved_id):
     [file] = body_files(stage)
 
@@ -214,17 +224,13 @@ def test_a_file_that_no_answer_has_expires_too(stage, shop, clock):
 
 
 @slow
-def test_a_locked_database_does_not_cost_the_bytes_that_are_on_disk(stage, shop, monkeypatch):
+def test_a_locked_database_does_not_cost_the_bytes_that_are_on_disk(stage, other_program, monkeypatch):
     def then_lock(files, body_id):
         wait_for_the_disk(files, body_id)
         other_program.execute("BEGIN IMMEDIATE")
 
-    shop.answer = lambda _: httpx.Response(200, content=GOODS)
-    stage.client().trust_score(resource=SHOP)
-    other_program = sqlite3.connect(stage.state_file, isolation_level=None, check_same_thread=False)
     wait_for_the_disk = BodyFiles.wait_for_the_disk
     monkeypatch.setattr(BodyFiles, "wait_for_the_disk", then_lock)
-    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.1)
 
     with stage.buyer() as buyer:
         assert "could not be saved" in " ".join(buyer.fetch(SHOP).warnings)
@@ -302,19 +308,14 @@ def test_a_file_that_fills_the_disk_is_deleted_and_a_repeat_saves_the_answer(sta
 
 
 @slow
-def test_on_a_full_disk_the_file_goes_even_if_the_database_cannot_be_written(stage, shop, monkeypatch):
+def test_on_a_full_disk_the_file_goes_even_if_the_database_cannot_be_written(stage, other_program, monkeypatch):
     def then_fill_the_disk(files, body_id, piece):
         append(files, body_id, piece)
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
         if not other_program.in_transaction:
             other_program.execute("BEGIN IMMEDIATE")
 
-    shop.answer = lambda _: httpx.Response(200, content=GOODS)
-    stage.client().trust_score(resource=SHOP)
-    other_program = sqlite3.connect(stage.state_file, isolation_level=None, check_same_thread=False)
     append = BodyFiles.append
     monkeypatch.setattr(BodyFiles, "append", then_fill_the_disk)
-    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.1)
 
-    with closing(other_program):
-        assert (digest(stage.buyer().fetch(SHOP).content), body_files(stage)) == (digest(GOODS), [])
+    assert (digest(stage.buyer().fetch(SHOP).content), body_files(stage)) == (digest(GOODS), [])
